@@ -1,0 +1,51 @@
+export type LockErrorCode = 'LOCK_BUSY' | 'LOCK_LOST' | 'LOCK_UNAVAILABLE' | 'LOCK_USAGE';
+
+/** The base of every error that this library raises. Match on the class or on `code`. */
+export abstract class LockError extends Error {
+  abstract readonly code: LockErrorCode;
+}
+
+/** Someone else held the lock for the whole of `waitTime`. The work did not run. */
+export class LockBusyError extends LockError {
+  override readonly name = 'LockBusyError';
+  readonly code = 'LOCK_BUSY';
+
+  constructor(
+    readonly lockName: string,
+    /** Milliseconds between the call and giving up. */
+    readonly waitedMs: number,
+  ) {
+    super(`Lock ${JSON.stringify(lockName)} is busy: gave up after ${waitedMs} ms`);
+  }
+}
+
+/** The hold ended before its release, so someone else may have entered meanwhile. */
+export class LockLostError extends LockError {
+  override readonly name = 'LockLostError';
+  readonly code = 'LOCK_LOST';
+  /** What the locked work returned, when it finished in spite of the loss. */
+  declare readonly result: unknown;
+
+  constructor(
+    readonly lockName: string,
+    /** How the hold ended, in words. */
+    readonly reason: string,
+    result?: unknown,
+  ) {
+    super(`Lock ${JSON.stringify(lockName)} was lost: ${reason}`);
+    // Not enumerable, so that logging the error does not print the caller's data.
+    Object.defineProperty(this, 'result', { value: result });
+  }
+}
+
+/** Redis, its replicas or a quorum did not answer, or the client is closed. */
+export class LockUnavailableError extends LockError {
+  override readonly name = 'LockUnavailableError';
+  readonly code = 'LOCK_UNAVAILABLE';
+}
+
+/** A bad key, name, option or set-up, or a wait that can only deadlock on itself. */
+export class LockUsageError extends LockError {
+  override readonly name = 'LockUsageError';
+  readonly code = 'LOCK_USAGE';
+}

@@ -1,0 +1,125 @@
+import { startRedis, type RedisServer } from '../redis-server.js';
+import { until } from '../until.js';
+import {
+  follows,
+  startReplicated,
+  stopAll,
+  times,
+  untilReplicated,
+  type Failover,
+  type NodeOptions,
+} from './replicated.js';
+
+const NAME = 'locks';
+const SLOWLY = { timeout: 45_000, interval: 50 };
+
+export interface SentinelOptions extends NodeOptions {
+  /** How long the primary may be silent before it is replaced. Default 1000. */
+  readonly downAfter?: number;
+}
+
+/** One primary, two replicas and three sentinels. */
+export class SentinelSet {
+  readonly name = NAME;
+
+  constructor(
+    readonly nodes: readonly RedisServer[],
+    readonly sentinels: readonly RedisServer[],
+  ) {}
+
+  /** For `new Redis(options)` or the library's `redis` option. */
+  get options(): { name: string; sentinels: { host: string; port: number }[] } {
+    return { name: NAME, sentinels: this.sentinels.map(({ host, port }) => ({ host, port })) };
+  }
+
+  /** The live node that all live sentinels name as the primary; waits until there is one. */
+  primary(): Promise<RedisServer> {
+    return until(async () => {
+      const ports = (await this.ask('GET-MASTER-ADDR-BY-NAME')).map(([, port]) => Number(port));
+      const node = this.nodes.find(({ port }) => ports.every((named) => named === port));
+      return node?.running && (await node.info('role')) === 'master' && node;
+    }, SLOWLY);
+  }
+
+  /** The live nodes other than the primary. */
+  async replicas(): Promise<RedisServer[]> {
+    const primary = await this.primary();
+    return this.nodes.filter((node) => node.running && node !== primary);
+  }
+
+  /** Replaces the primary, and gives both nodes once the sentinels agree on the new one. */
+  async failover(how: Failover = 'graceful'): Promise<{ from: RedisServer; to: RedisServer }> {
+    const from = await this.primary();
+    if (how === 'kill') {
+      await from.kill();
+      return { from, to: await this.primary() };
+    }
+    // SENTINEL FAILOVER alone leaves the old primary taking writes, which are lost, for seconds.
+    const replicas = await this.replicas();
+    await untilReplicated(from, replicas.length);
+    await from.admin.call('CLIENT', 'PAUSE', SLOWLY.timeout, 'WRITE');
+    const written = Number(await from.info('master_repl_offset'));
+    for (const replica of replicas) {
+      await until(async () => Number(await replica.info('slave_repl_offset')) >= written);
+    }
+    const sentinel = this.sentinels.find(({ running }) => running)!;
+    await until(() => sentinel.admin.call('SENTINEL', 'FAILOVER', NAME), SLOWLY);
+    const to = await until(async () => {
+      const primary = await this.primary();
+      return primary !== from && primary;
+    }, SLOWLY);
+    await from.admin.replicaof(to.host, to.port);
+    await from.admin.call('CLIENT', 'KILL', 'TYPE', 'normal');
+    await from.admin.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+    await from.admin.call('CLIENT', 'UNPAUSE');
+    await this.settled();
+    return { from, to };
+  }
+
+  /** Starts a killed node again, empty, as a replica of the present primary. */
+  async revive(node: RedisServer): Promise<void> {
+    const primary = await this.primary();
+    await node.restart(['--replicaof', primary.host, String(primary.port)]);
+    await this.settled();
+  }
+
+  /** Waits until every live node follows the primary and the sentinels could fail over to it. */
+  async settled(): Promise<void> {
+    await until(async () => {
+      const primary = await this.primary();
+      const replicas = await this.replicas();
+      for (const replica of replicas) if (!(await follows(replica, primary))) return false;
+      const usable = (view: string[][]) => view.filter((fields) => fields.includes('slave'));
+      return (
+        (await this.ask('REPLICAS')).every((view) => usable(view).length === replicas.length) &&
+        (await this.ask('SENTINELS')).every((view) => view.length === this.sentinels.length - 1)
+      );
+    }, SLOWLY);
+    await untilReplicated(await this.primary(), (await this.replicas()).length);
+  }
+
+  stop(): Promise<void> {
+    return stopAll([...this.sentinels, ...this.nodes]);
+  }
+
+  private ask(question: string): Promise<any[][]> {
+    const live = this.sentinels.filter(({ running }) => running);
+    return Promise.all(live.map(({ admin }) => admin.call('SENTINEL', question, NAME) as any));
+  }
+}
+
+export async function startSentinel(options: SentinelOptions = {}): Promise<SentinelSet> {
+  const { primary, replicas } = await startReplicated(2, options);
+  const password = options.admin?.password;
+  const sentinel = [
+    `sentinel monitor ${NAME} ${primary.host} ${primary.port} 2`,
+    `sentinel down-after-milliseconds ${NAME} ${options.downAfter ?? 1000}`,
+    `sentinel failover-timeout ${NAME} 3000`,
+    `sentinel parallel-syncs ${NAME} 2`,
+    ...(password ? [`sentinel auth-pass ${NAME} ${password}`] : []),
+  ];
+  const sentinels = await times(3, () => startRedis({ bin: options.bin, sentinel }));
+  const set = new SentinelSet([primary, ...replicas], sentinels);
+  await set.settled();
+  return set;
+}

@@ -1,0 +1,60 @@
+package rlock.interop;
+
+import java.util.Collections;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executors;
+import java.util.concurrent.locks.Lock;
+import org.redisson.api.RBucket;
+import org.redisson.api.RedissonClient;
+import org.redisson.client.codec.StringCodec;
+
+/** Threads that take one lock without pause, and count by a read and a write that it guards. */
+public final class Contention {
+  public record Job(String kind, String name, String counter, int callers, int total) {}
+
+  private final RedissonClient redisson;
+
+  Contention(RedissonClient redisson) {
+    this.redisson = redisson;
+  }
+
+  /** Runs until the counter reaches the total, and says how many increments were made here. */
+  public int count(Job job) throws InterruptedException, ExecutionException {
+    var pool = Executors.newFixedThreadPool(job.callers());
+    try {
+      Callable<Integer> caller = () -> countAlone(job);
+      int increments = 0;
+      for (var done : pool.invokeAll(Collections.nCopies(job.callers(), caller))) {
+        increments += done.get();
+      }
+      return increments;
+    } finally {
+      pool.shutdown();
+    }
+  }
+
+  private int countAlone(Job job) {
+    Lock lock = lockFor(job);
+    RBucket<String> counter = redisson.getBucket(job.counter(), StringCodec.INSTANCE);
+    for (int increments = 0; ; increments++) {
+      lock.lock();
+      try {
+        int value = Integer.parseInt(counter.get());
+        if (value >= job.total()) return increments;
+        counter.set(Integer.toString(value + 1));
+      } finally {
+        lock.unlock();
+      }
+    }
+  }
+
+  private Lock lockFor(Job job) {
+    return switch (job.kind()) {
+      case "reentrant" -> redisson.getLock(job.name());
+      case "fair" -> redisson.getFairLock(job.name());
+      case "write" -> redisson.getReadWriteLock(job.name()).writeLock();
+      default -> throw new IllegalArgumentException("No such kind: " + job.kind());
+    };
+  }
+}

@@ -1,0 +1,79 @@
+import type { Entry, EntryOf, Fact, History } from '../history/entries.js';
+
+export interface Hold {
+  readonly grant: EntryOf<'granted'>;
+  readonly parent: Hold | undefined;
+  /** The last sight of `isHeld`. The hold is valid from its grant to then, or never if absent. */
+  lastSeen?: Entry;
+  updated: boolean;
+}
+
+export type ValidHold = Hold & { readonly lastSeen: Entry };
+
+/** What one check found wrong, and the entries that show it. */
+export interface Finding {
+  readonly message: string;
+  readonly entries: readonly Entry[];
+}
+
+/** A history, indexed for the checks. */
+export class Evidence {
+  /** In order of their grants. */
+  readonly holds = new Map<string, Hold>();
+  private readonly byType: Map<string, Entry[]>;
+
+  constructor(readonly history: History) {
+    this.byType = groupBy(history.entries, (entry) => [entry.type]);
+    for (const entry of history.entries) {
+      if (entry.type === 'granted') {
+        const parent = entry.parent === undefined ? undefined : this.holds.get(entry.parent);
+        this.holds.set(entry.hold, { grant: entry, parent, updated: false });
+      } else if (entry.type === 'held' || entry.type === 'updated') {
+        const hold = this.holds.get(entry.hold);
+        if (!hold) throw new Error(`The history has no grant for hold ${entry.hold}`);
+        hold.lastSeen = entry;
+        hold.updated ||= entry.type === 'updated';
+      }
+    }
+  }
+
+  all<Type extends Fact['type']>(type: Type): readonly EntryOf<Type>[] {
+    return (this.byType.get(type) ?? []) as EntryOf<Type>[];
+  }
+
+  /** The workers that started and were not killed by time `at`. */
+  workersAliveAt(at: number): EntryOf<'started'>[] {
+    const kills = this.all('killed').filter((kill) => kill.at <= at);
+    return this.all('started').filter(
+      (start) => start.at <= at && !kills.some((kill) => kill.worker === start.by),
+    );
+  }
+}
+
+export function isValid(hold: Hold): hold is ValidHold {
+  return hold.lastSeen !== undefined;
+}
+
+export function namesOf(hold: Hold): string[] {
+  return hold.grant.claims.map((claim) => claim.name);
+}
+
+export function entriesOf(...holds: readonly Hold[]): Entry[] {
+  return holds.flatMap(({ grant, lastSeen }) => (lastSeen ? [grant, lastSeen] : [grant]));
+}
+
+/** Files each item under every one of its keys, in the order given. */
+export function groupBy<Item>(
+  items: Iterable<Item>,
+  keysOf: (item: Item) => readonly string[],
+): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) {
+    for (const key of keysOf(item)) {
+      const group = groups.get(key);
+      if (group) group.push(item);
+      else groups.set(key, [item]);
+    }
+  }
+  return groups;
+}

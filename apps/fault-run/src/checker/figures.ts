@@ -1,0 +1,49 @@
+import { isValid, type Evidence } from './evidence.js';
+import { lateWrites } from './updates.js';
+
+export type Tally = Readonly<Record<string, number>>;
+
+/** What a run did, counted from its history. */
+export interface Figures {
+  readonly seconds: number;
+  /** By kind. Only those seen valid count, and a re-entry is not one. */
+  readonly grants: Tally;
+  readonly reentries: number;
+  readonly countDowns: number;
+  readonly updates: number;
+  readonly lateWrites: number;
+  readonly faults: Tally;
+  /** By error. */
+  readonly rejections: Tally;
+}
+
+export function figuresOf(evidence: Evidence): Figures {
+  const valid = [...evidence.holds.values()].filter(isValid);
+  const outermost = valid.filter((hold) => !hold.parent);
+  const changes = evidence.all('changeDone').filter(({ applied }) => applied);
+  return {
+    seconds: Math.round((evidence.history.entries.at(-1)?.at ?? 0) / 1000),
+    grants: tally(outermost.map(({ grant }) => kindOf(grant.caller))),
+    reentries: valid.length - outermost.length,
+    countDowns: changes.filter(({ caller }) => kindOf(caller) === 'latch').length,
+    updates: valid.filter((hold) => hold.updated).length,
+    lateWrites: lateWrites(evidence),
+    faults: tally(evidence.all('struck').map(({ fault }) => fault)),
+    rejections: tally(evidence.all('rejected').map(({ error }) => error)),
+  };
+}
+
+export function total(counts: Tally): number {
+  return Object.values(counts).reduce((sum, count) => sum + count, 0);
+}
+
+/** A caller's name starts with its kind, as in `fair:0/1`. */
+function kindOf(caller: string): string {
+  return caller.split(':', 1)[0]!;
+}
+
+function tally(labels: readonly string[]): Tally {
+  const counts: Record<string, number> = {};
+  for (const label of labels) counts[label] = (counts[label] ?? 0) + 1;
+  return counts;
+}

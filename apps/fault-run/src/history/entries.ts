@@ -1,0 +1,91 @@
+/** What a hold takes of one name: all of it, a reader's share, or a number of permits. */
+export interface Claim {
+  readonly name: string;
+  readonly share: 'exclusive' | 'read' | number;
+}
+
+export interface Leftover {
+  readonly type: 'key' | 'channel';
+  readonly name: string;
+  /** Of a key. -1 if it has no expiry. */
+  readonly ttlMs?: number;
+}
+
+type HoldFact =
+  | {
+      readonly type: 'granted';
+      readonly hold: string;
+      readonly caller: string;
+      readonly claims: readonly Claim[];
+      /** The hold in whose scope this one was asked for. */
+      readonly parent?: string;
+      readonly token?: number;
+    }
+  /** `isHeld` was true after the entry's time was read. */
+  | { readonly type: 'held'; readonly hold: string }
+  /** The same as `held`, seen after the hold's update had reached the store. */
+  | { readonly type: 'updated'; readonly hold: string };
+
+/** Semaphores and latches are counts. A change that is begun and never done may or may not apply. */
+type CountFact =
+  | { readonly type: 'created'; readonly name: string; readonly count: number }
+  | {
+      readonly type: 'changeBegun';
+      readonly change: string;
+      readonly name: string;
+      readonly delta: number;
+    }
+  | {
+      readonly type: 'changeDone';
+      readonly change: string;
+      readonly caller: string;
+      readonly applied: boolean;
+    }
+  /** The count had this value at some instant after `askedAt`. An open latch reads 0. */
+  | {
+      readonly type: 'read';
+      readonly name: string;
+      readonly caller: string;
+      readonly count: number;
+      readonly askedAt: number;
+    };
+
+type WorkerFact =
+  | { readonly type: 'started'; readonly callers: readonly string[] }
+  | {
+      readonly type: 'rejected';
+      readonly caller: string;
+      readonly error: string;
+      readonly message: string;
+    }
+  | { readonly type: 'unhandled'; readonly message: string }
+  /** Every caller has finished its last call. */
+  | { readonly type: 'stopped' };
+
+type ConductorFact =
+  | { readonly type: 'struck'; readonly fault: string; readonly target: string }
+  | { readonly type: 'killed'; readonly worker: string }
+  /** Every fault is healed, and no other strikes until each caller has been served. */
+  | { readonly type: 'calm'; readonly patienceMs: number }
+  | { readonly type: 'exited'; readonly worker: string; readonly code: number | null }
+  /** What Redis still had once the callers had stopped, with their clients still open. */
+  | { readonly type: 'swept'; readonly leftovers: readonly Leftover[] };
+
+export type Fact = HoldFact | CountFact | WorkerFact | ConductorFact;
+
+/** `at` is milliseconds into the run, on the monotonic clock that all its processes share. */
+export type Entry = Fact & { readonly at: number; readonly by: string };
+
+export type EntryOf<Type extends Fact['type']> = Extract<Entry, { type: Type }>;
+
+/** One write to the guarded store. Its position in its name's list is the version it replaced. */
+export interface Update {
+  readonly hold: string;
+  readonly readVersion: number;
+}
+
+export interface History {
+  /** In order of time. */
+  readonly entries: readonly Entry[];
+  readonly updates: ReadonlyMap<string, readonly Update[]>;
+}

@@ -1,0 +1,296 @@
+import { appendFileSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { check, readHistory } from '../../apps/fault-run/src/checker/check.js';
+import type {
+  Claim,
+  Entry,
+  Fact,
+  Leftover,
+  Update,
+} from '../../apps/fault-run/src/history/entries.js';
+import { GuardedStore } from '../../apps/fault-run/src/history/guarded-store.js';
+import { Journal } from '../../apps/fault-run/src/history/journal.js';
+
+const entry = (at: number, fact: Fact, by = 'w1'): Entry => ({ at, by, ...fact });
+
+interface HoldDetails {
+  share?: Claim['share'];
+  names?: string[];
+  parent?: string;
+  token?: number;
+  updated?: boolean;
+}
+
+/** A hold that is valid from `from` to `until`, or never if there is no `until`. */
+function hold(id: string, from: number, until?: number, details: HoldDetails = {}): Entry[] {
+  const { share = 'exclusive', names = ['x'], updated, ...rest } = details;
+  const claims = names.map((name) => ({ name, share }));
+  const grant = entry(from, { type: 'granted', hold: id, caller: 'fair:0/0', claims, ...rest });
+  if (until === undefined) return [grant];
+  return [grant, entry(until, { type: updated ? 'updated' : 'held', hold: id })];
+}
+
+/** A change that is acknowledged at `doneAt`, or of unknown outcome if there is none. */
+function change(delta: number, at: number, doneAt?: number, applied = true): Entry[] {
+  const id = `change-${at}`;
+  const begun = entry(at, { type: 'changeBegun', change: id, name: 'x', delta });
+  if (doneAt === undefined) return [begun];
+  return [begun, entry(doneAt, { type: 'changeDone', change: id, caller: 'latch:down', applied })];
+}
+
+const created = (count: number) => entry(0, { type: 'created', name: 'x', count });
+const read = (count: number, askedAt: number, at: number) =>
+  entry(at, { type: 'read', name: 'x', caller: 'latch:await', count, askedAt });
+const swept = (...leftovers: Leftover[]) => entry(1001, { type: 'swept', leftovers });
+const struck = (at: number, fault = 'cut link') =>
+  entry(at, { type: 'struck', fault, target: 'w1' });
+const calm = (at: number) => entry(at, { type: 'calm', patienceMs: 100 });
+
+type Story = (Entry | Entry[])[];
+
+function verdictOn(story: Story, updates: Update[] = []) {
+  const entries = [entry(1000, { type: 'swept', leftovers: [] }), ...story.flat()];
+  return check({
+    entries: entries.sort((a, b) => a.at - b.at),
+    updates: new Map([['x', updates]]),
+  });
+}
+
+const failedChecks = (story: Story, updates?: Update[]) =>
+  verdictOn(story, updates).violations.map((violation) => violation.check);
+
+function judges(name: string, passes: Record<string, Story>, catches: Record<string, Story>) {
+  describe(name, () => {
+    it.each(Object.entries(passes))('passes %s', (_, story) => {
+      expect(failedChecks(story)).toEqual([]);
+    });
+    it.each(Object.entries(catches))('catches %s', (_, story) => {
+      expect(failedChecks(story)).toEqual([name]);
+    });
+  });
+}
+
+judges(
+  'exclusion',
+  {
+    'holds in turn': [hold('a', 1, 2), hold('b', 2, 3)],
+    'holds of different names': [hold('a', 1, 5), hold('b', 2, 3, { names: ['y'] })],
+    'a grant that was never seen valid': [hold('a', 1, 5), hold('b', 2)],
+    'readers together': [hold('a', 1, 5, { share: 'read' }), hold('b', 2, 3, { share: 'read' })],
+    're-entry at any depth': [
+      hold('a', 1, 9),
+      hold('b', 2, 8, { parent: 'a' }),
+      hold('c', 3, 7, { parent: 'b' }),
+    ],
+    'a downgrade that other readers join': [
+      hold('a', 1, 3),
+      hold('b', 2, 8, { parent: 'a', share: 'read' }),
+      hold('c', 4, 7, { share: 'read' }),
+    ],
+    'every permit in use': [
+      created(3),
+      hold('a', 1, 5, { share: 2 }),
+      hold('b', 2, 3, { share: 1 }),
+      hold('c', 4, 6, { share: 1 }),
+    ],
+  },
+  {
+    'an overlap of a microsecond': [hold('a', 1, 2.001), hold('b', 2, 3)],
+    'an overlap with a hold before the last': [hold('a', 1, 9), hold('b', 2), hold('c', 4, 5)],
+    'a reader beside a writer': [hold('a', 1, 5), hold('b', 2, 3, { share: 'read' })],
+    'a writer beside a reader': [hold('a', 1, 5, { share: 'read' }), hold('b', 2, 3)],
+    'a member of a multi-lock': [hold('a', 1, 5, { names: ['y', 'x'] }), hold('b', 2, 3)],
+    'two branches of one scope': [
+      hold('a', 1, 9),
+      hold('b', 2, 5, { parent: 'a' }),
+      hold('c', 3, 4, { parent: 'a' }),
+    ],
+    'a stranger beside a branch that outlives its parent': [
+      hold('a', 1, 3),
+      hold('b', 2, 8, { parent: 'a' }),
+      hold('c', 4, 5),
+    ],
+    'a permit too many': [created(3), hold('a', 1, 5, { share: 2 }), hold('b', 2, 3, { share: 2 })],
+  },
+);
+
+judges(
+  'tokens',
+  {
+    'a rise with gaps': [hold('a', 1, 2, { token: 1 }), hold('b', 3, 4, { token: 7 })],
+    'the same token on re-entry': [
+      hold('a', 1, 5, { token: 1 }),
+      hold('b', 2, 3, { token: 1, parent: 'a' }),
+    ],
+    'a new token in the scope of a lost hold': [
+      hold('a', 1, 2, { token: 1 }),
+      hold('b', 3, 4, { token: 2, parent: 'a' }),
+    ],
+    'a lost grant that is reported late': [
+      hold('a', 1, 2, { token: 2 }),
+      hold('b', 3, undefined, { token: 1 }),
+    ],
+  },
+  {
+    'a fall': [hold('a', 1, 2, { token: 2 }), hold('b', 3, 4, { token: 1 })],
+    'a repeat': [hold('a', 1, 2, { token: 1 }), hold('b', 3, 4, { token: 1 })],
+    'a repeat by a lost grant': [
+      hold('a', 1, 2, { token: 1 }),
+      hold('b', 3, undefined, { token: 1 }),
+    ],
+    'a new token on re-entry': [
+      hold('a', 1, 5, { token: 1 }),
+      hold('b', 2, 3, { token: 2, parent: 'a' }),
+    ],
+  },
+);
+
+judges(
+  'counts',
+  {
+    'a permit taken and given back': [created(3), change(-1, 1, 2), change(1, 3, 4), read(3, 5, 6)],
+    'the permits of a killed holder staying taken': [created(3), change(-2, 1, 2), read(1, 5, 6)],
+    'an unknown change that applied': [created(3), change(-1, 1), read(2, 5, 6)],
+    'an unknown change that did not': [created(3), change(-1, 1), read(3, 5, 6)],
+    'a latch opened by a call in flight': [created(1), change(-1, 2, 9), read(0, 1, 3)],
+    'a latch counted past zero': [created(1), change(-1, 1, 2), change(-1, 3, 4), read(0, 5, 6)],
+  },
+  {
+    'a release applied twice': [created(3), change(-1, 1, 2), change(1, 3, 4), read(4, 5, 6)],
+    'a release that was lost': [created(3), change(-1, 1, 2), change(1, 3, 4), read(2, 5, 6)],
+    'a refusal that took a permit': [created(3), change(-1, 1, 2, false), read(2, 5, 6)],
+    'an unknown change applied twice': [created(3), change(-1, 1), read(1, 5, 6)],
+    'a latch that opens early': [created(2), change(-1, 1, 2), read(0, 1, 3), change(-1, 4, 5)],
+  },
+);
+
+const started = entry(0, { type: 'started', callers: ['fair:0/0'] });
+const stopped = entry(900, { type: 'stopped' });
+const exited = (code: number | null) => entry(901, { type: 'exited', worker: 'w1', code });
+const life = [started, stopped, exited(0)];
+
+judges(
+  'progress',
+  {
+    'a caller served in time': [life, calm(10), hold('a', 110, 111)],
+    'a killed worker': [started, entry(5, { type: 'killed', worker: 'w1' }), calm(10)],
+  },
+  {
+    'a caller served only before the calm': [life, hold('a', 1, 2), calm(10)],
+    'a caller served too late': [life, calm(10), hold('a', 111, 112)],
+    'a caller rescued by the next fault': [life, calm(10), struck(20), hold('a', 30, 31)],
+    'a caller whose namesake is served': [life, calm(10), { ...hold('a', 20)[0]!, by: 'w2' }],
+    'a call that never settles': [started, exited(0)],
+    'a worker that does not exit': [started, stopped],
+    'a worker that exits with an error': [started, stopped, exited(1)],
+  },
+);
+
+judges(
+  'leaks',
+  {
+    'counters and receipts': [
+      created(3),
+      swept(
+        { type: 'key', name: 'x', ttlMs: -1 },
+        { type: 'key', name: 'redisson_lock_token:{y}', ttlMs: -1 },
+        { type: 'key', name: 'rlock:receipt:{x}', ttlMs: 29_000 },
+      ),
+    ],
+  },
+  {
+    'a lock that is still renewed': [swept({ type: 'key', name: 'x', ttlMs: 500 })],
+    'a receipt with no expiry': [swept({ type: 'key', name: 'rlock:receipt:{x}', ttlMs: -1 })],
+    'a subscription': [swept({ type: 'channel', name: 'redisson_sc:{x}' })],
+  },
+);
+
+const rejected = (error: string) => entry(1, { type: 'rejected', caller: 'c', error, message: '' });
+
+judges(
+  'errors',
+  {
+    'the three outcomes': ['LockBusyError', 'LockLostError', 'LockUnavailableError'].map(rejected),
+  },
+  {
+    'a raw error from Redis': [rejected('ReplyError')],
+    'a usage error for a sound call': [rejected('LockUsageError')],
+    'an unhandled rejection': [entry(1, { type: 'unhandled', message: 'LockLostError' })],
+  },
+);
+
+describe('updates', () => {
+  const [a, b] = [hold('a', 1, 2, { updated: true }), hold('b', 3, 4, { updated: true })];
+  const byA = { hold: 'a', readVersion: 0 };
+
+  it('passes updates that each read the one before', () => {
+    expect(failedChecks([a, b], [byA, { hold: 'b', readVersion: 1 }])).toEqual([]);
+  });
+
+  it('catches a lost update, even where the times show no overlap', () => {
+    expect(failedChecks([a, b], [byA, { hold: 'b', readVersion: 0 }])).toEqual(['updates']);
+  });
+
+  it('catches an update that is missing from the store', () => {
+    expect(failedChecks([a, b], [byA])).toEqual(['updates']);
+  });
+
+  it('counts a write after the hold was lost, and does not blame the lock', () => {
+    const updates = [{ hold: 'b', readVersion: 0 }, byA];
+    expect(verdictOn([hold('a', 1, 2), b], updates)).toMatchObject({
+      violations: [],
+      figures: { updates: 1, lateWrites: 1 },
+    });
+  });
+});
+
+describe('the checker', () => {
+  it('does not pass a run that ended before its sweep', () => {
+    expect(check({ entries: [], updates: new Map() }).violations).toMatchObject([
+      { check: 'leaks' },
+    ]);
+  });
+
+  it('shows a violation with the faults of its own round', () => {
+    const [a, b, fault] = [hold('a', 10, 13), hold('b', 11, 12), struck(9, 'killed worker')];
+    const { violations } = verdictOn([struck(1), calm(2), fault, a, b, struck(20)]);
+    expect(violations.map(({ entries }) => entries)).toEqual([[fault, a[0], ...b, a[1]]]);
+  });
+
+  it('counts neither a re-entry nor a grant that was never valid as a grant', () => {
+    const { figures } = verdictOn([
+      hold('a', 1, 4),
+      hold('b', 2, 3, { parent: 'a' }),
+      hold('c', 5),
+    ]);
+    expect(figures).toMatchObject({ grants: { fair: 1 }, reentries: 1 });
+  });
+
+  it('reads what a process wrote up to the instant of its death', () => {
+    const directory = mkdtempSync(join(tmpdir(), 'rlock-history-'));
+    onTestFinished(() => rmSync(directory, { recursive: true }));
+    const store = new GuardedStore(directory);
+    new Journal(directory, 'w1', 0n).record({ type: 'held', hold: 'a' }, 2);
+    new Journal(directory, 'w2', 0n).record({ type: 'stopped' }, 1);
+    store.write('x', { hold: 'a', readVersion: store.version('x') });
+    appendFileSync(join(directory, 'w1.jsonl'), '{"at":3,"by":"w1","ty');
+
+    expect(store.version('x')).toBe(1);
+    expect(readHistory(directory)).toEqual({
+      entries: [entry(1, { type: 'stopped' }, 'w2'), entry(2, { type: 'held', hold: 'a' })],
+      updates: new Map([['x', [{ hold: 'a', readVersion: 0 }]]]),
+    });
+  });
+
+  it('shares no code with the library', () => {
+    const imports = ['checker', 'history'].flatMap((name) => {
+      const folder = join(import.meta.dirname, '../../apps/fault-run/src', name);
+      const sources = readdirSync(folder).map((file) => readFileSync(join(folder, file), 'utf8'));
+      return [...sources.join('\n').matchAll(/from '(.+)'/g)].map((match) => match[1]!);
+    });
+    expect(imports).toContain('node:fs');
+    expect(imports.filter((path) => !/^(node:|\.\/|\.\.\/history\/)/.test(path))).toEqual([]);
+  });
+});

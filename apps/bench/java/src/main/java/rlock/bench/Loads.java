@@ -1,0 +1,123 @@
+package rlock.bench;
+
+import java.util.ArrayList;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CyclicBarrier;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import org.redisson.Redisson;
+import org.redisson.api.RBucket;
+import org.redisson.api.RLock;
+import org.redisson.api.RedissonClient;
+import org.redisson.client.codec.StringCodec;
+import org.redisson.config.Config;
+
+/** The loads of the Node workers, with a thread for each caller and Redisson's default settings. */
+final class Loads {
+  record Load(String name, int callers, long leadInMs, long durationMs, String counter) {}
+
+  static final class Tally {
+    long grants, calls, increments, commands;
+    double longestWaitMs;
+    boolean cutShort;
+
+    void waited(double ms, boolean stillOpen) {
+      if (ms <= longestWaitMs) return;
+      longestWaitMs = ms;
+      cutShort = stillOpen;
+    }
+
+    void add(Tally other) {
+      grants += other.grants;
+      calls += other.calls;
+      increments += other.increments;
+      waited(other.longestWaitMs, other.cutShort);
+    }
+  }
+
+  private interface Caller {
+    void run(int index, Tally tally);
+  }
+
+  private final ExecutorService threads = Executors.newCachedThreadPool();
+  private final CommandCounter commands = new CommandCounter();
+  private final RedissonClient locks;
+  private final RedissonClient guardedWork;
+  private volatile long start, end;
+
+  Loads(int port) {
+    var counted = configFor(port);
+    counted.setNettyHook(commands);
+    locks = Redisson.create(counted);
+    guardedWork = Redisson.create(configFor(port));
+  }
+
+  private static Config configFor(int port) {
+    var config = new Config();
+    config.useSingleServer().setAddress("redis://127.0.0.1:" + port);
+    return config;
+  }
+
+  Tally distinct(Load load) throws Exception {
+    return run(load, (index, tally) -> {
+      RLock lock = locks.getLock(load.name() + "-" + index);
+      do {
+        lock.lock();
+        lock.unlock();
+      } while (endedInSlice(tally));
+    });
+  }
+
+  Tally hot(Load load) throws Exception {
+    RBucket<String> counter = guardedWork.getBucket(load.counter(), StringCodec.INSTANCE);
+    return run(load, (index, tally) -> {
+      RLock lock = locks.getLock(load.name());
+      do {
+        long askedAt = System.nanoTime();
+        lock.lock();
+        try {
+          long now = System.nanoTime();
+          tally.waited((Math.min(now, end) - askedAt) / 1e6, now > end);
+          if (now <= end) {
+            String seen = counter.get();
+            counter.set(Long.toString(seen == null ? 1 : Long.parseLong(seen) + 1));
+            tally.increments++;
+          }
+        } finally {
+          lock.unlock();
+        }
+      } while (endedInSlice(tally));
+    });
+  }
+
+  private boolean endedInSlice(Tally tally) {
+    tally.calls++;
+    long now = System.nanoTime();
+    if (now > end) return false;
+    if (now >= start) tally.grants++;
+    return true;
+  }
+
+  /** The clock starts once every thread stands ready. */
+  private Tally run(Load load, Caller caller) throws Exception {
+    var ready = new CyclicBarrier(load.callers(), () -> {
+      start = System.nanoTime() + load.leadInMs() * 1_000_000;
+      end = start + load.durationMs() * 1_000_000;
+    });
+    var callers = new ArrayList<Callable<Tally>>();
+    for (int n = 0; n < load.callers(); n++) {
+      int index = n;
+      callers.add(() -> {
+        var tally = new Tally();
+        ready.await();
+        caller.run(index, tally);
+        return tally;
+      });
+    }
+    commands.sent.reset();
+    var total = new Tally();
+    for (var done : threads.invokeAll(callers)) total.add(done.get());
+    total.commands = commands.sent.sum();
+    return total;
+  }
+}

@@ -1,0 +1,44 @@
+export interface Contender {
+  /** Its name for `--peers`. */
+  readonly id: string;
+  readonly label: string;
+  /** A `java` peer has targets of its own. A floor is a yardstick, and neither wins nor loses. */
+  readonly role: 'ours' | 'peer' | 'java' | 'floor';
+  /** Its file in worker/contenders, where that is not named after the id. */
+  readonly adapter?: string;
+  /** Set for a library that polls. */
+  readonly defaultDelayMs?: number;
+}
+
+export const RLOCK: Contender = { id: 'rlock', label: 'nestjs-rlock', role: 'ours' };
+export const DECORATOR: Contender = { id: 'decorator', label: '@DistributedLock', role: 'ours' };
+export const OBSERVED: Contender = { id: 'observed', label: 'With a no-op observer', role: 'ours' };
+
+export const FLOOR: Contender = { id: 'floor', label: 'Floor (SET NX, delete)', role: 'floor' };
+export const NO_LOCK: Contender = { ...FLOOR, label: 'Floor (no lock)', adapter: 'no-lock' };
+export const RELAY: Contender = { ...FLOOR, label: 'Floor (PUBLISH, SET)', adapter: 'relay' };
+
+export const REDIS_SEMAPHORE: Contender = {
+  id: 'redis-semaphore',
+  label: 'redis-semaphore',
+  role: 'peer',
+  defaultDelayMs: 10,
+};
+export const VERROU: Contender = {
+  id: 'verrou',
+  label: '@verrou/core',
+  role: 'peer',
+  defaultDelayMs: 250,
+};
+/** Each label is the name of the package. */
+export const NODE_PEERS: readonly Contender[] = [
+  REDIS_SEMAPHORE,
+  { id: 'sesamecare', label: '@sesamecare-oss/redlock', role: 'peer', defaultDelayMs: 200 },
+  { id: 'redlock-universal', label: 'redlock-universal', role: 'peer', defaultDelayMs: 100 },
+  VERROU,
+  { id: 'node-redisson', label: 'node-redisson', role: 'peer' },
+];
+
+export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };
+
+export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR].map(({ id }) => id);

@@ -1,0 +1,69 @@
+import { parseArgs } from 'node:util';
+import { PEER_IDS } from './contenders.js';
+import { ROWS } from './rows/index.js';
+
+export interface Flags {
+  readonly help: boolean;
+  readonly rows: readonly string[];
+  readonly peers: readonly string[];
+  readonly rounds: number | undefined;
+  readonly sliceMs: number | undefined;
+  readonly profile: boolean;
+  readonly write: boolean;
+}
+
+const ROW_IDS = ROWS.map(({ id }) => id);
+const MOST_ROUNDS = 1000;
+const LONGEST_SLICE_MS = 60_000;
+
+export const USAGE = `Usage: npm run bench -- [flags]
+
+  --only <rows>    ${ROW_IDS.join(', ')}
+  --peers <names>  ${PEER_IDS.join(', ')}, or none
+  --rounds <n>     Slices for each contender, 1 to ${MOST_ROUNDS}. Each row has its own default.
+  --slice <ms>     The length of a slice, 1 to ${LONGEST_SLICE_MS}. Each row has its own default.
+  --profile        Save and summarise a CPU profile of nestjs-rlock's worker in each row
+  --write          Update docs/performance.md and docs/benchmark.svg
+
+Lists are separated by commas.`;
+
+function readList(flag: string, text: string | undefined, known: string[]): string[] {
+  const chosen = text?.split(',').map((item) => item.trim()) ?? known;
+  const unknown = chosen.find((item) => !known.includes(item));
+  if (unknown === undefined) return chosen;
+  throw new Error(`--${flag} does not know "${unknown}". Choose from: ${known.join(', ')}`);
+}
+
+function readCount(flag: string, text: string | undefined, most: number): number | undefined {
+  if (text === undefined) return undefined;
+  const count = Number(text);
+  if (Number.isInteger(count) && count >= 1 && count <= most) return count;
+  throw new Error(`--${flag} takes a whole number from 1 to ${most}, not "${text}"`);
+}
+
+export function readFlags(args: string[]): Flags {
+  const { values } = parseArgs({
+    args,
+    options: {
+      help: { type: 'boolean', short: 'h', default: false },
+      only: { type: 'string' },
+      peers: { type: 'string' },
+      rounds: { type: 'string' },
+      slice: { type: 'string' },
+      profile: { type: 'boolean', default: false },
+      write: { type: 'boolean', default: false },
+    },
+  });
+  if (values.write && (values.only || values.peers || values.profile)) {
+    throw new Error('--write replaces all results, so it takes no --only, --peers or --profile');
+  }
+  return {
+    help: values.help,
+    rows: readList('only', values.only, ROW_IDS),
+    peers: readList('peers', values.peers, [...PEER_IDS, 'none']),
+    rounds: readCount('rounds', values.rounds, MOST_ROUNDS),
+    sliceMs: readCount('slice', values.slice, LONGEST_SLICE_MS),
+    profile: values.profile,
+    write: values.write,
+  };
+}

@@ -1,0 +1,35 @@
+export interface Target {
+  readonly goal: string;
+  readonly reached: string;
+  readonly met: boolean;
+}
+
+export interface Bar {
+  readonly label: string;
+  readonly role: 'ours' | 'peer' | 'java' | 'floor';
+  readonly value: number;
+  readonly text: string;
+}
+
+export interface Panel {
+  readonly title: string;
+  readonly unit: string;
+  readonly better: 'higher' | 'lower';
+  readonly bars: readonly Bar[];
+}
+
+/** What one row of the benchmark found. */
+export interface Findings {
+  /** A sentence or two on what was run. */
+  readonly method: string;
+  /** The first line is the header. */
+  readonly table: readonly (readonly string[])[];
+  /** A target is `undefined` when the peer that it names did not run. */
+  readonly targets: readonly (Target | undefined)[];
+  readonly peerWins?: readonly string[];
+  readonly panels?: readonly Panel[];
+}
+
+export interface Section extends Findings {
+  readonly title: string;
+}

@@ -1,0 +1,19 @@
+import type { Section } from './section.js';
+import { peerWinsOf, targetTable } from './verdict.js';
+
+function aligned(table: Section['table'], leftColumns: number): string {
+  const width = (column: number): number => Math.max(...table.map((row) => row[column]!.length));
+  const pad = (cell: string, column: number): string =>
+    column < leftColumns ? cell.padEnd(width(column)) : cell.padStart(width(column));
+  return table.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd()).join('\n');
+}
+
+export function printSection({ method, table }: Section): void {
+  console.log(`${method}\n${aligned(table, 1)}`);
+}
+
+export function printVerdict(sections: readonly Section[]): void {
+  const targets = targetTable(sections);
+  if (targets.length > 1) console.log(`\nTargets\n${aligned(targets, Infinity)}`);
+  console.log(`\nWhere a peer wins\n  ${peerWinsOf(sections).join('\n  ')}`);
+}

@@ -1,0 +1,112 @@
+import { mkdirSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import type { Contender } from '../contenders.js';
+import { PROFILES } from '../paths.js';
+import { figure } from '../report/figures.js';
+import { shuffledRounds } from '../stats.js';
+import type { Settings } from '../worker/client.js';
+import { summariseProfile } from './profile.js';
+import { startServers, type Servers, type Topology } from './servers.js';
+import { Worker } from './worker.js';
+
+/** A contender with its processes and one choice of settings. A poller enters more than once. */
+export interface Entrant {
+  readonly contender: Contender;
+  readonly label: string;
+  readonly workers: readonly [Worker, ...Worker[]];
+  readonly settings: Settings;
+}
+
+export type Series<Sample> = Entrant & { readonly samples: readonly Sample[] };
+
+export type Slice<Sample> = (entrant: Entrant, durationMs: number) => Promise<Sample>;
+
+export interface Plan {
+  readonly rounds: number;
+  readonly sliceMs: number;
+}
+
+export function describePlan({ rounds, sliceMs }: Plan): string {
+  return `Slices: ${rounds} × ${figure(sliceMs)} ms.`;
+}
+
+export interface StageOptions {
+  readonly row: string;
+  readonly topology: Topology;
+  readonly contenders: readonly Contender[];
+  readonly rounds: number | undefined;
+  readonly sliceMs: number | undefined;
+  readonly profile: boolean;
+}
+
+/** The servers and processes of one row. Each row has its own, so none colours the next. */
+export class Stage implements AsyncDisposable {
+  private readonly workers: Worker[] = [];
+  private names = 0;
+
+  private constructor(
+    readonly servers: Servers,
+    private readonly options: StageOptions,
+  ) {}
+
+  static async open(options: StageOptions): Promise<Stage> {
+    return new Stage(await startServers(options.topology), options);
+  }
+
+  /** The row's own plan, unless flags say otherwise. */
+  plan(usual: Plan): Plan {
+    const { rounds = usual.rounds, sliceMs = usual.sliceMs } = this.options;
+    return { rounds, sliceMs };
+  }
+
+  /** Every slice has names of its own, so a lock that one leaves behind delays no other. */
+  newName(): string {
+    return `bench-${this.names++}`;
+  }
+
+  /** Starts and connects the row's contenders. The first is the one that the row is about. */
+  async enter(processes: (contender: Contender) => number = () => 1): Promise<Entrants> {
+    const entrants = this.options.contenders.map((contender): Entrant => {
+      const others = Array.from({ length: processes(contender) - 1 }, () => new Worker(contender));
+      const workers = [new Worker(contender), ...others] as const;
+      this.workers.push(...workers);
+      const settings = { address: this.servers.address };
+      return { contender, label: contender.label, workers, settings };
+    });
+    await Promise.all(entrants.map(connect));
+    return entrants as Entrants;
+  }
+
+  /** Runs the slices that count. */
+  measure<Sample>(
+    entrants: readonly Entrant[],
+    { rounds, sliceMs }: Plan,
+    slice: Slice<Sample>,
+  ): Promise<Series<Sample>[]> {
+    return this.profiled(() => shuffledRounds(entrants, rounds, (one) => slice(one, sliceMs)));
+  }
+
+  /** With `--profile`, samples the first contender's first process while `work` runs. */
+  async profiled<T>(work: () => Promise<T>): Promise<T> {
+    if (!this.options.profile) return work();
+    const worker = this.workers[0]!;
+    const path = join(PROFILES, `${this.options.row}.cpuprofile`);
+    mkdirSync(PROFILES, { recursive: true });
+    await worker.call('startProfile', { intervalMicros: 500 });
+    const result = await work();
+    await worker.call('saveProfile', { path });
+    console.log(`\nProfile: ${relative('.', path)}\n${summariseProfile(path)}`);
+    return result;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.all(this.workers.map((worker) => worker.stop()));
+    await this.servers.stop();
+  }
+}
+
+type Entrants = [Entrant, ...Entrant[]];
+
+export async function connect({ workers, settings }: Entrant): Promise<void> {
+  await Promise.all(workers.map((worker) => worker.call('connect', settings)));
+}

@@ -1,0 +1,185 @@
+import {
+  DECORATOR,
+  FLOOR,
+  NODE_PEERS,
+  OBSERVED,
+  REDIS_SEMAPHORE,
+  REDISSON,
+  RLOCK,
+} from '../contenders.js';
+import { figure } from '../report/figures.js';
+import type { Findings } from '../report/section.js';
+import { describePlan, type Plan, type Slice, type Stage } from '../rig/stage.js';
+import type { DistinctLoad } from '../worker/load.js';
+import { anyNodePeer, Comparison, only, type Metric } from './comparison.js';
+import type { Row } from './row.js';
+import { warmUp } from './warm-up.js';
+
+interface Sample {
+  readonly rate: number;
+  readonly commands: number;
+  readonly redisMicros: number;
+}
+
+const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
+const COMMANDS: Metric<Sample> = {
+  unit: 'Commands a grant',
+  better: 'lower',
+  of: (s) => s.commands,
+};
+const REDIS_CPU: Metric<Sample> = {
+  unit: 'Redis CPU a grant, µs',
+  better: 'lower',
+  of: (s) => s.redisMicros,
+};
+
+const CROWD = { callers: 256 };
+const CROWD_PLAN: Plan = { rounds: 5, sliceMs: 250 };
+const PAIR_PLAN: Plan = { rounds: 13, sliceMs: 150 };
+const NODE_FIELD = [RLOCK, ...NODE_PEERS, FLOOR];
+
+/** Measures callers that each have a lock to themselves. */
+async function compare(
+  stage: Stage,
+  load: Pick<DistinctLoad, 'callers' | 'staggered'>,
+  usual: Plan,
+): Promise<{ results: Comparison<Sample>; findings: Omit<Findings, 'targets'> }> {
+  const slice: Slice<Sample> = async ({ contender, workers: [worker] }, durationMs) => {
+    // Callers in lock-step finish in waves. A slice that began with a wave would lose half a wave
+    // on average, and more of its rate the slower the lock, so it begins at a random moment.
+    const leadInMs = Math.round((contender === REDISSON ? 80 : 15) * (1 + Math.random()));
+    const input = { ...load, name: stage.newName(), leadInMs, durationMs };
+    const cpuBefore = await stage.servers.cpuMicros();
+    const tally = await worker.call('distinct', input);
+    return {
+      rate: (tally.grants * 1000) / durationMs,
+      commands: tally.commands / tally.calls,
+      redisMicros: ((await stage.servers.cpuMicros()) - cpuBefore) / tally.calls,
+    };
+  };
+  const entrants = await stage.enter();
+  await warmUp(entrants, slice);
+  const plan = stage.plan(usual);
+  const results = new Comparison(await stage.measure(entrants, plan, slice));
+  const findings = {
+    method: describePlan(plan),
+    table: results.table(
+      ...results.pairedColumns(RATE),
+      results.column(COMMANDS),
+      results.column(REDIS_CPU),
+    ),
+    peerWins: results.peerWins(RATE, REDIS_CPU),
+  };
+  return { results, findings };
+}
+
+export const oneCaller: Row = {
+  id: 'single',
+  title: 'One caller, free lock',
+  contenders: NODE_FIELD,
+  async run(stage) {
+    const { results, findings } = await compare(
+      stage,
+      { callers: 1 },
+      { rounds: 21, sliceMs: 100 },
+    );
+    const commands = results.median(COMMANDS);
+    return {
+      ...findings,
+      targets: [
+        { goal: 'Two round trips', reached: figure(commands), met: commands <= 2 },
+        results.target("At least 0.9× redis-semaphore's rate", RATE, only(REDIS_SEMAPHORE), 0.9),
+      ],
+      panels: [results.panel(this.title, RATE)],
+    };
+  },
+};
+
+export const distinctKeys: Row = {
+  id: 'distinct',
+  title: '256 callers, distinct keys',
+  contenders: [RLOCK, ...NODE_PEERS, REDISSON, FLOOR],
+  async run(stage) {
+    const { results, findings } = await compare(stage, CROWD, { rounds: 9, sliceMs: 250 });
+    const fastest = results.strongest(RATE, anyNodePeer)?.contender;
+    const semaphore = only(REDIS_SEMAPHORE);
+    return {
+      ...findings,
+      targets: [
+        results.target("At least 2.4× redis-semaphore's rate", RATE, semaphore, 2.4),
+        results.target("At least 2× the fastest Node peer's rate", RATE, anyNodePeer, 2),
+        results.target("At most 0.6× redis-semaphore's Redis CPU", REDIS_CPU, semaphore, 0.6),
+        fastest &&
+          results.target(
+            "At most 0.6× the fastest Node peer's Redis CPU",
+            REDIS_CPU,
+            only(fastest),
+            0.6,
+          ),
+        results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
+      ],
+      panels: [results.panel(this.title, RATE)],
+    };
+  },
+};
+
+/** A setting that is harder on batching than callers in lock-step on loopback. */
+function batchingRow(
+  row: Pick<Row, 'id' | 'title' | 'topology'>,
+  describe: (stage: Stage) => Promise<string> | string,
+  staggered = false,
+): Row {
+  return {
+    ...row,
+    contenders: NODE_FIELD,
+    async run(stage) {
+      const setting = await describe(stage);
+      const { results, findings } = await compare(stage, { ...CROWD, staggered }, CROWD_PLAN);
+      return {
+        ...findings,
+        method: `256 callers on distinct keys. ${setting} ${findings.method}`,
+        targets: [results.target('Ahead of every Node peer', RATE, anyNodePeer, 1)],
+      };
+    },
+  };
+}
+
+export const staggeredArrivals = batchingRow(
+  { id: 'staggered', title: 'Staggered arrivals' },
+  () => 'Each pauses for 0 to 2 ms at random before a call, and again inside it.',
+  true,
+);
+
+export const slowLink = batchingRow(
+  { id: 'link', title: 'A link with 1 ms of delay', topology: 'slow-link' },
+  async ({ servers }) =>
+    `A proxy holds each reply back, so that a PING takes ${figure(await servers.pingMs())} ms.`,
+);
+
+export const cluster = batchingRow(
+  { id: 'cluster', title: 'Cluster', topology: 'cluster' },
+  () => 'The keys spread over the slots of three primaries, whose CPU is added up.',
+);
+
+export const decorator: Row = {
+  id: 'decorator',
+  title: 'The decorator',
+  contenders: [DECORATOR, RLOCK, REDIS_SEMAPHORE],
+  async run(stage) {
+    const { findings } = await compare(stage, CROWD, PAIR_PLAN);
+    const setting = 'A decorated method with a key template, in a Nest app, beside `withLock`.';
+    const method = `256 callers on distinct keys. ${setting} ${findings.method}`;
+    return { ...findings, method, targets: [] };
+  },
+};
+
+export const telemetry: Row = {
+  id: 'telemetry',
+  title: 'The cost of telemetry',
+  contenders: [RLOCK, OBSERVED],
+  async run(stage) {
+    const { findings } = await compare(stage, CROWD, PAIR_PLAN);
+    const method = `256 callers on distinct keys, with no observer and with one. ${findings.method}`;
+    return { ...findings, method, targets: [] };
+  },
+};

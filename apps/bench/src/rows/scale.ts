@@ -1,0 +1,138 @@
+import { RLOCK } from '../contenders.js';
+import { checkGuardedCounter } from '../guarded-counter.js';
+import { figure, times, withSpread } from '../report/figures.js';
+import type { Findings } from '../report/section.js';
+import { connect, type Stage } from '../rig/stage.js';
+import { median, pairedRatio, shuffledRounds, sum, summarise } from '../stats.js';
+import type { Crowd, CrowdCost } from '../worker/crowds.js';
+import type { Row } from './row.js';
+
+const SMALL = 10_000;
+const LARGE = 100_000;
+
+/** Weighs crowds of both sizes. `lostElsewhere` adds the losses of a further trial. */
+async function compareSizes(
+  stage: Stage,
+  usualRounds: number,
+  weigh: (crowd: Crowd) => Promise<CrowdCost>,
+  lostElsewhere = 0,
+): Promise<Findings> {
+  const slice = async ({ size }: { size: number }): Promise<CrowdCost> => {
+    const redisBefore = await stage.servers.cpuMicros();
+    const { cpuMicros, heapBytes, lost } = await weigh({ name: stage.newName(), size });
+    const redisMicros = (await stage.servers.cpuMicros()) - redisBefore;
+    return { cpuMicros: (cpuMicros + redisMicros) / size, heapBytes: heapBytes / size, lost };
+  };
+  await slice({ size: SMALL });
+  const { rounds } = stage.plan({ rounds: usualRounds, sliceMs: 0 });
+  const sizes = [{ size: SMALL }, { size: LARGE }];
+  const series = await stage.profiled(() => shuffledRounds(sizes, rounds, slice));
+  const [small, large] = series.map(({ size, samples }) => ({
+    size,
+    cpu: samples.map(({ cpuMicros }) => cpuMicros),
+    heap: median(samples.map(({ heapBytes }) => heapBytes)),
+    lost: sum(samples.map(({ lost }) => lost)),
+  }));
+  const lost = small!.lost + large!.lost + lostElsewhere;
+  const growth = pairedRatio(large!.cpu, small!.cpu).median;
+  return {
+    method: `The CPU is that of the process and of Redis together. Rounds: ${rounds}.`,
+    table: [
+      ['Count', 'CPU each, µs', 'Heap each, bytes', 'Lost'],
+      ...[small!, large!].map((crowd) => [
+        figure(crowd.size),
+        withSpread(summarise(crowd.cpu)),
+        figure(crowd.heap),
+        figure(crowd.lost),
+      ]),
+    ],
+    targets: [
+      { goal: 'None lost', reached: `${figure(lost)} lost`, met: lost === 0 },
+      {
+        goal: 'At most 2 KB of heap each',
+        reached: `${figure(large!.heap)} bytes`,
+        met: large!.heap <= 2048,
+      },
+      { goal: 'Cost each at most 1.5× that at 10,000', reached: times(growth), met: growth <= 1.5 },
+    ],
+  };
+}
+
+export const manyHolds: Row = {
+  id: 'holds',
+  title: '100,000 holds',
+  contenders: [RLOCK],
+  async run(stage) {
+    const [ours] = await stage.enter();
+    const [worker] = ours.workers;
+    // Only holds that outlive their first lease show whether renewal keeps up.
+    await connect({ ...ours, settings: { ...ours.settings, leaseMs: 5000 } });
+    const upkeep = { name: stage.newName(), size: LARGE, arrivalMs: 2000, windowMs: 5500 };
+    const { lost } = await worker.call('keepHolds', upkeep);
+    await connect(ours);
+    const findings = await compareSizes(
+      stage,
+      3,
+      (crowd) => worker.call('weighHolds', crowd),
+      lost,
+    );
+    const method =
+      `All are taken at once, then released at once. ${findings.method} ` +
+      `Another 100,000 were kept for 5.5 s on a 5 s watchdog, and ${figure(lost)} of them were lost.`;
+    return { ...findings, method };
+  },
+};
+
+export const manyWaiters: Row = {
+  id: 'waiters',
+  title: '100,000 waiters',
+  contenders: [RLOCK],
+  async run(stage) {
+    const [{ label, workers }] = await stage.enter();
+    const findings = await compareSizes(stage, 2, async (crowd) => {
+      const cost = await workers[0].call('weighWaiters', crowd);
+      checkGuardedCounter(label, cost.counter, crowd.size - cost.lost);
+      return cost;
+    });
+    const setting = 'All queue for one name, then each is served and raises a counter in memory.';
+    return { ...findings, method: `${setting} ${findings.method}` };
+  },
+};
+
+/** Compiled code moves the heap a little. A leak of one pointer a name would be 8 MB. */
+const HEAP_TOLERANCE_BYTES = 500_000;
+
+export const manyNames: Row = {
+  id: 'names',
+  title: '1,000,000 distinct names in turn',
+  contenders: [RLOCK],
+  async run(stage) {
+    const [{ workers }] = await stage.enter();
+    const passThrough = (size: number): Promise<number> =>
+      workers[0].call('passThrough', { name: stage.newName(), size, callers: 256 });
+    const heapBefore = await passThrough(20_000);
+    const keysBefore = await stage.servers.countKeys();
+    const heapAfter = await stage.profiled(() => passThrough(1_000_000));
+    const keysAfter = await stage.servers.countKeys();
+    return {
+      method: '256 callers lock each name once. The heap is weighed after a full collection.',
+      table: [
+        ['Moment', 'Heap, KB', 'Redis keys'],
+        ['After 20,000 to warm up', figure(heapBefore / 1000), figure(keysBefore)],
+        ['After 1,000,000 more', figure(heapAfter / 1000), figure(keysAfter)],
+      ],
+      targets: [
+        {
+          goal: 'The heap ends where it began, within 500 KB',
+          reached: `${figure((heapAfter - heapBefore) / 1000)} KB more`,
+          met: heapAfter - heapBefore <= HEAP_TOLERANCE_BYTES,
+        },
+        {
+          goal: 'The key count ends where it began',
+          reached: `${figure(keysAfter - keysBefore)} more`,
+          met: keysAfter <= keysBefore,
+        },
+      ],
+    };
+  },
+};

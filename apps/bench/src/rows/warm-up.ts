@@ -1,0 +1,35 @@
+import type { Entrant, Slice } from '../rig/stage.js';
+
+const NODE_MS = 500;
+/** The JVM's optimising compiler needs about 15 s of CPU for Redisson and Netty. */
+const JAVA_COMPILING_MS = 25_000;
+const JAVA_MS = 4000;
+
+function freeLocks(callers: number): Slice<unknown> {
+  return ({ workers }, durationMs) =>
+    Promise.all(
+      workers.map((worker, n) =>
+        worker.call('distinct', { name: `warm-up-${n}`, callers, durationMs }),
+      ),
+    );
+}
+
+/** Runs slices that do not count, in two halves, because ending a slice is code to compile too. */
+export async function warmUp(entrants: readonly Entrant[], slice: Slice<unknown>): Promise<void> {
+  for (const entrant of entrants) {
+    const java = entrant.contender.role === 'java';
+    // With many threads the compiler gets no core, and Redisson stays at half its speed.
+    if (java) await freeLocks(2)(entrant, JAVA_COMPILING_MS);
+    const halfMs = (java ? JAVA_MS : NODE_MS) / 2;
+    await slice(entrant, halfMs);
+    await slice(entrant, halfMs);
+  }
+}
+
+/** A contended lock grants too seldom to heat the code that all calls share, so free locks do it. */
+export function warmUpOnFreeLocks(entrants: readonly Entrant[]): Promise<void> {
+  const nodeLocks = entrants.filter(
+    ({ contender: { role } }) => role === 'ours' || role === 'peer',
+  );
+  return warmUp(nodeLocks, freeLocks(16));
+}

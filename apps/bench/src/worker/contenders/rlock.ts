@@ -1,0 +1,23 @@
+import { createLockClient, type LockClient } from 'nestjs-rlock/core';
+import { HOST, PATIENCE_MS, type Client, type Settings } from '../client.js';
+import { openConnection } from '../connections.js';
+
+export async function connect(
+  { address, leaseMs }: Settings,
+  configure?: (locks: LockClient) => void,
+): Promise<Client> {
+  const cluster = address.cluster ? await openConnection(address) : undefined;
+  const locks = createLockClient({
+    redis: cluster ?? `redis://${HOST}:${address.port}`,
+    watchdogTimeout: leaseMs,
+  });
+  configure?.(locks);
+  await locks.ping();
+  return {
+    lock: (name) => (work) => locks.withLock(name, { waitTime: PATIENCE_MS }, work),
+    async close() {
+      await locks.close();
+      cluster?.disconnect();
+    },
+  };
+}

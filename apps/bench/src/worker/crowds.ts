@@ -1,0 +1,167 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Client, Work } from './client.js';
+import { commandsSent, type Connection } from './connections.js';
+import { createGate } from './gate.js';
+
+export interface Crowd {
+  readonly name: string;
+  readonly size: number;
+}
+
+export interface CrowdCost {
+  readonly heapBytes: number;
+  readonly cpuMicros: number;
+  /** Calls that failed, or that ended without running their work. */
+  readonly lost: number;
+}
+
+export interface Upkeep extends Crowd {
+  /** The holds begin evenly over this time, so that their renewals fall due evenly too. */
+  readonly arrivalMs: number;
+  readonly windowMs: number;
+}
+
+function liveHeap(): number {
+  gc!();
+  return process.memoryUsage().heapUsed;
+}
+
+function cpuMicros(): number {
+  const { user, system } = process.cpuUsage();
+  return user + system;
+}
+
+/** Open calls, counted and not kept, so that the benchmark adds little to the heap it measures. */
+class Calls {
+  failed = 0;
+  private open = 0;
+  private readonly ended = (): void => void this.open--;
+  private readonly broke = (): void => {
+    this.failed++;
+    this.open--;
+  };
+
+  constructor(private readonly client: Client) {}
+
+  start(name: string, work: Work): void {
+    this.open++;
+    this.client.lock(name)(work).then(this.ended, this.broke);
+  }
+
+  async until(reached: () => boolean): Promise<void> {
+    while (!reached()) await sleep(5);
+  }
+
+  allEnded(): Promise<void> {
+    return this.until(() => this.open === 0);
+  }
+}
+
+/** Calls that each take a lock of their own and stay inside it until `release`. */
+class Holds extends Calls {
+  private entered = 0;
+  private readonly leave = createGate();
+  private readonly stay = (): Promise<void> => {
+    this.entered++;
+    return this.leave.opened;
+  };
+
+  async take({ name, size }: Crowd, arrivalMs = 0): Promise<void> {
+    const start = performance.now();
+    for (let n = 0; n < size; n++) {
+      while (arrivalMs > 0 && performance.now() < start + (arrivalMs * n) / size) await sleep(1);
+      this.start(`${name}-${n}`, this.stay);
+    }
+    await this.until(() => this.entered + this.failed >= size);
+  }
+
+  release(): Promise<void> {
+    this.leave.open();
+    return this.allEnded();
+  }
+}
+
+/** Weighs the heap between two steps, and leaves the forced collections out of their CPU time. */
+async function weigh(gather: Work, disperse: Work): Promise<Omit<CrowdCost, 'lost'>> {
+  const timed = async (step: Work): Promise<number> => {
+    const before = cpuMicros();
+    await step();
+    return cpuMicros() - before;
+  };
+  const heapBefore = liveHeap();
+  const gathering = await timed(gather);
+  const heapBytes = liveHeap() - heapBefore;
+  return { heapBytes, cpuMicros: gathering + (await timed(disperse)) };
+}
+
+/** Takes `size` locks at once, then releases them at once. */
+export async function weighHolds(client: Client, crowd: Crowd): Promise<CrowdCost> {
+  const holds = new Holds(client);
+  const cost = await weigh(
+    () => holds.take(crowd),
+    () => holds.release(),
+  );
+  return { ...cost, lost: holds.failed };
+}
+
+/** Queues `size` callers behind one holder, then serves them all. Each raises a guarded counter. */
+export async function weighWaiters(
+  client: Client,
+  { name, size }: Crowd,
+): Promise<CrowdCost & { counter: number }> {
+  const holder = new Holds(client);
+  await holder.take({ name, size: 1 });
+  const held = `${name}-0`;
+  const waiters = new Calls(client);
+  let counter = 0;
+  const increment = async (): Promise<void> => {
+    const seen = counter;
+    await nextTurn();
+    counter = seen + 1;
+  };
+  const cost = await weigh(
+    async () => {
+      for (let n = 0; n < size; n++) waiters.start(held, increment);
+      await nextTurn();
+    },
+    async () => {
+      await holder.release();
+      await waiters.allEnded();
+    },
+  );
+  return { ...cost, counter, lost: waiters.failed };
+}
+
+/** Keeps `size` locks, and counts the commands that renew them and the holds that do not last. */
+export async function keepHolds(
+  client: Client,
+  upkeep: Upkeep,
+  redis: Connection,
+): Promise<{ commandsPerSecond: number; lost: number }> {
+  const holds = new Holds(client);
+  await holds.take(upkeep, upkeep.arrivalMs);
+  const sentBefore = commandsSent();
+  const start = performance.now();
+  await sleep(upkeep.windowMs);
+  const commandsPerSecond = ((commandsSent() - sentBefore) * 1000) / (performance.now() - start);
+
+  const names = Array.from({ length: upkeep.size }, (_, n) => `${upkeep.name}-${n}`);
+  const missing = upkeep.size - (await redis.exists(names.map((n) => client.keyOf?.(n) ?? n)));
+  // A library that has lost a hold may retry its release for ever.
+  if (!client.stranding) await holds.release();
+  return { commandsPerSecond, lost: Math.max(missing, holds.failed) };
+}
+
+/** Locks each of `size` names once, and gives the live heap afterwards. */
+export async function passThrough(
+  client: Client,
+  { name, size, callers }: Crowd & { callers: number },
+): Promise<number> {
+  let next = 0;
+  await Promise.all(
+    Array.from({ length: callers }, async () => {
+      while (next < size) await client.lock(`${name}-${next++}`)(async () => {});
+    }),
+  );
+  return liveHeap();
+}

@@ -1,0 +1,17 @@
+// One contender in a process of its own. A request is a line of JSON, and so is its reply. A task
+// that fails ends the process, and the coordinator reports that.
+import { createInterface } from 'node:readline';
+import { Redis } from 'ioredis';
+import type { Connect } from './client.js';
+import { countCommands } from './connections.js';
+import { Tasks } from './tasks.js';
+
+countCommands(Redis);
+const { connect }: { connect: Connect } = await import(`./contenders/${process.argv[2]}.js`);
+const tasks = new Tasks(connect);
+
+const requests = createInterface(process.stdin).on('close', () => process.exit());
+for await (const line of requests) {
+  const { task, input }: { task: keyof Tasks; input: never } = JSON.parse(line);
+  console.log(JSON.stringify({ result: await tasks[task](input) }));
+}

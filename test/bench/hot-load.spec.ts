@@ -1,0 +1,41 @@
+import { randomUUID } from 'node:crypto';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { checkGuardedCounter } from '../../apps/bench/src/guarded-counter.js';
+import type { LockedCall } from '../../apps/bench/src/worker/client.js';
+import { runHot } from '../../apps/bench/src/worker/load.js';
+import { startRedis, type RedisServer } from '../support/redis-server.js';
+
+const durationMs = 300;
+let redis: RedisServer;
+
+beforeAll(async () => {
+  redis = await startRedis();
+});
+
+async function contend(call: LockedCall, stranding = false) {
+  const load = { name: 'hot', counter: randomUUID(), callers: 8, durationMs };
+  const tally = await runHot({ lock: () => call, stranding, close() {} }, load, redis.admin);
+  const counter = Number(await redis.admin.get(load.counter));
+  return { tally, check: () => checkGuardedCounter('It', counter, tally.increments) };
+}
+
+describe('the load on a hot key', () => {
+  it('passes a lock that excludes, and rates only the calls that end inside the slice', async () => {
+    let queue: Promise<unknown> = Promise.resolve();
+    const { tally, check } = await contend((work) => (queue = queue.then(work)));
+    expect(check).not.toThrow();
+    expect(tally.calls - tally.grants).toBe(8);
+  });
+
+  it('catches a lock that lets everyone in', async () => {
+    const { check } = await contend((work) => work());
+    expect(check).toThrow('It did not exclude');
+  });
+
+  it('counts a wait that never ends, and does not pass a lock that never grants', async () => {
+    const { tally, check } = await contend(() => new Promise(() => {}), true);
+    expect(tally).toMatchObject({ grants: 0, cutShort: true });
+    expect(tally.longestWaitMs).toBeGreaterThan(0);
+    expect(check).toThrow('granted nothing');
+  });
+});

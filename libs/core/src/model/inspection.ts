@@ -26,6 +26,8 @@ export interface LockInspection {
   /** The kind that the name is held as, or the kind that was asked about if nobody holds it. */
   readonly kind: LockKind | 'multi';
   readonly locked: boolean;
+  /** -2 if nobody holds it, -1 if it has no expiry. */
+  readonly remainingLeaseMs: number;
   /** Empty while a released lock is on its way to the next waiter. */
   readonly holders: readonly LockHolder[];
   /** Those queued in Redis, next first: each caller of a fair lock, else one entry a process. */

@@ -21,9 +21,9 @@ export interface RLock<Handle extends LockHandle = LockHandle> {
   /** Whether anyone holds it. */
   isLocked(): Promise<boolean>;
   /** Whether the calling scope holds it. Asks nothing of Redis. */
-  isHeldByCurrentScope(): Promise<boolean>;
+  isHeldByCurrentScope(): boolean;
   /** How many times the calling scope's hold has been entered; 0 outside one. */
-  getHoldCount(): Promise<number>;
+  getHoldCount(): number;
   /** Milliseconds left on the lease: -2 if nobody holds it, -1 if it has no expiry. */
   remainTimeToLive(): Promise<number>;
   /** Frees it whoever holds it, and says if anyone did. The holder sees a loss. */

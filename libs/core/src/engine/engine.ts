@@ -1,0 +1,178 @@
+import { LockBusyError, LockLostError } from '../model/errors.js';
+import type { LockCall } from '../model/events.js';
+import type { LockedWork } from '../model/handle.js';
+import { ownerSequence } from '../model/owner.js';
+import type { Settings, Terms } from '../model/settings.js';
+import type { Primitive, Store, Waitable } from '../model/store.js';
+import { ignore, now } from '../model/support.js';
+import { Activity } from './activity.js';
+import { Admission, closedError } from './admission.js';
+import type { Request } from './admission.js';
+import { Gathering } from './gathering.js';
+import { Handle } from './handle.js';
+import type { Hold } from './hold.js';
+import { Lines } from './lines.js';
+import { Observers } from './observers.js';
+import { currentScope } from './scope.js';
+import { Watchdog } from './watchdog.js';
+
+/** The members of a multi-lock, sorted and with no duplicates. */
+export interface Bundle {
+  readonly kind: 'multi';
+  readonly name: string;
+  readonly members: readonly Primitive[];
+}
+
+export type Lockable = Primitive | Bundle;
+
+/** Acquires, runs and closes, for any kind and any store. */
+export class Engine {
+  readonly observers: Observers;
+  readonly watchdog = new Watchdog<Hold>();
+  readonly holding = new Activity();
+  readonly lines: Lines;
+  /** Also names a change that the store must apply only once. */
+  readonly nextOwner = ownerSequence();
+  private readonly admission: Admission;
+  private calls = 0;
+  private closing: Promise<void> | undefined;
+  private isClosed = false;
+
+  constructor(
+    readonly settings: Settings,
+    readonly store: Store,
+  ) {
+    this.observers = new Observers(settings.logger);
+    this.lines = new Lines(settings.polls, new Activity());
+    this.admission = new Admission(this, new Lines(false, new Activity()), this.nextOwner);
+  }
+
+  /** Gives `null` if it stayed busy. */
+  async tryAcquire(target: Lockable, terms: Terms): Promise<Handle | null> {
+    const request = this.request(terms, terms.leaseMs || this.settings.watchdogMs);
+    const { name, kind } = target;
+    const call: LockCall = { id: ++this.calls, name, kind, label: terms.label };
+    let entries;
+    try {
+      entries = await (target.kind === 'multi'
+        ? new Gathering(this.admission, this.store, target.members, request).run()
+        : this.admission.enter(target, request));
+    } catch (error) {
+      this.observers.active?.emit({ ...call, type: 'failed', waitedMs: waited(request), error });
+      throw error;
+    }
+    if (!entries) {
+      this.observers.active?.emit({ ...call, type: 'busy', waitedMs: waited(request) });
+      return null;
+    }
+    const all = Array.isArray(entries) ? entries : [entries];
+    const handle = new Handle(this, call, all, terms.holdAtLeastMs);
+    this.observers.active?.emit({
+      ...call,
+      type: 'acquired',
+      waitedMs: waited(request),
+      reentered: all.every((entry) => entry.hold.tenants[0] !== entry),
+    });
+    return handle;
+  }
+
+  async acquire(target: Lockable, terms: Terms): Promise<Handle> {
+    const askedAt = now();
+    return (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
+  }
+
+  /** The work's own error passes unchanged. Otherwise a loss is an error, and a failed release is not. */
+  async runLocked<T>(target: Lockable, terms: Terms, work: LockedWork<T>): Promise<T> {
+    const askedAt = now();
+    const handle = (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
+    let result: T;
+    try {
+      result = await handle.run(work);
+    } catch (error) {
+      await handle[Symbol.asyncDispose]().catch(ignore);
+      throw error;
+    }
+    try {
+      await handle.unlock();
+    } catch (error) {
+      if (error instanceof LockLostError) {
+        throw new LockLostError(error.lockName, error.reason, result);
+      }
+      handle.reportFailedRelease(error);
+    }
+    return result;
+  }
+
+  /** Waits for something that has no lease and no owner, and says whether it got through. */
+  async pass(target: Waitable, terms: Terms): Promise<boolean> {
+    const request = this.request(terms, Infinity);
+    return (await this.admission.wait(target, this.admission.claim(request), request)) !== null;
+  }
+
+  /** The hold count of the calling scope, if its hold is still good. */
+  holdCount({ id }: Primitive): number {
+    const hold = this.admission.entryOf(currentScope(), id)?.hold;
+    return hold && !hold.loss ? hold.tenants.length : 0;
+  }
+
+  /** Runs a query or a change in the store. These work until closing has finished. */
+  async command<T>(send: () => Promise<T>): Promise<T> {
+    if (this.isClosed) throw closedError();
+    return this.lines.activity.track(send());
+  }
+
+  /** Tells this client's own holders at once that locks were forced open. */
+  async afterForce(forced: readonly Primitive[]): Promise<void> {
+    const names = new Set(forced.map(({ name }) => name));
+    const holds = this.watchdog.all().filter((hold) => names.has(hold.primitive.name));
+    await Promise.all(holds.map((hold) => hold.verify()));
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  private async shutDown(): Promise<void> {
+    const { lines, settings } = this;
+    this.admission.takesNewcomers = false;
+    lines.dismiss(closedError(), ({ claim }) => claim.under === undefined);
+    // A grant that has just arrived becomes a hold a step later.
+    await Promise.resolve();
+
+    let timer: NodeJS.Timeout | undefined;
+    const timeUp = new Promise(
+      (resolve) => (timer = setTimeout(resolve, settings.shutdownTimeoutMs)),
+    );
+    await Promise.race([this.holding.idle(), timeUp]);
+    clearTimeout(timer);
+
+    this.isClosed = true;
+    lines.close();
+    lines.dismiss(closedError(), () => true);
+    for (const hold of this.watchdog.all()) hold.lose('the client closed while it was held');
+    await lines.activity.idle();
+    this.store.close();
+  }
+
+  private request(terms: Terms, leaseMs: number): Request {
+    const askedAt = now();
+    return {
+      terms,
+      askedAt,
+      deadline: askedAt + terms.waitMs,
+      signal: terms.signal,
+      scope: currentScope(),
+      // So that a holder that crashes keeps others out for `holdAtLeast` too.
+      leaseMs: Math.max(leaseMs, terms.holdAtLeastMs),
+      renewMs: terms.leaseMs === 0 ? leaseMs : 0,
+    };
+  }
+}
+
+function waited({ askedAt }: Request): number {
+  return now() - askedAt;
+}
+
+export function busy(name: string, askedAt: number): never {
+  throw new LockBusyError(name, Math.round(now() - askedAt));
+}

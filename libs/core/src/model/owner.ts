@@ -1,0 +1,21 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { LockParty } from './inspection.js';
+
+/** Makes owner ids, `<random>/<pid>@<host>:<n>`. What precedes the last colon names the client. */
+export function ownerSequence(): () => string {
+  const host = encodeURIComponent(hostname());
+  const client = `${randomBytes(9).toString('base64url')}/${process.pid}@${host}:`;
+  let count = 0;
+  return () => client + ++count;
+}
+
+export function clientOf(owner: string): string {
+  return owner.slice(0, owner.lastIndexOf(':'));
+}
+
+/** What an owner id, or a client id, says of its process. */
+export function partyOf(owner: string): LockParty {
+  const [, pid, host] = /^[\w-]+\/(\d+)@([^:]*)/.exec(owner) ?? [];
+  return pid === undefined ? { owner } : { owner, host, pid: Number(pid) };
+}

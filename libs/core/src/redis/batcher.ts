@@ -1,0 +1,155 @@
+import { now } from '../model/support.js';
+import { isDenied, isTransient, refusalOf } from './errors.js';
+import type { Argument, Receiver, Transport } from './link.js';
+import { BATCH_WEIGHT, FAILED } from './script.js';
+import type { Operation, Script } from './script.js';
+
+const TRANSIENT_RETRY_MS = 50;
+/** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
+const SCRIPTS_PER_WRITE = 48;
+
+/** `mayBeRepeat` says that the operation may have run before, with its reply lost. */
+export type Decode<T> = (reply: unknown, mayBeRepeat: boolean) => T;
+
+interface Call {
+  readonly operation: Operation;
+  readonly keys: readonly string[];
+  readonly args: readonly Argument[];
+  readonly decode: Decode<unknown>;
+  readonly resolve: (value: never) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/** Calls that travel in one script, and how they are sent again when that cannot be helped. */
+class Batch implements Receiver {
+  readonly calls: Call[] = [];
+  weight = 0;
+  private deadline: number | undefined;
+  private mayBeRepeat = false;
+
+  constructor(
+    private readonly batcher: Batcher,
+    readonly script: Script,
+    readonly slot: number,
+  ) {}
+
+  send(withSource: boolean): void {
+    const { transport, timeoutMs, cluster } = this.batcher;
+    const { lua, sha } = this.script.source(cluster);
+    const args: Argument[] = [withSource ? lua : sha, ''];
+    for (const { keys } of this.calls) for (const key of keys) args.push(key);
+    args[1] = String(args.length - 2);
+    for (const call of this.calls) args.push(call.operation.code, ...call.args);
+    const timeLeft = this.deadline === undefined ? timeoutMs : Math.ceil(this.deadline - now());
+    this.deadline ??= now() + timeoutMs;
+    transport.send(withSource ? 'eval' : 'evalsha', args, Math.max(timeLeft, 1), this.slot, this);
+  }
+
+  onReply(replies: unknown, mayBeRepeat: boolean): void {
+    this.mayBeRepeat ||= mayBeRepeat;
+    this.calls.forEach((call, position) => {
+      const reply = (replies as unknown[])[position];
+      // An operation that failed halfway may have written already.
+      if (Array.isArray(reply) && reply[0] === FAILED) this.refuse([call], String(reply[1]), true);
+      else call.resolve(call.decode(reply, this.mayBeRepeat) as never);
+    });
+  }
+
+  onErrorReply(text: string, mayBeRepeat: boolean): void {
+    this.mayBeRepeat ||= mayBeRepeat;
+    if (text.startsWith('NOSCRIPT')) return this.send(true);
+    if (!isDenied(text) || this.calls.length === 1) return this.refuse(this.calls, text, false);
+    // Redis refuses a whole script for one forbidden key.
+    for (const call of this.calls) this.part([call], false).send(false);
+  }
+
+  onFailure(error: Error): void {
+    for (const call of this.calls) call.reject(error);
+  }
+
+  private refuse(calls: readonly Call[], text: string, mayHaveRun: boolean): void {
+    if (isTransient(text) && now() + 2 * TRANSIENT_RETRY_MS < (this.deadline ?? 0)) {
+      this.batcher.transport.reroute(text);
+      setTimeout(() => this.part(calls, mayHaveRun).send(false), TRANSIENT_RETRY_MS);
+    } else {
+      for (const call of calls) call.reject(refusalOf(call.keys[0] ?? '', text));
+    }
+  }
+
+  private part(calls: readonly Call[], mayHaveRun: boolean): Batch {
+    const part = new Batch(this.batcher, this.script, this.slot);
+    part.calls.push(...calls);
+    part.deadline = this.deadline;
+    part.mayBeRepeat = this.mayBeRepeat || mayHaveRun;
+    return part;
+  }
+}
+
+/** Gathers the operations of one tick into as few scripts as their slots allow, in order. */
+export class Batcher {
+  private unsent: Batch[] = [];
+  private readonly openBySlot = new Map<number, Batch>();
+  private readonly introduced = new Set<Script>();
+  private isScheduled = false;
+
+  constructor(
+    readonly transport: Transport,
+    readonly timeoutMs: number,
+    readonly cluster: boolean,
+  ) {}
+
+  run<T>(
+    operation: Operation,
+    slot: number,
+    keys: readonly string[],
+    args: readonly Argument[],
+    decode: Decode<T>,
+  ): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const batch = this.batchFor(operation, slot);
+      batch.calls.push({ operation, keys, args, decode, resolve, reject });
+      batch.weight += operation.weight;
+      if (batch.weight >= BATCH_WEIGHT || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
+      else this.flushSoon();
+    });
+  }
+
+  flush(): void {
+    const batches = this.unsent;
+    if (batches.length === 0) return;
+    this.unsent = [];
+    if (this.cluster) this.openBySlot.clear();
+    if (batches.length === 1) return this.send(batches[0]!);
+    this.transport.together(() => batches.forEach((batch) => this.send(batch)));
+  }
+
+  private batchFor({ script, weight }: Operation, slot: number): Batch {
+    const open = this.cluster
+      ? this.openBySlot.get(slot)
+      : this.unsent.findLast((batch) => batch.script === script);
+    if (open?.script === script && open.weight + weight <= BATCH_WEIGHT) return open;
+    const batch = new Batch(this, script, slot);
+    this.unsent.push(batch);
+    if (this.cluster) this.openBySlot.set(slot, batch);
+    return batch;
+  }
+
+  private send(batch: Batch): void {
+    // The first use carries the source, which spares the round trip of a NOSCRIPT.
+    const isNew = !this.introduced.has(batch.script);
+    if (isNew) this.introduced.add(batch.script);
+    batch.send(isNew);
+  }
+
+  /** After the promises of this tick have run, so that all the callers that a reply woke are in. */
+  private flushSoon(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    process.nextTick(this.onTick);
+  }
+
+  private readonly onTick = (): void => {
+    this.isScheduled = false;
+    this.flush();
+  };
+}

@@ -1,0 +1,185 @@
+import type { Redis } from 'ioredis';
+import type { Listener } from '../model/store.js';
+import { ignore, jittered } from '../model/support.js';
+import { addressOf, isCluster, openSideConnection, primaryFor } from './connection.js';
+import type { Client } from './connection.js';
+import { isDenied, safeText } from './errors.js';
+
+const RESUBSCRIBE_MS = 250;
+
+/** Channels that are subscribed to together. No two different topics share a channel. */
+export interface Topic {
+  readonly channels: readonly [string, ...string[]];
+  readonly slot: number;
+  /** How soon a message asks for another try. At once if this is absent. */
+  readonly delayOf?: (message: string) => number;
+}
+
+interface Subscription extends Topic {
+  readonly listeners: Set<Listener>;
+  subscriber?: Subscriber;
+  /** Unknown until the first attempt to subscribe has ended. */
+  hearing?: boolean;
+}
+
+interface Subscriber {
+  readonly address: string;
+  readonly redis: Redis;
+}
+
+/** Pub/sub for one Redis: a connection to each primary, and a subscription while someone listens. */
+export class Channels {
+  private readonly byChannel = new Map<string, Subscription>();
+  private readonly subscribers = new Map<string, Subscriber>();
+  private readonly stranded = new Set<Subscription>();
+  private retry: NodeJS.Timeout | undefined;
+  private sharded: boolean;
+  private isOff = false;
+
+  constructor(
+    private readonly client: Client,
+    private readonly timeoutMs: number,
+    private readonly onDenied: () => void,
+  ) {
+    this.sharded = isCluster(client);
+  }
+
+  listen(topic: Topic, listener: Listener): () => void {
+    const subscription = this.byChannel.get(topic.channels[0]) ?? this.open(topic);
+    subscription.listeners.add(listener);
+    if (subscription.hearing !== undefined) {
+      queueMicrotask(() => {
+        if (subscription.listeners.has(listener))
+          listener.setHearing(subscription.hearing === true);
+      });
+    }
+    return () => {
+      const { listeners } = subscription;
+      if (listeners.delete(listener) && listeners.size === 0) this.unsubscribe(subscription);
+    };
+  }
+
+  /** The main connection dropped or a slot moved, so a subscriber may be on a dead or wrong server. */
+  review(): void {
+    for (const { subscriber, slot } of this.byChannel.values()) {
+      if (!subscriber || !isCluster(this.client)) continue;
+      if (this.client.slots[slot]?.[0] !== subscriber.address) this.drop(subscriber);
+    }
+    if (!isCluster(this.client)) this.dropAll();
+  }
+
+  /** From now on every listener polls. */
+  turnOff(): void {
+    this.isOff = true;
+    this.dropAll();
+    clearTimeout(this.retry);
+  }
+
+  private open(topic: Topic): Subscription {
+    const subscription: Subscription = { ...topic, listeners: new Set() };
+    for (const channel of topic.channels) this.byChannel.set(channel, subscription);
+    this.subscribe(subscription);
+    return subscription;
+  }
+
+  private subscribe(subscription: Subscription): void {
+    const primary = this.isOff ? undefined : primaryFor(this.client, subscription.slot);
+    if (!primary) return this.strand(subscription);
+    const subscriber = (subscription.subscriber = this.subscriberTo(primary));
+    const { channels } = subscription;
+    const { redis } = subscriber;
+    const isCurrent = (): boolean => subscription.subscriber === subscriber;
+    (this.sharded ? redis.ssubscribe(...channels) : redis.subscribe(...channels)).then(
+      () => isCurrent() && this.tell(subscription, true),
+      (error: unknown) => isCurrent() && this.onRefusal(subscription, safeText(error)),
+    );
+  }
+
+  private onRefusal(subscription: Subscription, text: string): void {
+    subscription.subscriber = undefined;
+    if (/unknown command.*ssubscribe/i.test(text)) {
+      // A cluster older than Redis 7.
+      this.sharded = false;
+      this.subscribe(subscription);
+    } else if (isDenied(text) || /unknown command/i.test(text)) {
+      this.onDenied();
+      this.tell(subscription, false);
+    } else {
+      this.strand(subscription);
+    }
+  }
+
+  private unsubscribe(subscription: Subscription): void {
+    const { channels, subscriber } = subscription;
+    for (const channel of channels) this.byChannel.delete(channel);
+    this.stranded.delete(subscription);
+    subscription.subscriber = undefined;
+    const redis = subscriber?.redis;
+    (this.sharded ? redis?.sunsubscribe(...channels) : redis?.unsubscribe(...channels))?.catch(
+      ignore,
+    );
+  }
+
+  private subscriberTo(primary: Redis): Subscriber {
+    const address = addressOf(primary);
+    const known = this.subscribers.get(address);
+    if (known) return known;
+    const subscriber = { address, redis: openSideConnection(primary, this.timeoutMs) };
+    this.subscribers.set(address, subscriber);
+    for (const event of ['message', 'smessage']) {
+      subscriber.redis.on(event, (channel: string, text: string) => this.deliver(channel, text));
+    }
+    // When a slot moves Redis ends its subscriptions, which ioredis reports as `moved` or an error.
+    for (const event of ['close', 'moved', 'error']) {
+      subscriber.redis.on(event, () => this.drop(subscriber));
+    }
+    return subscriber;
+  }
+
+  private deliver(channel: string, message: string): void {
+    const subscription = this.byChannel.get(channel);
+    const afterMs = subscription?.delayOf?.(message) ?? 0;
+    for (const listener of subscription?.listeners ?? []) listener.wake(afterMs);
+  }
+
+  private dropAll(): void {
+    for (const subscriber of this.subscribers.values()) this.drop(subscriber);
+  }
+
+  private drop(subscriber: Subscriber): void {
+    if (this.subscribers.get(subscriber.address) !== subscriber) return;
+    this.subscribers.delete(subscriber.address);
+    subscriber.redis.disconnect();
+    for (const subscription of new Set(this.byChannel.values())) {
+      if (subscription.subscriber === subscriber) this.strand(subscription);
+    }
+  }
+
+  /** Its listeners poll until it is subscribed again. */
+  private strand(subscription: Subscription): void {
+    subscription.subscriber = undefined;
+    if (!this.isOff) {
+      this.stranded.add(subscription);
+      this.retry ??= setTimeout(() => this.resubscribe(), jittered(RESUBSCRIBE_MS)).unref();
+    }
+    this.tell(subscription, false);
+  }
+
+  private resubscribe(): void {
+    this.retry = undefined;
+    const stranded = [...this.stranded];
+    this.stranded.clear();
+    if (stranded.length > 0 && isCluster(this.client) && this.client.status === 'ready') {
+      this.client.refreshSlotsCache();
+    }
+    for (const subscription of stranded) {
+      if (subscription.listeners.size > 0) this.subscribe(subscription);
+    }
+  }
+
+  private tell(subscription: Subscription, hearing: boolean): void {
+    if (subscription.hearing === hearing) return;
+    subscription.hearing = hearing;
+    for (const listener of subscription.listeners) listener.setHearing(hearing);
+  }
+}

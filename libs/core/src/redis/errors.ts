@@ -1,0 +1,44 @@
+import { LockUnavailableError, LockUsageError } from '../model/errors.js';
+import type { LockError } from '../model/errors.js';
+import { messageOf } from '../model/support.js';
+
+/** Starts the message of a script that refuses a key on purpose. */
+export const MISUSE = 'RLOCK';
+
+const TRANSIENT =
+  /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|MASTERDOWN) |non local key|cluster is down|being migrated/;
+
+/**
+ * Only the text of an ioredis error is ever passed on. The error itself carries the command that
+ * failed, and Redis may echo arguments, and either could be a password.
+ */
+export function safeText(error: unknown): string {
+  return messageOf(error).replace(/,? with args beginning with.*/s, '');
+}
+
+/** Whether the same command may well work in a moment: a slot is moving, or a failover is on. */
+export function isTransient(text: string): boolean {
+  return TRANSIENT.test(text) || isDemoted(text);
+}
+
+/** Whether the server is a replica, as a primary becomes in a failover. */
+export function isDemoted(text: string): boolean {
+  return /READONLY|read.only replica/.test(text);
+}
+
+export function isDenied(text: string): boolean {
+  return /NOPERM|ACL failure|user executing the script can't/.test(text);
+}
+
+/** Explains why Redis refused an operation on `key`. */
+export function refusalOf(key: string, text: string): LockError {
+  const subject = `The Redis key ${JSON.stringify(key)}`;
+  if (text.startsWith(MISUSE)) return new LockUsageError(subject + text.slice(MISUSE.length));
+  if (text.includes('WRONGTYPE')) {
+    return new LockUsageError(
+      `${subject}, or a key derived from it, holds another type of value (WRONGTYPE). Use another name or a prefix.`,
+    );
+  }
+  if (isDenied(text)) return new LockUsageError(`${subject} is closed to this Redis user: ${text}`);
+  return new LockUnavailableError(`${subject} could not be used: ${text}`);
+}

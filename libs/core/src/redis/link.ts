@@ -1,0 +1,165 @@
+import { Command } from 'ioredis';
+import { LockUnavailableError, LockUsageError } from '../model/errors.js';
+import { NoEffectError } from '../model/store.js';
+import { ignore } from '../model/support.js';
+import { addressOf, isCluster, primariesOf } from './connection.js';
+import type { Client, Connection } from './connection.js';
+import { isDemoted, safeText } from './errors.js';
+
+export type Argument = string | Buffer;
+
+export interface Receiver {
+  /** `mayBeRepeat`: it was sent again after a connection dropped, so it may have run twice. */
+  onReply(reply: unknown, mayBeRepeat: boolean): void;
+  /** Redis answered with an error. */
+  onErrorReply(text: string, mayBeRepeat: boolean): void;
+  /** No answer came. */
+  onFailure(error: Error): void;
+}
+
+/** Carries scripts to Redis. */
+export interface Transport {
+  send(name: string, args: Argument[], timeoutMs: number, slot: number, to: Receiver): void;
+  /** Writes all that `sendAll` sends in one go. */
+  together(sendAll: () => void): void;
+  /** Redis has answered `text`, so the route may be out of date. */
+  reroute(text: string): void;
+}
+
+const PING = '*1\r\n$4\r\nPING\r\n';
+const UTF8 = { replyEncoding: 'utf8' } as const;
+
+/**
+ * A command that knows what ioredis does with it. Being made here, it also escapes the client's
+ * `keyPrefix`, which would otherwise go before derived keys and break Redisson's layout.
+ */
+class WatchedCommand extends Command {
+  socket: { destroyed?: boolean } | undefined;
+  mayBeRepeat = false;
+  isAbandoned = false;
+  timer: NodeJS.Timeout | undefined;
+
+  override toWritable(socket: object): string | Buffer {
+    this.mayBeRepeat ||= this.socket?.destroyed === true;
+    this.socket = socket;
+    // ioredis cannot take a command out of its queues, so one that we gave up on is made harmless.
+    return this.isAbandoned ? PING : super.toWritable(socket);
+  }
+}
+
+/** One ioredis client, on which every command is answered or given up in bounded time. */
+export class Link implements Transport {
+  readonly client: Client;
+  private readonly pending = new Map<WatchedCommand, Receiver>();
+  private lastError: string | undefined;
+  private fault: Error | undefined;
+
+  constructor(private readonly connection: Connection) {
+    this.client = connection.client;
+    if (!connection.isOurs) return;
+    this.client.on('error', (error: unknown) => this.onConnectionError(safeText(error)));
+    this.client.on('ready', () => (this.lastError = undefined));
+  }
+
+  get load(): number {
+    return this.pending.size;
+  }
+
+  connect(): void {
+    if (this.connection.isOurs) this.client.connect().catch(ignore);
+  }
+
+  send(name: string, args: Argument[], timeoutMs: number, _slot: number, to: Receiver): void {
+    if (this.fault) return to.onFailure(this.fault);
+    const command = new WatchedCommand(name, args, UTF8);
+    this.pending.set(command, to);
+    // After a stall timers run before sockets are read, and the reply may be waiting there.
+    command.timer = setTimeout(() => setImmediate(() => this.onTimeout(command)), timeoutMs);
+    command.promise.then(
+      (reply) => this.settle(command)?.onReply(reply, command.mayBeRepeat),
+      (error: Error) => this.onError(command, error),
+    );
+    this.client.sendCommand(command);
+  }
+
+  /** Rejects with Redis's own words if it answers with an error. */
+  call(name: string, args: Argument[], timeoutMs: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.send(name, args, timeoutMs, 0, {
+        onReply: resolve,
+        onErrorReply: (text) => reject(new LockUnavailableError(`${this.subject} said: ${text}`)),
+        onFailure: reject,
+      });
+    });
+  }
+
+  together(sendAll: () => void): void {
+    // One server gets a few large scripts, and it can start on the first while we write the next.
+    if (!isCluster(this.client)) return sendAll();
+    const sockets = primariesOf(this.client).flatMap((node) => node.stream ?? []);
+    for (const socket of sockets) socket.cork();
+    sendAll();
+    for (const socket of sockets) socket.uncork();
+  }
+
+  reroute(text: string): void {
+    if (isCluster(this.client)) return this.client.refreshSlotsCache();
+    const mayReconnect = this.connection.isOurs && this.client.status === 'ready';
+    if (mayReconnect && isDemoted(text)) this.client.disconnect(true);
+  }
+
+  close(): void {
+    this.fail(new NoEffectError('The lock client is closed'));
+    if (this.connection.isOurs) this.client.disconnect();
+  }
+
+  private get subject(): string {
+    return `Redis at ${addressOf(this.client)}`;
+  }
+
+  private settle(command: WatchedCommand): Receiver | undefined {
+    const receiver = this.pending.get(command);
+    this.pending.delete(command);
+    clearTimeout(command.timer);
+    return receiver;
+  }
+
+  private onError(command: WatchedCommand, error: Error): void {
+    // Errors of the handshake, such as a wrong password, reach commands that were never sent.
+    if (error.name === 'ReplyError' && command.socket) {
+      this.settle(command)?.onErrorReply(safeText(error), command.mayBeRepeat);
+    } else {
+      this.giveUp(command, `is unavailable: ${this.lastError ?? safeText(error)}`);
+    }
+  }
+
+  private onTimeout(command: WatchedCommand): void {
+    if (!this.pending.has(command)) return;
+    // A frozen primary sends no redirection when its replica takes over.
+    if (isCluster(this.client) && this.client.status === 'ready') this.client.refreshSlotsCache();
+    const cause = this.lastError ? `: ${this.lastError}` : '';
+    this.giveUp(command, `did not answer within commandTimeout${cause}`);
+  }
+
+  private giveUp(command: WatchedCommand, why: string): void {
+    command.isAbandoned = true;
+    const Failure = command.socket ? LockUnavailableError : NoEffectError;
+    this.settle(command)?.onFailure(new Failure(`${this.subject} ${why}`));
+  }
+
+  private onConnectionError(text: string): void {
+    this.lastError = text;
+    // ioredis would carry on in database 0, where our locks would exclude nobody.
+    if (/DB index is out of range|SELECT is not allowed/.test(text)) {
+      this.fail(new LockUsageError(`${this.subject} refuses the database number: ${text}`));
+    }
+  }
+
+  private fail(fault: Error): void {
+    this.fault = fault;
+    for (const command of this.pending.keys()) {
+      command.isAbandoned = true;
+      this.settle(command)?.onFailure(fault);
+    }
+  }
+}

@@ -1,0 +1,121 @@
+import type { Redis } from 'ioredis';
+import { LockUnavailableError, LockUsageError } from '../model/errors.js';
+import type { Settings } from '../model/settings.js';
+import { addressOf, openSideConnection, primaryFor } from './connection.js';
+import { isDemoted, isDenied } from './errors.js';
+import { Link } from './link.js';
+import type { Argument, Receiver, Transport } from './link.js';
+
+const MOST_LANES_PER_PRIMARY = 8;
+
+/** Writes on one connection that one WAIT will cover. */
+interface Round {
+  readonly lane: Link;
+  readonly replies: { deliver(): void; readonly to: Receiver }[];
+}
+
+/**
+ * A transport whose replies are held back until enough replicas have the writes.
+ *
+ * WAIT counts only the writes of its own connection and blocks it, so this keeps a few lanes to
+ * each primary, apart from the main connection, and gives each round the least busy one.
+ */
+export class ReplicatedTransport implements Transport {
+  private readonly lanes = new Map<string, Link[]>();
+  private readonly rounds = new Map<string, Round>();
+  private isClosed = false;
+
+  constructor(
+    private readonly main: Link,
+    private readonly wanted: NonNullable<Settings['replicas']>,
+    private readonly commandTimeoutMs: number,
+  ) {}
+
+  send(name: string, args: Argument[], timeoutMs: number, slot: number, to: Receiver): void {
+    if (this.isClosed) return to.onFailure(new LockUnavailableError('The lock client is closed'));
+    const primary = primaryFor(this.main.client, slot);
+    if (!primary) return to.onErrorReply('CLUSTERDOWN no primary is known for the slot', false);
+    const { lane, replies } = this.roundFor(primary);
+    lane.send(name, args, timeoutMs, slot, {
+      onReply: (reply) => replies.push({ to, deliver: () => to.onReply(reply, false) }),
+      onErrorReply: (text) => to.onErrorReply(text, false),
+      onFailure: (error) => to.onFailure(unconfirmed(error.message)),
+    });
+  }
+
+  together(sendAll: () => void): void {
+    sendAll();
+  }
+
+  reroute(text: string): void {
+    this.main.reroute(text);
+    if (isDemoted(text)) this.reset();
+  }
+
+  /** Starts afresh, because the primary may be another server now. */
+  reset(): void {
+    const lanes = [...this.lanes.values()].flat();
+    this.lanes.clear();
+    for (const lane of lanes) lane.close();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.reset();
+  }
+
+  private roundFor(primary: Redis): Round {
+    const address = addressOf(primary);
+    let round = this.rounds.get(address);
+    if (!round) {
+      const started: Round = (round = { lane: this.laneTo(primary, address), replies: [] });
+      this.rounds.set(address, started);
+      process.nextTick(() => {
+        this.rounds.delete(address);
+        this.confirm(started);
+      });
+    }
+    return round;
+  }
+
+  private laneTo(primary: Redis, address: string): Link {
+    const lanes = (this.lanes.get(address) ?? []).filter((lane) => lane.client.status !== 'end');
+    this.lanes.set(address, lanes);
+    const leastBusy = lanes.toSorted((a, b) => a.load - b.load)[0];
+    if (leastBusy && (leastBusy.load === 0 || lanes.length === MOST_LANES_PER_PRIMARY)) {
+      return leastBusy;
+    }
+    const lane = new Link({ client: openSideConnection(primary, this.timeoutMs), isOurs: true });
+    lanes.push(lane);
+    return lane;
+  }
+
+  private confirm({ lane, replies }: Round): void {
+    const { count, timeoutMs } = this.wanted;
+    const fail = (error: Error): void => replies.splice(0).forEach(({ to }) => to.onFailure(error));
+    lane.send('wait', [String(count), String(timeoutMs)], this.timeoutMs, 0, {
+      onReply: (confirmed) => {
+        if (Number(confirmed) >= count) return replies.forEach((reply) => reply.deliver());
+        fail(unconfirmed(`${Number(confirmed)} of ${count} did within ${timeoutMs} ms`));
+      },
+      onErrorReply: (text) => {
+        if (isDenied(text) || /unknown command/i.test(text)) {
+          fail(new LockUsageError(`The replicas option needs WAIT, which Redis refuses: ${text}`));
+        } else {
+          fail(unconfirmed(text));
+          // A primary that has become a replica refuses WAIT.
+          this.reset();
+        }
+      },
+      onFailure: (error) => fail(unconfirmed(error.message)),
+    });
+  }
+
+  private get timeoutMs(): number {
+    return Math.min(this.commandTimeoutMs + this.wanted.timeoutMs, 2 ** 31 - 1);
+  }
+}
+
+function unconfirmed(why: string): LockUnavailableError {
+  return new LockUnavailableError(`The replicas did not confirm the write: ${why}`);
+}

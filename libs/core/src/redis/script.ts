@@ -1,0 +1,131 @@
+import { createHash } from 'node:crypto';
+import { MISUSE } from './errors.js';
+import type { Argument } from './link.js';
+
+/** A Lua function. `keys` and `args` become its parameters, in that order, and all are strings. */
+export interface Definition {
+  readonly keys: readonly string[];
+  readonly args: readonly string[];
+  readonly lua: string;
+  /** Its share of a batch, which holds `BATCH_WEIGHT`. */
+  readonly weight?: number;
+}
+
+/** 32 ordinary operations: few enough that Node and Redis work at the same time. */
+export const BATCH_WEIGHT = 256;
+export const RENEWAL_WEIGHT = 1;
+const ORDINARY_WEIGHT = 8;
+
+export interface Operation<Keys = readonly string[], Args = readonly Argument[]> {
+  readonly script: Script;
+  readonly code: string;
+  readonly weight: number;
+  /** Only a type: it makes a call with the wrong number of keys or arguments fail to compile. */
+  readonly shape?: [Keys, Args];
+}
+
+type Values<Names, Value> = Names extends readonly []
+  ? readonly []
+  : { readonly [Position in keyof Names]: Value };
+
+/** An operation with no named keys reads `KEYS` itself, so it needs a whole batch. */
+type OperationOf<It extends Definition> = Operation<
+  It['keys'] extends readonly [] ? readonly string[] : Values<It['keys'], string>,
+  Values<It['args'], Argument>
+>;
+
+export interface Source {
+  readonly lua: string;
+  readonly sha: string;
+}
+
+/** The first item of the reply of an operation that failed. Its second is the message. */
+export const FAILED = 'failed';
+
+/**
+ * What every script can use.
+ *
+ * `publish` and `listeners` never fail: a user without channel rights must still be able to release.
+ * Like Redisson, a cluster uses sharded channels from Redis 7 on, the first to know its version.
+ */
+const commonLua = (cluster: boolean): string => `
+local sharded = ${cluster} and redis.REDIS_VERSION_NUM
+local clock
+local function now()
+  if not clock then
+    local time = redis.call('TIME')
+    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return clock
+end
+local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
+local function publish(channel, message)
+  return tonumber(redis.pcall(sharded and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0
+end
+local function listeners(channel)
+  return redis.pcall('PUBSUB', sharded and 'SHARDNUMSUB' or 'NUMSUB', channel)[2]
+end
+local function prolong(key, ms)
+  if ms ~= '0' and redis.call('PTTL', key) < tonumber(ms) then redis.call('PEXPIRE', key, ms) end
+end`;
+
+/**
+ * Several operations in one Lua script, which runs any sequence of them and gives a reply for each.
+ * One that fails does not stop the others.
+ */
+export class Script {
+  private readonly sources = new Map<boolean, Source>();
+
+  constructor(
+    private readonly helpers: string,
+    private readonly definitions: readonly Definition[],
+  ) {}
+
+  source(cluster: boolean): Source {
+    let source = this.sources.get(cluster);
+    if (!source) {
+      const lua = [commonLua(cluster), this.helpers, dispatcher(this.definitions)]
+        .join('\n')
+        .replaceAll(/^\s*(--.*\n\s*)*/gm, '');
+      source = { lua, sha: createHash('sha1').update(lua).digest('hex') };
+      this.sources.set(cluster, source);
+    }
+    return source;
+  }
+}
+
+export function defineScript<const Definitions extends Record<string, Definition>>(
+  helpers: string,
+  definitions: Definitions,
+): { readonly [Name in keyof Definitions]: OperationOf<Definitions[Name]> } {
+  const script = new Script(helpers, Object.values(definitions));
+  const operations = Object.entries(definitions).map(([name, { keys, weight }], index) => {
+    const share = keys.length === 0 ? BATCH_WEIGHT : (weight ?? ORDINARY_WEIGHT);
+    return [name, { script, code: String(index), weight: share }];
+  });
+  return Object.fromEntries(operations);
+}
+
+function dispatcher(definitions: readonly Definition[]): string {
+  const branches = definitions.map(({ keys, args, lua }, index) => {
+    const values = [
+      ...keys.map((_, offset) => `KEYS[k + ${offset + 1}]`),
+      ...args.map((_, offset) => `ARGV[a + ${offset + 1}]`),
+    ];
+    return `if ARGV[a] == '${index}' then
+      ok, reply = pcall(function(${[...keys, ...args].join(', ')})
+        ${lua}
+      end, ${values.join(', ')})
+      k, a = k + ${keys.length}, a + ${args.length + 1}`;
+  });
+  return `
+    local replies, k, a = {}, 0, 1
+    while ARGV[a] do
+      local ok, reply
+      ${branches.join('\nelse')}
+      end
+      if not ok then reply = { '${FAILED}', type(reply) == 'table' and reply.err or reply } end
+      replies[#replies + 1] = reply or false
+    end
+    return replies`;
+}

@@ -1,0 +1,134 @@
+import type { Settings } from '../model/settings.js';
+import type { Listener } from '../model/store.js';
+import { ignore } from '../model/support.js';
+import { Batcher } from './batcher.js';
+import type { Decode } from './batcher.js';
+import { Channels } from './channels.js';
+import type { Topic } from './channels.js';
+import { addressOf, isCluster, keyPrefixOf, primariesOf } from './connection.js';
+import type { Connection } from './connection.js';
+import { isDenied, safeText } from './errors.js';
+import { Link } from './link.js';
+import type { Argument } from './link.js';
+import { Place } from './names.js';
+import { ReplicatedTransport } from './replicas.js';
+import type { Operation } from './script.js';
+
+/** Why a write must reach the replicas. Each has its own connections, so neither stalls the other. */
+export type Confirmation = 'grant' | 'renewal';
+
+/** One Redis deployment: a single server, Sentinel or a cluster. */
+export class Server {
+  readonly address: string;
+  /** What the server calls itself, once it has said. Two addresses may lead to one server. */
+  runId: string | undefined;
+  private readonly link: Link;
+  private readonly batcher: Batcher;
+  private readonly channels: Channels;
+  private readonly prefix: string;
+  private readonly replicated: ReplicatedTransport[] = [];
+  private readonly confirming: Partial<Record<Confirmation, Batcher>> = {};
+  private readonly warnings = new Set<string>();
+  private readonly events: Record<string, () => void>;
+  private isClosed = false;
+
+  constructor(
+    connection: Connection,
+    readonly settings: Settings,
+  ) {
+    const { client } = connection;
+    const { commandTimeoutMs, replicas } = settings;
+    this.address = addressOf(client);
+    this.prefix = keyPrefixOf(client) + settings.prefix;
+    this.link = new Link(connection);
+    this.batcher = new Batcher(this.link, commandTimeoutMs, isCluster(client));
+    this.channels = new Channels(client, commandTimeoutMs, () => this.warnOfChannels());
+    for (const purpose of replicas ? (['grant', 'renewal'] as const) : []) {
+      const transport = new ReplicatedTransport(this.link, replicas!, commandTimeoutMs);
+      this.replicated.push(transport);
+      this.confirming[purpose] = new Batcher(transport, commandTimeoutMs, isCluster(client));
+    }
+    this.events = {
+      ready: () => this.checkSetUp(),
+      refresh: () => this.channels.review(),
+      close: () => {
+        this.channels.review();
+        for (const transport of this.replicated) transport.reset();
+      },
+    };
+    for (const [event, react] of Object.entries(this.events)) client.on(event, react);
+    if (client.status === 'ready') this.checkSetUp();
+    this.link.connect();
+  }
+
+  place(name: string): Place {
+    return new Place(this.prefix, name, this.batcher.cluster);
+  }
+
+  /** With a `confirmation`, and the `replicas` option, it succeeds only once they have the write. */
+  run<Keys extends readonly string[], Args extends readonly Argument[], T>(
+    operation: Operation<Keys, Args>,
+    { slot }: Place,
+    keys: NoInfer<Keys>,
+    args: NoInfer<Args>,
+    decode: Decode<T>,
+    confirmation?: Confirmation,
+  ): Promise<T> {
+    const batcher = (confirmation && this.confirming[confirmation]) ?? this.batcher;
+    return batcher.run(operation, slot, keys, args, decode);
+  }
+
+  listen(topic: Topic, listener: Listener): () => void {
+    return this.channels.listen(topic, listener);
+  }
+
+  async ping(): Promise<void> {
+    await this.link.call('ping', [], this.settings.commandTimeoutMs);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.batcher.flush();
+    for (const [event, react] of Object.entries(this.events)) this.link.client.off(event, react);
+    this.channels.turnOff();
+    for (const transport of this.replicated) transport.close();
+    this.link.close();
+  }
+
+  /** Runs on every connection, since it may lead to another server. Silent if Redis will not say. */
+  private checkSetUp(): void {
+    for (const primary of primariesOf(this.link.client)) {
+      primary.info().then((info) => this.readInfo(info), ignore);
+    }
+    if (this.settings.polls) return;
+    const probe = [this.place('rlock-check').lockChannel, '2'];
+    this.link.call('publish', probe, this.settings.commandTimeoutMs).catch((error: unknown) => {
+      if (!isDenied(safeText(error))) return;
+      this.warnOfChannels();
+      this.channels.turnOff();
+    });
+  }
+
+  private readInfo(info: string): void {
+    this.runId = /^run_id:(\w+)/m.exec(info)?.[1];
+    const policy = /^maxmemory_policy:([\w-]+)/m.exec(info)?.[1] ?? 'noeviction';
+    if (policy === 'noeviction') return;
+    this.warnOnce(
+      `has maxmemory-policy ${policy}, so it can evict a held lock and let a second holder in. ` +
+        'Set maxmemory-policy noeviction, or keep locks on another server.',
+    );
+  }
+
+  private warnOfChannels(): void {
+    this.warnOnce(
+      'does not let this user use the lock channels, so waiters poll. ' +
+        "Grant it &redisson_* and +@pubsub, or set wakeUp: 'poll'.",
+    );
+  }
+
+  private warnOnce(warning: string): void {
+    if (this.isClosed || this.warnings.has(warning)) return;
+    this.warnings.add(warning);
+    this.settings.logger.warn(`Redis at ${this.address} ${warning}`);
+  }
+}

@@ -1,0 +1,183 @@
+import { defineScript, RENEWAL_WEIGHT } from '../redis/script.js';
+import { hashLua, HEARTBEAT_MS, WAITER_LIFE_MS } from './protocol.js';
+
+/** Past this many readers a release does not look at the others' leases. A waiting writer does. */
+const MOST_SURVEYED = 128;
+
+/** Lua that reads a read-write lock. */
+export const holdersLua = `
+local function isWriter(field) return string.sub(field, -6) == ':write' end
+
+local function isOurs(field) return string.find(field, '@', 1, true) end
+
+local function leaseKey(tagged, field) return tagged .. ':' .. field .. ':rwlock_timeout:1' end
+
+-- A Java holder lasts as long as the hash does: Redisson 3.52 lets a live reader's lease key lapse.
+local function leaseLeft(lock, tagged, field)
+  return redis.call('PTTL', isOurs(field) and leaseKey(tagged, field) or lock)
+end
+
+-- 1 wakes all of Redisson's waiters, and 0 is remembered for one that is not asleep yet.
+local function announce(channel)
+  publish(channel, '1')
+  publish(channel, '0')
+end`;
+
+const helpers = `${hashLua}${holdersLua}
+local function modeOf(lock)
+  local shape = shapeOf(lock)
+  if shape == 'mutex' then misuse('is in use as an exclusive lock. Give each kind its own name.') end
+  return shape
+end
+
+-- Drops holders whose leases have ended, and fits the mode and expiry to the rest.
+-- Gives the mode, or nothing if the lock is free, and how long that mode can last.
+local function survey(lock, tagged)
+  local fields, lapsed, longest, writing = redis.call('HKEYS', lock), {}, nil, nil
+  for _, field in ipairs(fields) do
+    if field ~= 'mode' then
+      local left = leaseLeft(lock, tagged, field)
+      if left == -2 then lapsed[#lapsed + 1] = field else
+        left = left == -1 and math.huge or left + 1
+        longest = math.max(longest or 0, left)
+        if isWriter(field) then writing = left end
+      end
+    end
+  end
+  if not longest then
+    redis.call('DEL', lock)
+    return
+  end
+  if longest < redis.call('PTTL', lock) then redis.call('PEXPIRE', lock, longest) end
+  for _, field in ipairs(lapsed) do redis.call('HDEL', lock, field) end
+  if not writing and redis.call('HGET', lock, 'mode') == 'write' then redis.pcall('HSET', lock, 'mode', 'read') end
+  return writing and 'write' or 'read', writing or longest
+end
+
+local function holds(lock, leaseAt, field)
+  return redis.call('HEXISTS', lock, field) == 1 and redis.call('EXISTS', leaseAt) == 1
+end
+
+local function grant(lock, leaseAt, field, mode, lease, about)
+  redis.call('SET', leaseAt, stamped(about), 'PX', lease)
+  redis.call('HSET', lock, 'mode', mode, field, '1')
+  prolong(lock, lease)
+  return 0
+end
+
+local function regrant(lock, leaseAt, lease)
+  prolong(leaseAt, lease)
+  prolong(lock, lease)
+  return 0
+end
+
+-- 'writers' maps each client with a waiting writer to '<arrived at> <lapses at>'.
+-- Gives when the last lapses of those that arrived by 'time', other than 'client'.
+local function writerAhead(writers, time, client)
+  local entries, latest = redis.call('HGETALL', writers), nil
+  for i = 1, #entries, 2 do
+    local arrivedAt, lapsesAt = string.match(entries[i + 1], '(%d+) (%d+)')
+    arrivedAt, lapsesAt = tonumber(arrivedAt), tonumber(lapsesAt)
+    if lapsesAt <= now() then redis.call('HDEL', writers, entries[i])
+    elseif arrivedAt < time or (arrivedAt == time and (not client or entries[i] < client)) then
+      latest = math.max(latest or 0, lapsesAt)
+    end
+  end
+  return latest and latest - now() + 1
+end`;
+
+const keys = ['lock', 'leaseAt', 'writers'] as const;
+
+export const readWrite = defineScript(helpers, {
+  /**
+   * Admits a reader unless a writer holds, or has waited since before this reader came. The writer
+   * named by `under` does not count. Reply: 0, or {ms to wait}. Replay: one hold.
+   */
+  read: {
+    keys,
+    args: ['field', 'tagged', 'lease', 'about', 'waited', 'under'],
+    lua: `
+      local mode, left = modeOf(lock)
+      if mode and holds(lock, leaseAt, field) then return regrant(lock, leaseAt, lease) end
+      if mode == 'write' and under ~= '' and redis.call('HEXISTS', lock, under) == 1 then
+        return grant(lock, leaseAt, field, 'write', lease, about)
+      end
+      if mode == 'write' then mode, left = survey(lock, tagged) end
+      if mode == 'write' then return { left < math.huge and left or ${HEARTBEAT_MS} } end
+      left = writerAhead(writers, now() - waited)
+      if left then return { left } end
+      return grant(lock, leaseAt, field, 'read', lease, about)`,
+  },
+
+  /**
+   * Admits a writer if nobody holds. One that stays waits its turn among the writers, and holds
+   * back new readers meanwhile. Reply: 0, or {ms to wait}. Replay: one hold, one place.
+   */
+  write: {
+    keys,
+    args: ['field', 'tagged', 'lease', 'about', 'stay', 'client', 'channel'],
+    lua: `
+      local mode, left = modeOf(lock)
+      if mode and holds(lock, leaseAt, field) then return regrant(lock, leaseAt, lease) end
+      if mode then mode, left = survey(lock, tagged) end
+      local place = redis.call('HGET', writers, client)
+      local arrivedAt = place and tonumber(string.match(place, '%d+'))
+      if not mode and stay ~= 'leaves' then left = writerAhead(writers, arrivedAt or math.huge, client) end
+      if not left then
+        if place then redis.call('HDEL', writers, client) end
+        return grant(lock, leaseAt, field, 'write', lease, about)
+      end
+      if stay ~= 'leaves' then
+        redis.call('HSET', writers, client, string.format('%d %d', arrivedAt or now(), now() + ${WAITER_LIFE_MS}))
+        redis.call('PEXPIRE', writers, ${WAITER_LIFE_MS})
+      elseif place then
+        redis.call('HDEL', writers, client)
+        announce(channel)
+      end
+      return { math.min(left, ${HEARTBEAT_MS}) }`,
+  },
+
+  /** Ends a client's wait to write, and wakes those that it held back. */
+  withdraw: {
+    keys: ['writers'],
+    args: ['client', 'channel'],
+    lua: `if redis.call('HDEL', writers, client) == 1 then announce(channel) end`,
+  },
+
+  /**
+   * Ends one holder's hold, and wakes waiters if that lets anyone in.
+   * Reply: nothing if it did not hold, else 0. Replay: no effect.
+   */
+  release: {
+    keys,
+    args: ['field', 'tagged', 'channel', 'linger'],
+    lua: `
+      local held = holds(lock, leaseAt, field)
+      local lingers = held and linger ~= '0'
+      if lingers then
+        redis.call('PEXPIRE', leaseAt, linger)
+        prolong(lock, linger)
+      else
+        redis.call('DEL', leaseAt)
+        if redis.call('HDEL', lock, field) == 0 then return end
+      end
+      if isWriter(field) or redis.call('HLEN', lock) <= ${MOST_SURVEYED} then
+        if not survey(lock, tagged) or isWriter(field) or lingers then announce(channel) end
+      end
+      return held and 0`,
+  },
+
+  /** Sets the hold count and prolongs this holder's own lease. Reply: 1 or 0. Replay: the same. */
+  renew: {
+    keys: ['lock', 'leaseAt'],
+    args: ['field', 'lease', 'count'],
+    weight: 2 * RENEWAL_WEIGHT,
+    lua: `
+      if not holds(lock, leaseAt, field) then return 0 end
+      -- Always a write, for WAIT to count, and first, since it is allowed when memory is full.
+      redis.call('PEXPIRE', leaseAt, math.max(redis.call('PTTL', leaseAt), tonumber(lease), 1))
+      prolong(lock, lease)
+      redis.call('HSET', lock, field, count)
+      return 1`,
+  },
+});

@@ -1,0 +1,64 @@
+import { LockUsageError } from '../model/errors.js';
+import { readCount, shown } from '../model/numbers.js';
+import type { Range } from '../model/numbers.js';
+
+const LONGEST_TEXT = 4096;
+
+/** Text that reaches Redis. A lone surrogate would be stored as another character. */
+export function checkText(what: string, text: unknown): string {
+  if (typeof text !== 'string' || text === '') {
+    throw new LockUsageError(`${what} must be a non-empty string, not ${shown(text)}`);
+  }
+  if (text.length > LONGEST_TEXT) {
+    throw new LockUsageError(
+      `${what} may have ${LONGEST_TEXT} characters at most, and ${shown(text)} has ${text.length}`,
+    );
+  }
+  if (/\p{Surrogate}/u.test(text)) {
+    throw new LockUsageError(`${what} must be valid Unicode, and ${shown(text)} is not`);
+  }
+  return text;
+}
+
+export function checkName(name: unknown): string {
+  return checkText('A lock name', name);
+}
+
+/** A misspelt option would otherwise fall back to its default without a word. */
+export function checkOptions(what: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null || Array.isArray(options)) {
+    // The value is not shown: it may be a URL with a password.
+    const type = options === null ? 'null' : Array.isArray(options) ? 'array' : typeof options;
+    throw new LockUsageError(`${what} must be an object with ${known.join(', ')}; got ${type}`);
+  }
+  for (const key in options) {
+    if (!known.includes(key)) {
+      throw new LockUsageError(`${what} have no ${shown(key)}. They are ${known.join(', ')}.`);
+    }
+  }
+}
+
+export function checkWork<Work>(work: Work | undefined): Work {
+  if (typeof work === 'function') return work;
+  throw new LockUsageError(`The last argument must be the function to run, not ${shown(work)}`);
+}
+
+export function requireCount(what: string, value: unknown, range: Range): number {
+  const count = readCount(what, value, range);
+  if (count === undefined) throw new LockUsageError(`${what} is missing`);
+  return count;
+}
+
+/** One of `choices`, in any case and with any spaces around it. The first if it is absent or blank. */
+export function readChoice<Choice extends string>(
+  option: string,
+  value: unknown,
+  choices: readonly [Choice, ...Choice[]],
+): Choice {
+  const text = typeof value === 'string' ? value.trim().toLowerCase() : (value ?? '');
+  const choice = text === '' ? choices[0] : choices.find((it) => it === text);
+  if (choice) return choice;
+  throw new LockUsageError(
+    `${option} must be ${choices.map(shown).join(' or ')}, not ${shown(value)}`,
+  );
+}

@@ -1,0 +1,80 @@
+import { LockUsageError } from '../model/errors.js';
+import { readDuration } from '../model/numbers.js';
+import type { LockClientOptions, LockLogger } from '../model/options.js';
+import type { Settings } from '../model/settings.js';
+import { readLeaseTime, readWaitTime } from './acquire-options.js';
+import { checkOptions, checkText, readChoice, requireCount } from './checks.js';
+
+const OPTIONS: readonly (keyof LockClientOptions)[] = [
+  'redis',
+  'prefix',
+  'watchdogTimeout',
+  'defaults',
+  'commandTimeout',
+  'shutdownTimeout',
+  'replicas',
+  'nodes',
+  'wakeUp',
+  'longHoldWarning',
+  'logger',
+];
+const MOST_NODES = 31;
+
+/** Checks all but the servers themselves, which the store does as it opens them. */
+export function readClientOptions(options: LockClientOptions): Settings {
+  checkOptions('The lock options', options, OPTIONS);
+  const defaults = options.defaults ?? {};
+  checkOptions('The defaults', defaults, ['waitTime', 'leaseTime']);
+  const duration = (option: keyof LockClientOptions, least: number): number | undefined =>
+    readDuration(option, options[option], { least, allowsInfinity: option === 'longHoldWarning' });
+  const commandTimeoutMs = duration('commandTimeout', 1) ?? 3000;
+  return {
+    redis: options.redis,
+    nodes: readNodes(options.nodes),
+    prefix: readPrefix(options.prefix),
+    watchdogMs: duration('watchdogTimeout', 30) ?? 30_000,
+    defaultWaitMs: readWaitTime('defaults.waitTime', defaults.waitTime) ?? 0,
+    defaultLeaseMs: readLeaseTime('defaults.leaseTime', defaults.leaseTime) ?? 0,
+    commandTimeoutMs,
+    shutdownTimeoutMs: duration('shutdownTimeout', 0) ?? 10_000,
+    longHoldMs: duration('longHoldWarning', 1) ?? 60_000,
+    replicas: readReplicas(options.replicas),
+    polls: readChoice('wakeUp', options.wakeUp, ['pubsub', 'poll']) === 'poll',
+    logger: guarded(options.logger ?? console),
+  };
+}
+
+function readPrefix(prefix: unknown): string {
+  if (prefix === undefined || prefix === null || prefix === '') return '';
+  const text = checkText('prefix', prefix);
+  // Replicas whose prefixes differ by a stray space would not exclude each other.
+  return text.trim();
+}
+
+function readNodes(nodes: LockClientOptions['nodes']): Settings['nodes'] {
+  const list = nodes ?? [];
+  if (Array.isArray(list) && list.length <= MOST_NODES) return list;
+  throw new LockUsageError(`nodes must be an array of ${MOST_NODES} Redis servers at most`);
+}
+
+function readReplicas(replicas: LockClientOptions['replicas']): Settings['replicas'] {
+  if (replicas === undefined || replicas === null) return undefined;
+  checkOptions('The replicas options', replicas, ['count', 'timeout']);
+  const count = requireCount('replicas.count', replicas.count, { least: 0, most: 1000 });
+  // To Redis a time-out of 0 means for ever.
+  const timeoutMs = readDuration('replicas.timeout', replicas.timeout, { least: 1 }) ?? 1000;
+  return count === 0 ? undefined : { count, timeoutMs };
+}
+
+function guarded(logger: LockLogger): LockLogger {
+  if (typeof logger.warn !== 'function') throw new LockUsageError('logger needs a warn method');
+  return {
+    warn(message): void {
+      try {
+        logger.warn(message);
+      } catch {
+        // A broken logger must not stop a holder from being told of its loss.
+      }
+    },
+  };
+}

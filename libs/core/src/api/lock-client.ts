@@ -1,0 +1,150 @@
+import { Engine } from '../engine/engine.js';
+import { RedisStore } from '../kinds/redis-store.js';
+import { LockUsageError } from '../model/errors.js';
+import type { LockObserver } from '../model/events.js';
+import type { FencedLockHandle, LockedWork } from '../model/handle.js';
+import type { LockKind } from '../model/inspection.js';
+import type {
+  RCountDownLatch,
+  RLock,
+  RPermitExpirableSemaphore,
+  RReadWriteLock,
+  RSemaphore,
+} from '../model/locks.js';
+import { shown } from '../model/numbers.js';
+import type { AcquireOptions, LockClientOptions, RedLockOptions } from '../model/options.js';
+import type { Settings } from '../model/settings.js';
+import type { Store } from '../model/store.js';
+import { checkName, checkOptions, readChoice } from './checks.js';
+import { readClientOptions } from './client-options.js';
+import { CountDownLatch } from './latch.js';
+import { Lock } from './lock.js';
+import { ExpirableSemaphore, Semaphore } from './semaphores.js';
+
+/** @internal */
+export type OpenStore = (settings: Settings) => Store;
+
+/** Makes locks. They have no state, so there is no need to keep or cache them. */
+export class LockClient implements AsyncDisposable {
+  // Not a `#` field, so that the client still works behind a proxy, as test spies make.
+  declare private readonly engine: Engine;
+
+  /** @internal */
+  constructor(options: LockClientOptions, openStore: OpenStore = (it) => new RedisStore(it)) {
+    const settings = readClientOptions(options);
+    // Not enumerable: logging the client must not print the connection's password.
+    Object.defineProperty(this, 'engine', { value: new Engine(settings, openStore(settings)) });
+  }
+
+  /** Acquires, runs `work` in the hold's scope, and releases. Busy is a `LockBusyError`. */
+  withLock<T>(name: string, work: LockedWork<T>): Promise<T>;
+  withLock<T>(name: string, options: AcquireOptions | undefined, work: LockedWork<T>): Promise<T>;
+  withLock<T>(
+    name: string,
+    options: AcquireOptions | LockedWork<T> | undefined,
+    work?: LockedWork<T>,
+  ): Promise<T> {
+    try {
+      return this.single('reentrant', name).withLock(options, work);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** The reentrant lock: the fastest kind, and the one to start with. */
+  getLock(name: string): RLock {
+    return this.single('reentrant', name);
+  }
+
+  /** Serves waiters in strict arrival order, across processes. */
+  getFairLock(name: string): RLock {
+    return this.single('fair', name);
+  }
+
+  /** Gives each grant a rising token, by which a database can refuse a stale holder. */
+  getFencedLock(name: string): RLock<FencedLockHandle> {
+    return this.single('fenced', name) as RLock as RLock<FencedLockHandle>;
+  }
+
+  getReadWriteLock(name: string): RReadWriteLock {
+    const [read, write] = [this.single('read', name), this.single('write', name)];
+    return { name, readLock: () => read, writeLock: () => write };
+  }
+
+  /** Takes all of its members or none, in any order. A name stands for its reentrant lock. */
+  getMultiLock(...members: readonly (string | RLock)[]): RLock {
+    const locks = members.map((it) => (typeof it === 'string' ? this.getLock(it) : it));
+    return Lock.multi(this.engine, locks);
+  }
+
+  /** Held on a quorum of the independent servers in the `nodes` option. */
+  getRedLock(name: string, options: RedLockOptions = {}): RLock {
+    checkOptions("A RedLock's options", options, ['quorum']);
+    const quorum = readChoice('quorum', options.quorum, ['majority', 'all']);
+    return Lock.single(this.engine, this.engine.store.redLock(checkName(name), quorum));
+  }
+
+  getSemaphore(name: string): RSemaphore {
+    return new Semaphore(this.engine, this.engine.store.semaphore(checkName(name)));
+  }
+
+  getPermitExpirableSemaphore(name: string): RPermitExpirableSemaphore {
+    return new ExpirableSemaphore(this.engine, this.engine.store.permits(checkName(name)));
+  }
+
+  getCountDownLatch(name: string): RCountDownLatch {
+    return new CountDownLatch(this.engine, this.engine.store.latch(checkName(name)));
+  }
+
+  /** Reports every call to `observer`, until the function that this gives is called. */
+  observe(observer: LockObserver): () => void {
+    if (typeof observer?.onEvent === 'function') return this.engine.observers.add(observer);
+    throw new LockUsageError('An observer needs an onEvent method');
+  }
+
+  /** Rejects with `LockUnavailableError` unless Redis, and a majority of any `nodes`, answer. */
+  ping(): Promise<void> {
+    return this.engine.command(() => this.engine.store.ping());
+  }
+
+  /**
+   * Turns waiters and newcomers away, gives holders `shutdownTimeout` to finish, and closes the
+   * connections that this client opened.
+   */
+  close(): Promise<void> {
+    return this.engine.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  private single(kind: Exclude<LockKind, 'red'>, name: string): Lock {
+    return Lock.single(this.engine, this.engine.store.lock(kind, checkName(name)));
+  }
+}
+
+/** The same locks as `LockModule` gives, without Nest. It connects in the background. */
+export function createLockClient(options: LockClientOptions): LockClient {
+  return new LockClient(options);
+}
+
+/** @internal */
+export function lockOfKind(client: LockClient, kind: LockKind, name: string): RLock {
+  switch (kind) {
+    case 'reentrant':
+      return client.getLock(name);
+    case 'fair':
+      return client.getFairLock(name);
+    case 'fenced':
+      return client.getFencedLock(name);
+    case 'read':
+      return client.getReadWriteLock(name).readLock();
+    case 'write':
+      return client.getReadWriteLock(name).writeLock();
+    case 'red':
+      return client.getRedLock(name);
+    default:
+      throw new LockUsageError(`There is no lock kind ${shown(kind)}`);
+  }
+}

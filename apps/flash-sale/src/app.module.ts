@@ -1,0 +1,24 @@
+import { Module } from '@nestjs/common';
+import { EventEmitterModule } from '@nestjs/event-emitter';
+import { LockModule } from 'nestjs-rlock';
+import { InfraModule } from './infra/infra.module.js';
+import { Settings } from './infra/settings.js';
+import { ShopRedis } from './infra/shop-redis.js';
+import { OrdersModule } from './orders/orders.module.js';
+
+@Module({
+  imports: [
+    InfraModule,
+    LockModule.forRootAsync({
+      inject: [Settings, ShopRedis],
+      useFactory: (settings: Settings, redis: ShopRedis) => ({
+        redis: redis.url,
+        prefix: redis.lockPrefix,
+        watchdogTimeout: settings.leaseMs,
+      }),
+    }),
+    EventEmitterModule.forRoot(),
+    OrdersModule,
+  ],
+})
+export class AppModule {}

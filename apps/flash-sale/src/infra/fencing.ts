@@ -1,0 +1,41 @@
+import { currentLock, LockLostError } from 'nestjs-rlock';
+import type { Database } from './database.js';
+import type { ShopRedis } from './shop-redis.js';
+
+/** A fencing token as the database stores it, or `null` in a sale that runs without locks. */
+export type Fence = bigint | null;
+
+/**
+ * Tokens start again when Redis starts empty, while the database remembers the old ones. So each
+ * life of Redis gets an epoch from the database, which goes in front of the token.
+ */
+export class Fencing {
+  private constructor(private readonly epoch: bigint) {}
+
+  static async open(database: Database, { client, prefix }: ShopRedis): Promise<Fencing> {
+    const key = `${prefix}epoch`;
+    if (!(await client.exists(key))) {
+      const next = await database.first<{ nextval: string }>(
+        `SELECT nextval('flash_sale.redis_epoch')`,
+      );
+      await client.set(key, next!.nextval, 'NX');
+    }
+    return new Fencing(BigInt((await client.get(key))!));
+  }
+
+  /** The token of the innermost lock that the caller holds. */
+  current(): Fence {
+    const token = currentLock()?.fencingToken;
+    return token === undefined ? null : (this.epoch << 40n) + BigInt(token);
+  }
+}
+
+/** Work whose write is fenced stands if the database took it, even if its lock lapsed meanwhile. */
+export async function evenIfLockLapsed<T>(fencedWork: Promise<T>): Promise<T> {
+  try {
+    return await fencedWork;
+  } catch (error) {
+    if (error instanceof LockLostError) return error.result as T;
+    throw error;
+  }
+}

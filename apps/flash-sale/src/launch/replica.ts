@@ -1,0 +1,84 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Pool, type Dispatcher } from 'undici';
+import { killOnExit } from '#scripts/children';
+
+const STOP_TIMEOUT_MS = 5000;
+
+/** One process of the shop, as its launcher sees it. */
+export class Replica {
+  state: 'down' | 'up' | 'frozen' = 'down';
+  url = '';
+  /** Of the locks that it was granted in the last quarter of a second. */
+  longestWaitMs = 0;
+  private child?: ChildProcess;
+  private http?: Pool;
+  private retired = false;
+
+  constructor(
+    readonly name: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  get pid(): number | undefined {
+    return this.child?.pid;
+  }
+
+  async start(): Promise<void> {
+    if (this.retired) return;
+    const child = fork(new URL('../main.js', import.meta.url), {
+      env: { ...process.env, ...this.env, REPLICA: this.name, PORT: '0' },
+      // Its log stays out of the launcher's output, and Ctrl-C reaches it through the launcher.
+      stdio: ['ignore', 2, 2, 'ipc'],
+      detached: true,
+    });
+    killOnExit(child);
+    this.child = child;
+    this.url = await new Promise((resolve, reject) => {
+      child.on('message', (news: { url?: string; longestWaitMs?: number }) => {
+        if (news.url) resolve(news.url);
+        this.longestWaitMs = news.longestWaitMs ?? 0;
+      });
+      child.on('error', reject).on('exit', () => {
+        this.state = 'down';
+        reject(new Error(`${this.name} exited before it was ready.`));
+      });
+    });
+    this.http = new Pool(this.url, { headersTimeout: 60_000 });
+    this.state = 'up';
+  }
+
+  request(method: string, path: string, body?: unknown): Promise<Dispatcher.ResponseData> {
+    const headers = body === undefined ? {} : { 'content-type': 'application/json' };
+    return this.http!.request({ method, path, headers, body: JSON.stringify(body) });
+  }
+
+  /** A crash: SIGKILL, and then a new process. */
+  async kill(): Promise<void> {
+    await this.endWith('SIGKILL');
+    await this.start();
+  }
+
+  /** A long pause, such as a paused VM: it goes on afterwards as if no time had passed. */
+  async freeze(ms: number): Promise<void> {
+    this.child!.kill('SIGSTOP');
+    this.state = 'frozen';
+    await sleep(ms);
+    if (this.child!.kill('SIGCONT')) this.state = 'up';
+  }
+
+  async stop(): Promise<void> {
+    this.retired = true;
+    await this.http?.destroy();
+    this.child?.kill('SIGCONT');
+    const impatience = setTimeout(() => this.child?.kill('SIGKILL'), STOP_TIMEOUT_MS);
+    await this.endWith('SIGTERM');
+    clearTimeout(impatience);
+  }
+
+  private async endWith(signal: NodeJS.Signals): Promise<void> {
+    this.state = 'down';
+    if (this.child?.kill(signal)) await once(this.child, 'exit');
+  }
+}

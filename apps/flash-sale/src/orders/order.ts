@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import { line } from '../infra/text.js';
+
+export const OrderId = z.uuid();
+
+export const NewOrder = z.strictObject({
+  userId: z
+    .union([line(64), z.int().transform(String)], 'Expected a name or a whole number')
+    .describe('A real shop takes this from the session'),
+});
+export type NewOrder = z.output<typeof NewOrder>;
+
+export const Order = z.object({
+  id: OrderId,
+  voucherId: z.int(),
+  userId: z.string(),
+  status: z.enum(['unpaid', 'paid', 'cancelled']),
+  replica: z.string().describe('The replica that took the order'),
+  payBy: z.iso.datetime({ offset: true }),
+  cancelledBy: z.enum(['job', 'sweep']).nullable(),
+});
+export type Order = z.output<typeof Order>;
+
+/** The event that follows each commit. Its listeners get the order and its voucher. */
+export const ORDER_PLACED = 'order-placed';

@@ -1,10 +1,13 @@
 import { Module } from '@nestjs/common';
 import { EventEmitterModule } from '@nestjs/event-emitter';
 import { LockModule } from 'nestjs-rlock';
+import { FiguresModule } from './figures/figures.module.js';
 import { InfraModule } from './infra/infra.module.js';
 import { Settings } from './infra/settings.js';
 import { ShopRedis } from './infra/shop-redis.js';
 import { OrdersModule } from './orders/orders.module.js';
+import { UnpaidModule } from './unpaid/unpaid.module.js';
+import { WaitsModule } from './waits/waits.module.js';
 
 @Module({
   imports: [
@@ -19,6 +22,9 @@ import { OrdersModule } from './orders/orders.module.js';
     }),
     EventEmitterModule.forRoot(),
     OrdersModule,
+    UnpaidModule,
+    FiguresModule,
+    WaitsModule,
   ],
 })
 export class AppModule {}

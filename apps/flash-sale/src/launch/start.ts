@@ -1,5 +1,6 @@
 // npm start
 import { z } from 'zod';
+import { openConsole } from '../console/open-console.js';
 import { NewVoucher, type Voucher } from '../vouchers/voucher.js';
 import { VoucherRepository } from '../vouchers/voucher.repository.js';
 import { readFlags, wholeNumber } from './flags.js';
@@ -9,18 +10,22 @@ import { Shop } from './shop.js';
 const flags = readFlags(
   'npm start',
   z.object({
+    port: wholeNumber(0, 65_535)
+      .optional()
+      .describe('Where the page is served (default 3000, or a free port if that is taken)'),
     leaseMs: wholeNumber(100, 30_000).default(2000).describe('The lease of a lock'),
   }),
 );
 
 await launch(async () => {
   const shop = await Shop.start(flags.leaseMs);
-  const url = shop.replicas[0]!.url;
+  const url = await openConsole(shop, flags.port);
   const voucher = await openSale(shop);
   console.log(`
 The shop is open, on three replicas:
 ${shop.replicas.map(({ name, url, pid }) => `  ${name}  ${url}  (pid ${pid})`).join('\n')}
 
+  Watch it, and try to break it   ${url}
   Read the routes                 ${url}/docs
   Order twice, as one user        curl ${url}/vouchers/${voucher.id}/orders -H 'content-type: application/json' -d '{"userId":"ada"}'
 

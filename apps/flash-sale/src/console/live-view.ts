@@ -1,0 +1,57 @@
+import { Injectable } from '@nestjs/common';
+import { LockService, type LockHolder } from 'nestjs-rlock';
+import { FiguresService } from '../figures/figures.service.js';
+import { Refusal } from '../infra/refusal.js';
+import type { Replica } from '../launch/replica.js';
+import { Shop } from '../launch/shop.js';
+import { audit, type Audit } from '../rush/audit.js';
+import { stockLockName } from '../stock/stock.service.js';
+import type { Voucher } from '../vouchers/voucher.js';
+import { VoucherRepository } from '../vouchers/voucher.repository.js';
+
+const BUYERS_INSPECTED = 12;
+
+export interface Snapshot extends Audit {
+  voucher: Voucher;
+  buyers: number;
+  replicas: (Pick<Replica, 'name' | 'state' | 'pid' | 'longestWaitMs'> & { orders: number })[];
+  holders: LockHolder[];
+}
+
+/** Reads PostgreSQL and Redis itself, so it keeps up while replicas are frozen or dead. */
+@Injectable()
+export class LiveView {
+  constructor(
+    private readonly shop: Shop,
+    private readonly figures: FiguresService,
+    private readonly locks: LockService,
+  ) {}
+
+  async snapshot(voucherId: number, waitingUsers: readonly string[]): Promise<Snapshot> {
+    const voucher = await new VoucherRepository(this.shop.database).find(voucherId);
+    if (!voucher) throw new Refusal('NO_SUCH_VOUCHER');
+
+    const names = [
+      ...Array.from({ length: voucher.segments }, (_, at) => stockLockName(voucher, at)),
+      ...waitingUsers.slice(0, BUYERS_INSPECTED).map((user) => `order:${voucherId}:${user}`),
+    ];
+    const [books, { buyers, ordersByReplica }, inspections] = await Promise.all([
+      audit(this.shop.database, voucherId),
+      this.figures.read(voucherId),
+      Promise.all(names.map((name) => this.locks.getFencedLock(name).inspect())),
+    ]);
+    return {
+      ...books!,
+      voucher,
+      buyers,
+      holders: inspections.flatMap(({ holders }) => holders),
+      replicas: this.shop.replicas.map(({ name, state, pid, longestWaitMs }) => ({
+        name,
+        state,
+        pid,
+        longestWaitMs: state === 'up' ? longestWaitMs : 0,
+        orders: ordersByReplica[name] ?? 0,
+      })),
+    };
+  }
+}

@@ -1,0 +1,32 @@
+import { Injectable } from '@nestjs/common';
+import { Database } from '../infra/database.js';
+
+@Injectable()
+export class Cancellations {
+  constructor(private readonly database: Database) {}
+
+  /**
+   * Stock returns in the transaction that moves the order out of `unpaid`. Only one can, so it
+   * happens once however many jobs, sweeps and payments race for the order.
+   */
+  async cancelIfUnpaid(orderId: string, by: 'job' | 'sweep'): Promise<void> {
+    await this.database.all(
+      `WITH cancelled AS (
+         UPDATE flash_sale.orders SET status = 'cancelled', cancelled_by = $2
+         WHERE id = $1 AND status = 'unpaid'
+         RETURNING voucher_id, segment
+       )
+       UPDATE flash_sale.stock SET returned = returned + 1 FROM cancelled
+       WHERE stock.voucher_id = cancelled.voucher_id AND stock.segment = cancelled.segment`,
+      [orderId, by],
+    );
+  }
+
+  /** Orders that their delayed job should have cancelled a second ago, oldest first. */
+  missed(): Promise<{ id: string }[]> {
+    return this.database.all(
+      `SELECT id FROM flash_sale.orders WHERE status = 'unpaid' AND pay_by < now() - interval '1 s'
+       ORDER BY pay_by LIMIT 1000`,
+    );
+  }
+}

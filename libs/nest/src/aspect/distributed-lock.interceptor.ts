@@ -1,0 +1,64 @@
+import {
+  type CallHandler,
+  type ExecutionContext,
+  Inject,
+  Injectable,
+  type NestInterceptor,
+} from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { lockOfKind } from '../../../core/src/api/lock-client.js';
+import { LockUsageError, type RLock } from '../../../core/src/index.js';
+import { isEventStream } from '../http/event-streams.js';
+import { LockService } from '../lock.service.js';
+import { ROOT_SERVICE } from '../module/tokens.js';
+import type { LockPlan } from './lock-plan.js';
+import { LockedCall } from './locked-call.js';
+import { isInside, lockRoute, routePlansOf } from './locked-route.js';
+
+/**
+ * The aspect behind every `@DistributedLock` call, and the interceptor behind `@LockRequest`. The
+ * decorators bind it themselves. On a route with no `@LockRequest` it does nothing.
+ */
+@Injectable()
+export class DistributedLockInterceptor implements NestInterceptor {
+  constructor(@Inject(ROOT_SERVICE) private readonly locks: LockService) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const handler = context.getHandler();
+    const request: unknown = context.getArgByIndex(0);
+    const plans = routePlansOf(handler).filter((plan) => !isInside(plan, request));
+    const enter = ([plan, ...inner]: readonly LockPlan[]): Observable<unknown> => {
+      if (!plan) return next.handle();
+      if (context.getType() !== 'http') {
+        throw new LockUsageError(
+          `${plan.label}: @LockRequest is for HTTP routes. Use @DistributedLock on this handler`,
+        );
+      }
+      return lockRoute(this.begin(plan, undefined, [request]), {
+        request,
+        isEventStream: isEventStream(handler),
+        proceed: () => enter(inner),
+      });
+    };
+    return enter(plans);
+  }
+
+  /**
+   * Decides which lock one call needs.
+   * @internal
+   */
+  begin(plan: LockPlan, self: unknown, args: readonly unknown[]): LockedCall {
+    const needed = plan.condition ? plan.condition(self, args) : true;
+    // A forgotten `return` must not switch the lock off.
+    if (typeof needed !== 'boolean') {
+      throw new LockUsageError(`${plan.label}: condition must return true or false`);
+    }
+    return new LockedCall(plan, needed ? this.lockFor(plan, self, args) : undefined, self, args);
+  }
+
+  private lockFor({ names, kind }: LockPlan, self: unknown, args: readonly unknown[]): RLock {
+    const wanted = names(self, args);
+    if (typeof wanted === 'string') return lockOfKind(this.locks, kind, wanted);
+    return this.locks.getMultiLock(...wanted.map((name) => lockOfKind(this.locks, kind, name)));
+  }
+}

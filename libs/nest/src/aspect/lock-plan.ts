@@ -1,0 +1,89 @@
+import { readAcquireOptions } from '../../../core/src/api/acquire-options.js';
+import { type AcquireOptions, type LockKind, LockUsageError } from '../../../core/src/index.js';
+import type { DistributedLockOptions } from '../decorators/options.js';
+import { compileKey, compileKeys, type FromCall } from '../keys/lock-names.js';
+
+/** A decorator's options, checked and compiled once, when the class is defined. */
+export interface LockPlan {
+  /** `Class.method`, for messages. */
+  readonly label: string;
+  readonly kind: LockKind;
+  readonly names: FromCall<string | string[]>;
+  readonly options: AcquireOptions;
+  readonly signal: FromCall<unknown> | undefined;
+  readonly condition: FromCall<unknown> | undefined;
+  /** What stands in for the result when the lock is busy. Without one, the call throws. */
+  readonly fallback: FromCall<unknown> | undefined;
+}
+
+export const LOCK_KINDS: readonly LockKind[] = [
+  'reentrant',
+  'fair',
+  'fenced',
+  'read',
+  'write',
+  'red',
+];
+
+const OPTION_NAMES: readonly string[] = [
+  'key',
+  'keys',
+  'kind',
+  'onBusy',
+  'condition',
+  'waitTime',
+  'leaseTime',
+  'holdAtLeast',
+  'reentrant',
+  'signal',
+  'label',
+] satisfies (keyof DistributedLockOptions)[];
+
+export function planLock(keyOrOptions: unknown, label: string): LockPlan {
+  const refuse = (problem: string): never => {
+    throw new LockUsageError(`${label}: ${problem}`);
+  };
+  const isOptions =
+    typeof keyOrOptions === 'object' && keyOrOptions !== null && !Array.isArray(keyOrOptions);
+  const given = (isOptions ? keyOrOptions : { key: keyOrOptions }) as DistributedLockOptions;
+  const { key, keys, kind = 'reentrant', onBusy = 'throw', condition, signal, ...rest } = given;
+
+  const unknown = Object.keys(given).find((name) => !OPTION_NAMES.includes(name));
+  if (unknown) refuse(`there is no option "${unknown}". Use ${OPTION_NAMES.join(', ')}`);
+  if (key !== undefined && keys !== undefined) refuse('give key or keys, not both');
+  if (!LOCK_KINDS.includes(kind)) refuse(`kind must be one of ${LOCK_KINDS.join(', ')}`);
+  if (onBusy !== 'throw' && onBusy !== 'skip' && typeof onBusy !== 'function') {
+    refuse(`onBusy must be 'throw', 'skip' or a function`);
+  }
+  if (condition !== undefined && typeof condition !== 'function') {
+    refuse('condition must be a function');
+  }
+
+  const options: AcquireOptions = { ...rest, label: rest.label ?? label };
+  if (signal !== undefined && typeof signal !== 'function') options.signal = signal;
+  try {
+    readAcquireOptions(options);
+  } catch (error) {
+    refuse((error as Error).message);
+  }
+
+  return {
+    label,
+    kind,
+    names: compileNames(key, keys, label),
+    options,
+    signal: fromCall(signal),
+    condition: fromCall(condition),
+    fallback: onBusy === 'skip' ? () => undefined : fromCall(onBusy),
+  };
+}
+
+function compileNames(key: unknown, keys: unknown, label: string): LockPlan['names'] {
+  if (keys !== undefined) return compileKeys(keys, label);
+  return key === undefined ? () => label : compileKey(key, label);
+}
+
+function fromCall(option: unknown): FromCall<unknown> | undefined {
+  if (typeof option !== 'function') return undefined;
+  return (self, args) => Reflect.apply(option, self, args);
+}

@@ -1,0 +1,64 @@
+import {
+  type AcquireOptions,
+  LockBusyError,
+  type LockHandle,
+  LockUsageError,
+  type RLock,
+} from '../../../core/src/index.js';
+import type { LockPlan } from './lock-plan.js';
+
+/** A call that has been made and has not started. */
+export interface Invocation {
+  /** Derives the key. Throws if there can be no lock. */
+  begin(): LockedCall;
+  /** Runs the method. */
+  proceed(): unknown;
+}
+
+/** One call, with its key derived. It has no `lock` if its `condition` said that it needs none. */
+export class LockedCall {
+  constructor(
+    readonly plan: LockPlan,
+    private readonly lock: RLock | undefined,
+    private readonly self: unknown,
+    private readonly args: readonly unknown[],
+  ) {}
+
+  /** Acquires, runs `work` in the hold's scope, and releases. `cancel` ends the wait. */
+  hold<T>(work: (handle?: LockHandle) => Promise<T>, cancel?: AbortController): Promise<T> {
+    if (!this.lock) return new Promise((resolve) => resolve(work()));
+    const { options, signal: signalOf } = this.plan;
+    if (!signalOf && !cancel) return this.lock.withLock(options, work);
+
+    const signal = (signalOf?.(this.self, this.args) ?? options.signal) as AcquireOptions['signal'];
+    // The client refuses what is not a signal, and rejects at once for one that has aborted.
+    if (!cancel || (signal !== undefined && (!(signal instanceof AbortSignal) || signal.aborted))) {
+      return this.lock.withLock({ ...options, signal }, work);
+    }
+    // Not AbortSignal.any, which on Node 20 leaks into a signal that outlives the call.
+    const forward = (): void => cancel.abort(signal?.reason);
+    signal?.addEventListener('abort', forward);
+    return this.lock
+      .withLock({ ...options, signal: cancel.signal }, work)
+      .finally(() => signal?.removeEventListener('abort', forward));
+  }
+
+  /**
+   * Applies `onBusy` to the error of a hold whose work never started. Once it has, a
+   * `LockBusyError` is some nested call's, and must not come here.
+   */
+  async recover(error: unknown): Promise<unknown> {
+    if (!this.plan.fallback || !(error instanceof LockBusyError)) throw error;
+    return this.plan.fallback(this.self, this.args);
+  }
+}
+
+/** Passes a method's result, unless it is a generator, whose body would run after the release. */
+export function refuseGenerator<T>(result: T, label: string): T {
+  const iterator = result as Partial<Generator> | null | undefined;
+  if (typeof iterator?.next !== 'function' || typeof iterator.throw !== 'function') return result;
+  throw new LockUsageError(
+    `${label} returned a generator, which would run unlocked. Put @DistributedLock directly on ` +
+      'the "async *" method, below any decorator that wraps it',
+  );
+}

@@ -1,0 +1,91 @@
+import {
+  isObservable,
+  Observable,
+  of,
+  ReplaySubject,
+  type Subscriber,
+  takeUntil,
+  EMPTY,
+} from 'rxjs';
+import type { LockHandle } from '../../../core/src/index.js';
+import { type Invocation, type LockedCall, refuseGenerator } from './locked-call.js';
+
+/** Each subscription acquires, runs the method, follows what it returns, and releases. */
+export function runAsObservable(invocation: Invocation): Observable<unknown> {
+  return new Observable((subscriber) => {
+    const call = invocation.begin();
+    holdForSubscriber(call, subscriber, toObservable, async (handle) => {
+      const result = refuseGenerator(await invocation.proceed(), call.plan.label);
+      await relayUntilUnsubscribed(toObservable(result), subscriber, handle);
+    });
+  });
+}
+
+/**
+ * Runs `work` under the lock, and tells the subscriber how it ended only after the release, so
+ * that `retry` and `concat` find the lock free. Unsubscribing cancels the wait.
+ */
+export function holdForSubscriber(
+  call: LockedCall,
+  subscriber: Subscriber<unknown>,
+  fallbackToObservable: (fallback: unknown) => Observable<unknown>,
+  work: (handle?: LockHandle) => Promise<void>,
+): void {
+  const cancel = new AbortController();
+  let entered = false;
+  subscriber.add(() => {
+    if (!entered) cancel.abort();
+  });
+  call
+    .hold(async (handle) => {
+      entered = true;
+      if (!subscriber.closed) await work(handle);
+    }, cancel)
+    .then(
+      () => subscriber.complete(),
+      async (error: unknown) => {
+        if (entered || subscriber.closed) throw error;
+        fallbackToObservable(await call.recover(error)).subscribe(subscriber);
+      },
+    )
+    .catch((error: unknown) => subscriber.error(error));
+}
+
+/** Passes values on until `source` ends, `stop` emits, or the hold is lost, which rejects. */
+export function relay(
+  source: Observable<unknown>,
+  subscriber: Subscriber<unknown>,
+  handle: LockHandle | undefined,
+  stop = new ReplaySubject<void>(1),
+): Promise<void> {
+  return new Promise((resolve, reject) => {
+    handle?.assertHeld();
+    handle?.signal.addEventListener('abort', () => {
+      reject(handle.signal.reason);
+      stop.next();
+    });
+    source
+      .pipe(takeUntil(stop))
+      .subscribe({ next: (value) => subscriber.next(value), error: reject, complete: resolve });
+  });
+}
+
+export function relayUntilUnsubscribed(
+  source: Observable<unknown>,
+  subscriber: Subscriber<unknown>,
+  handle: LockHandle | undefined,
+): Promise<void> {
+  const stop = new ReplaySubject<void>(1);
+  subscriber.add(() => {
+    stop.next();
+    // At once: after `firstValueFrom`, the caller may ask for the lock again in the next microtask.
+    // Nobody is left to tell of a failure, and the client logs it.
+    handle?.unlock().catch(() => undefined);
+  });
+  return relay(source, subscriber, handle, stop);
+}
+
+export function toObservable(result: unknown): Observable<unknown> {
+  if (isObservable(result)) return result;
+  return result === undefined ? EMPTY : of(result);
+}

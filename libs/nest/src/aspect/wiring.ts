@@ -1,0 +1,40 @@
+import { Inject } from '@nestjs/common';
+import { LockUsageError } from '../../../core/src/index.js';
+import { DistributedLockInterceptor } from './distributed-lock.interceptor.js';
+
+// Nest prints the description when it cannot fill the property, so that names the remedy.
+const ASPECT = Symbol('@DistributedLock needs LockModule.forRoot() in the root module');
+
+interface Wired {
+  [ASPECT]?: DistributedLockInterceptor;
+}
+
+/** Has Nest give each instance that it constructs the aspect of its own app, in any scope. */
+export function requestAspect(prototype: object): void {
+  if (ASPECT in prototype) return;
+  Object.defineProperty(prototype, ASPECT, { value: undefined, writable: true });
+  Inject(DistributedLockInterceptor)(prototype, ASPECT);
+}
+
+/** Does the same for what a `useFactory` or a `useValue` provides, which Nest leaves alone. */
+export function giveAspect(instance: unknown, aspect: DistributedLockInterceptor): void {
+  try {
+    if (typeof instance === 'object' && instance !== null && ASPECT in instance) {
+      instance[ASPECT] = aspect;
+    }
+  } catch {
+    // A frozen object, or a proxy that refuses to be read. If it has a locked method, that throws.
+  }
+}
+
+export function aspectOf(instance: unknown, label: string): DistributedLockInterceptor {
+  const aspect = (instance as Wired | undefined)?.[ASPECT];
+  if (aspect) return aspect;
+  throw new LockUsageError(
+    `${label} did not run, because its instance is not connected to LockModule. Import ` +
+      'LockModule.forRoot(), let Nest construct the class (list it in providers, or use ' +
+      'ModuleRef.create) and call the method on it after its constructor has returned. A ' +
+      'singleton from useFactory or useValue is connected by app.init(). Elsewhere, use ' +
+      'LockService.withLock',
+  );
+}

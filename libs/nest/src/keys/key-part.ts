@@ -1,0 +1,67 @@
+import { types } from 'node:util';
+import { LockUsageError } from '../../../core/src/index.js';
+
+// Lone surrogates too, because they all reach Redis as the same replacement character.
+const RESERVED = /[%:{}\p{Surrogate}]/gu;
+const DEFAULT_TO_STRING = /^\[object .*\]$/;
+
+/** What to percent-encode in a value that `separator`, a printable ASCII character, follows. */
+export function reservedBefore(separator: string): RegExp {
+  return new RegExp(`${RESERVED.source}|\\x${hex(separator)}`, RESERVED.flags);
+}
+
+/** One value as text for a key, or `undefined` if it cannot tell one resource from another. */
+export function encodePart(value: unknown, reserved = RESERVED): string | undefined {
+  const text = textOf(value);
+  return text ? text.replace(reserved, percentEncode) : undefined;
+}
+
+/** Says what kind of value it was, and never what it held. */
+export function refusePart(where: string, value: unknown): never {
+  throw new LockUsageError(
+    `${where} is ${describe(value)}, which cannot be part of a lock's key. Use a non-empty ` +
+      'string, a finite number, a bigint, a boolean, a date, or an id with a toString of its own',
+  );
+}
+
+function textOf(value: unknown): string | undefined {
+  switch (typeof value) {
+    case 'string':
+      return value;
+    case 'number':
+      return Number.isFinite(value) ? String(value) : undefined;
+    case 'bigint':
+    case 'boolean':
+      return String(value);
+    case 'object':
+      return value === null ? undefined : textOfObject(value);
+    default:
+      return undefined;
+  }
+}
+
+function textOfObject(value: { toString?: unknown }): string | undefined {
+  if (types.isDate(value)) return Number.isNaN(value.getTime()) ? undefined : value.toISOString();
+  // Their toString gives different contents the same text.
+  if (Array.isArray(value) || ArrayBuffer.isView(value)) return undefined;
+  const text: unknown = typeof value.toString === 'function' ? value.toString() : undefined;
+  return typeof text === 'string' && !DEFAULT_TO_STRING.test(text) ? text : undefined;
+}
+
+function describe(value: unknown): string {
+  if (value === '') return 'an empty string';
+  if (value === undefined || value === null || typeof value === 'number') return String(value);
+  if (typeof value !== 'object') return `a ${typeof value}`;
+  if (Array.isArray(value)) return 'an array';
+  if (ArrayBuffer.isView(value)) return 'binary data';
+  if (types.isDate(value)) return 'an invalid date';
+  return types.isPromise(value) ? 'a promise' : 'an object with no text of its own';
+}
+
+function percentEncode(character: string): string {
+  return `%${hex(character)}`;
+}
+
+function hex(character: string): string {
+  return character.charCodeAt(0).toString(16).toUpperCase();
+}

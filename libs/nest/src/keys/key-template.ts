@@ -1,0 +1,60 @@
+import { LockUsageError } from '../../../core/src/index.js';
+import { encodePart, refusePart, reservedBefore } from './key-part.js';
+
+interface Placeholder {
+  readonly where: string;
+  /** The argument's position, then the properties to follow. */
+  readonly path: readonly string[];
+  readonly reserved: RegExp | undefined;
+  /** The literal text up to the next placeholder. */
+  readonly tail: string;
+}
+
+const PLACEHOLDER = /#\{\s*((?:0|[1-9]\d*)(?:\.[^.{}[\]\s]+)*)\s*\}/;
+
+/** Parses a template such as `order:#{0}:#{1.id}` once, into a function of the arguments. */
+export function compileTemplate(
+  template: string,
+  label: string,
+): (args: readonly unknown[]) => string {
+  const refuse = (problem: string): never => {
+    throw new LockUsageError(`${label}: the key ${JSON.stringify(template)} ${problem}`);
+  };
+  if (template.trim() === '') refuse('is empty. Leave it out to lock by the name of the method');
+
+  const pieces = template.split(PLACEHOLDER);
+  if (pieces.some((piece) => piece.includes('#{'))) {
+    refuse('has a malformed placeholder. Write #{0} for the first argument, #{1.id} for a path');
+  }
+  const head = pieces[0]!;
+  const placeholders: Placeholder[] = [];
+  for (let at = 1; at < pieces.length; at += 2) {
+    const [path, tail] = [pieces[at]!, pieces[at + 1]!];
+    // Between two values there must be a character that the first cannot contain.
+    const runsOn = at + 2 < pieces.length && !/[:{}]/.test(tail);
+    if (runsOn && !/^(?!%)[ -~]/.test(tail)) {
+      refuse(`would give different arguments the same name. Put ":" after #{${path}}`);
+    }
+    placeholders.push({
+      where: `${label}: #{${path}} in the key ${JSON.stringify(template)}`,
+      path: path.split('.'),
+      reserved: runsOn ? reservedBefore(tail[0]!) : undefined,
+      tail,
+    });
+  }
+
+  return (args) => {
+    let name = head;
+    for (const { where, path, reserved, tail } of placeholders) {
+      const value = follow(args, path);
+      name += (encodePart(value, reserved) ?? refusePart(where, value)) + tail;
+    }
+    return name;
+  };
+}
+
+function follow(start: unknown, path: readonly string[]): unknown {
+  let value = start;
+  for (const step of path) value = (value as Record<string, unknown> | null | undefined)?.[step];
+  return value;
+}

@@ -1,0 +1,33 @@
+import { Logger } from '@nestjs/common';
+import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
+import { LockClient } from '../../core/src/api/lock-client.js';
+import type { LockEvent } from '../../core/src/index.js';
+import type { LockModuleOptions } from './module/options.js';
+import { ShieldedObservable } from './shielded-observable.js';
+
+/** Every lock, semaphore and latch, for injection. `LockModule` makes it and closes it. */
+export class LockService extends LockClient {
+  /**
+   * What happens to every call, until the service closes. It costs nothing while nobody
+   * subscribes. A listener's error is logged, and reaches neither a locked call nor the process.
+   */
+  readonly events: Observable<LockEvent>;
+  private readonly eventsEnd = new ReplaySubject<void>(1);
+
+  constructor(options: LockModuleOptions);
+  /** @internal */
+  constructor(...args: ConstructorParameters<typeof LockClient>);
+  constructor(...[options, openStore]: ConstructorParameters<typeof LockClient>) {
+    const logger = options.logger ?? new Logger(LockService.name);
+    super({ ...options, logger }, openStore);
+    this.events = new ShieldedObservable<LockEvent>(
+      (error) => logger.warn(`A listener to LockService.events failed: ${String(error)}`),
+      (subscriber) => this.observe({ onEvent: (event) => subscriber.next(event) }),
+    ).pipe(takeUntil(this.eventsEnd));
+  }
+
+  override async close(): Promise<void> {
+    await super.close();
+    this.eventsEnd.next();
+  }
+}

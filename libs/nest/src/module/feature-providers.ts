@@ -1,0 +1,85 @@
+import type { Provider } from '@nestjs/common';
+import { lockOfKind } from '../../../core/src/api/lock-client.js';
+import { type LockKind, LockUsageError, type RedLockOptions } from '../../../core/src/index.js';
+import { LOCK_KINDS } from '../aspect/lock-plan.js';
+import { getLockToken } from '../decorators/inject-lock.decorator.js';
+import type { LockService } from '../lock.service.js';
+import type { InjectableKind, LockDeclaration } from './options.js';
+import { ROOT_SERVICE } from './tokens.js';
+
+interface Declared extends RedLockOptions {
+  readonly name: string;
+  readonly kind: InjectableKind;
+  readonly members: readonly Declared[];
+}
+
+const INJECTABLE_KINDS: readonly InjectableKind[] = [
+  ...LOCK_KINDS,
+  'multi',
+  'readWrite',
+  'semaphore',
+  'permitExpirableSemaphore',
+  'countDownLatch',
+];
+
+/** Each is provided by name and kind, and by name alone where that leaves no doubt. */
+export function featureProviders(declarations: readonly LockDeclaration[]): Provider[] {
+  if (!Array.isArray(declarations)) refuse('give an array of names, or of { name, kind }');
+  const all = declarations.map((declaration) => read(declaration, INJECTABLE_KINDS));
+  return all.flatMap((declared) => {
+    const { name, kind } = declared;
+    const namesakes = all.filter((other) => other.name === name);
+    const differs = (other: Declared): boolean =>
+      other.kind === kind && JSON.stringify(other) !== JSON.stringify(declared);
+    if (namesakes.some(differs)) refuse(`${JSON.stringify(name)} is declared twice, differently`);
+
+    const provide = getLockToken(name, kind);
+    // Nest 10 merges modules whose metadata reads the same, and it cannot read a closure.
+    const description = `${provide}: ${JSON.stringify(declared)}`;
+    const providers: Provider[] = [
+      { provide: description, useValue: declared },
+      { provide, useFactory: make, inject: [ROOT_SERVICE, description] },
+    ];
+    if (namesakes.every((other) => other.kind === kind)) {
+      providers.push({ provide: getLockToken(name), useExisting: provide });
+    }
+    return providers;
+  });
+}
+
+function read(declaration: unknown, kinds: readonly InjectableKind[]): Declared {
+  const given = typeof declaration === 'string' ? { name: declaration } : declaration;
+  const { name, kind = 'reentrant', members, quorum } = (given ?? {}) as Partial<Declared>;
+  if (typeof name !== 'string' || name === '') refuse('every lock needs a name');
+  const quoted = JSON.stringify(name);
+  if (!kinds.includes(kind)) refuse(`the kind of ${quoted} must be one of ${kinds.join(', ')}`);
+  if (kind === 'multi' ? !Array.isArray(members) || members.length === 0 : members) {
+    refuse(`${quoted} needs both kind: 'multi' and at least one of members, or neither`);
+  }
+  return { name, kind, quorum, members: (members ?? []).map((one) => read(one, LOCK_KINDS)) };
+}
+
+function make(locks: LockService, { name, kind, members, quorum }: Declared): unknown {
+  switch (kind) {
+    case 'multi':
+      return locks.getMultiLock(
+        ...members.map((member) => lockOfKind(locks, member.kind as LockKind, member.name)),
+      );
+    case 'red':
+      return locks.getRedLock(name, { quorum });
+    case 'readWrite':
+      return locks.getReadWriteLock(name);
+    case 'semaphore':
+      return locks.getSemaphore(name);
+    case 'permitExpirableSemaphore':
+      return locks.getPermitExpirableSemaphore(name);
+    case 'countDownLatch':
+      return locks.getCountDownLatch(name);
+    default:
+      return lockOfKind(locks, kind, name);
+  }
+}
+
+function refuse(problem: string): never {
+  throw new LockUsageError(`LockModule.forFeature: ${problem}`);
+}

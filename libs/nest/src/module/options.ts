@@ -1,0 +1,33 @@
+import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
+import type { LockClientOptions, LockKind, RedLockOptions } from '../../../core/src/index.js';
+
+/** All times are milliseconds. `logger` defaults to Nest's. */
+export type LockModuleOptions = LockClientOptions;
+
+export interface LockOptionsFactory {
+  createLockOptions(): LockModuleOptions | Promise<LockModuleOptions>;
+}
+
+/** Give exactly one of `useFactory`, `useClass` and `useExisting`. */
+export interface LockModuleAsyncOptions {
+  imports?: ModuleMetadata['imports'];
+  useFactory?: FactoryProvider<LockModuleOptions>['useFactory'];
+  inject?: FactoryProvider['inject'];
+  useClass?: Type<LockOptionsFactory>;
+  useExisting?: Type<LockOptionsFactory> | string | symbol;
+}
+
+export type InjectableKind =
+  LockKind | 'multi' | 'readWrite' | 'semaphore' | 'permitExpirableSemaphore' | 'countDownLatch';
+
+/** What `@InjectLock` can inject. A bare name is a reentrant lock. */
+export type LockDeclaration =
+  | string
+  | { name: string; kind?: Exclude<InjectableKind, 'multi' | 'red'> }
+  | ({ name: string; kind: 'red' } & RedLockOptions)
+  | {
+      /** Only for `@InjectLock`: the members' names are the keys. */
+      name: string;
+      kind: 'multi';
+      members: readonly (string | { name: string; kind?: LockKind })[];
+    };

@@ -130,6 +130,11 @@ export function createLockClient(options: LockClientOptions): LockClient {
 }
 
 /** @internal */
+export function engineOf(client: LockClient): Engine {
+  return client['engine'];
+}
+
+/** @internal */
 export function lockOfKind(client: LockClient, kind: LockKind, name: string): RLock {
   switch (kind) {
     case 'reentrant':

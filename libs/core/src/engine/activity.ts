@@ -20,4 +20,10 @@ export class Activity {
   async idle(): Promise<void> {
     while (this.count > 0) await new Promise<void>((resolve) => (this.onIdle = resolve));
   }
+
+  async idleWithin(ms: number): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await Promise.race([this.idle(), new Promise((resolve) => (timer = setTimeout(resolve, ms)))]);
+    clearTimeout(timer);
+  }
 }

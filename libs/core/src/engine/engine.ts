@@ -139,12 +139,7 @@ export class Engine {
     // A grant that has just arrived becomes a hold a step later.
     await Promise.resolve();
 
-    let timer: NodeJS.Timeout | undefined;
-    const timeUp = new Promise(
-      (resolve) => (timer = setTimeout(resolve, settings.shutdownTimeoutMs)),
-    );
-    await Promise.race([this.holding.idle(), timeUp]);
-    clearTimeout(timer);
+    if (settings.shutdownTimeoutMs > 0) await this.holding.idleWithin(settings.shutdownTimeoutMs);
 
     this.isClosed = true;
     lines.close();

@@ -67,7 +67,8 @@ export class Gate {
       release: async (claim) => (this.leave(claim), RELEASED),
       listen: (_claim, listener) => {
         this.listeners.add(listener);
-        queueMicrotask(() => listener.wake(0));
+        // The gate may have emptied since the refusal. Fake timers would hold a queueMicrotask back.
+        void Promise.resolve().then(() => listener.wake(0));
         return () => this.listeners.delete(listener);
       },
     };

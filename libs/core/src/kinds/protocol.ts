@@ -67,7 +67,7 @@ local function clientOf(owner) return string.match(owner, '^(.*):') end
 -- What a key holds: 'mutex', 'read', 'write' or nothing. Anything else is left alone.
 local function shapeOf(lock)
   local seen = redis.call('HMGET', lock, 'mode', INFO, NEXT)
-  if seen[1] == 'read' or seen[1] == 'write' then return seen[1] end
+  if (seen[1] == 'read' or seen[1] == 'write') and redis.call('PTTL', lock) >= 0 then return seen[1] end
   if seen[2] or seen[3] then return 'mutex' end
   local size = redis.call('HLEN', lock)
   if size == 0 then return nil end

@@ -1,0 +1,128 @@
+import { GRANTED, NOT_HELD, RELEASED } from '../../../core/src/model/store.js';
+import type {
+  Attempt,
+  Claim,
+  LatchPrimitive,
+  PermitPrimitive,
+  Release,
+  SemaphorePrimitive,
+} from '../../../core/src/model/store.js';
+import { MemoryPrimitive } from './primitive.js';
+import type { Cell } from './state.js';
+
+abstract class MemoryCounter extends MemoryPrimitive {
+  trySet(count: number): Promise<boolean> {
+    return this.run((cell) => {
+      if (cell.count !== undefined) return false;
+      set(cell, count);
+      return true;
+    });
+  }
+
+  add(permits: number): Promise<void> {
+    return this.run((cell) => set(cell, (cell.count ?? 0) + permits));
+  }
+
+  available(): Promise<number> {
+    return this.run((cell) => cell.count ?? 0);
+  }
+
+  delete(): Promise<boolean> {
+    return this.run((cell) => {
+      const existed = cell.count !== undefined;
+      cell.leases.clear();
+      set(cell, undefined);
+      return existed;
+    });
+  }
+
+  protected check(cell: Cell): void {
+    if (cell.holders.some(({ kind }) => kind !== 'permit')) cell.refuse('is in use as a lock');
+  }
+
+  protected take(claim: Claim, record: (cell: Cell) => unknown): Promise<Attempt> {
+    return this.run((cell) => {
+      if (cell.renew(claim, claim.leaseMs, 1)) return GRANTED;
+      const left = (cell.count ?? 0) - claim.permits;
+      if (left < 0 || cell.isOccupied) return { granted: false, retryInMs: cell.untilChange() };
+      cell.count = left;
+      record(cell);
+      return GRANTED;
+    });
+  }
+}
+
+export class MemorySemaphore extends MemoryCounter implements SemaphorePrimitive {
+  readonly kind = 'semaphore';
+  readonly id = `semaphore:${this.name}`;
+  readonly admits = 'some';
+
+  attempt(claim: Claim): Promise<Attempt> {
+    return this.take(claim, (cell) => cell.takers.add(claim.owner));
+  }
+
+  release({ owner, permits }: Claim): Promise<Release> {
+    return this.run((cell) => {
+      if (!cell.takers.delete(owner)) return NOT_HELD;
+      set(cell, (cell.count ?? 0) + permits);
+      return RELEASED;
+    });
+  }
+
+  drain(): Promise<number> {
+    return this.run((cell) => {
+      const drained = Math.max(cell.count ?? 0, 0);
+      if (drained > 0) cell.count = 0;
+      return drained;
+    });
+  }
+}
+
+export class MemoryPermits extends MemoryCounter implements PermitPrimitive {
+  readonly kind = 'permit';
+  readonly id = `permit:${this.name}`;
+  readonly admits = 'some';
+
+  attempt(claim: Claim): Promise<Attempt> {
+    return this.take(claim, (cell) => cell.grant(claim, 'permit'));
+  }
+
+  release(claim: Claim): Promise<Release> {
+    return this.run((cell) => (cell.end((lease) => lease.claim === claim) ? RELEASED : NOT_HELD));
+  }
+
+  acquired(): Promise<number> {
+    return this.run((cell) => cell.holders.reduce((sum, { claim }) => sum + claim.permits, 0));
+  }
+}
+
+export class MemoryLatch extends MemoryCounter implements LatchPrimitive {
+  readonly kind = 'latch';
+  readonly id = `latch:${this.name}`;
+  readonly admits = 'all';
+
+  override async trySet(count: number): Promise<boolean> {
+    return count === 0 ? (await this.count()) === 0 : super.trySet(count);
+  }
+
+  countDown(): Promise<void> {
+    return this.run((cell) => set(cell, cell.count && cell.count > 1 ? cell.count - 1 : undefined));
+  }
+
+  count(): Promise<number> {
+    return this.available();
+  }
+
+  attempt(): Promise<Attempt> {
+    return this.run((cell) => (cell.count ? { granted: false, retryInMs: Infinity } : GRANTED));
+  }
+
+  release(): Promise<Release> {
+    return Promise.resolve(RELEASED);
+  }
+}
+
+function set(cell: Cell, count: number | undefined): void {
+  cell.count = count;
+  cell.wake();
+}

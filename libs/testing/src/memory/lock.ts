@@ -1,0 +1,152 @@
+import type { LockHolder, LockInspection, LockKind } from '../../../core/src/model/inspection.js';
+import { clientOf, partyOf } from '../../../core/src/model/owner.js';
+import { NOT_HELD, RELEASED } from '../../../core/src/model/store.js';
+import type {
+  Attempt,
+  Claim,
+  LockPrimitive,
+  Release,
+  Stay,
+  Succession,
+} from '../../../core/src/model/store.js';
+import { now } from '../../../core/src/model/support.js';
+import { MemoryPrimitive } from './primitive.js';
+import type { Cell, Lease, MemoryState } from './state.js';
+
+const OTHER_SIDE: Partial<Record<Lease['kind'], LockKind>> = { read: 'write', write: 'read' };
+
+/** Every lock kind, in memory. */
+export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
+  readonly id: string;
+  readonly counterpart: string | undefined;
+  readonly admits: 'one' | 'all';
+  readonly queuesInStore: boolean;
+
+  constructor(
+    state: MemoryState,
+    name: string,
+    readonly kind: LockKind,
+  ) {
+    super(state, name);
+    const otherSide = OTHER_SIDE[kind];
+    this.id = `${otherSide || kind === 'red' ? kind : 'lock'}:${name}`;
+    this.counterpart = otherSide && `${otherSide}:${name}`;
+    this.admits = kind === 'read' ? 'all' : 'one';
+    this.queuesInStore = kind === 'fair';
+  }
+
+  attempt(claim: Claim, stay: Stay): Promise<Attempt> {
+    return this.run((cell) => {
+      this.checkFamily(cell);
+      const place = this.placeOf(claim);
+      const isHeld = cell.renew(claim, claim.leaseMs, 1);
+      if (isHeld || (!cell.isOccupied && this.mayEnter(cell, claim))) {
+        cell.queue.delete(place);
+        const { fencingToken } = cell.leases.get(claim.owner) ?? cell.grant(claim, this.kind);
+        return { granted: true, fencingToken };
+      }
+      if (stay === 'leaves') this.leaveQueue(cell, claim);
+      else if (this.queues && !cell.queue.has(place)) cell.queue.set(place, now());
+      return { granted: false, retryInMs: cell.untilChange() };
+    });
+  }
+
+  release(claim: Claim, _next: Succession, lingerMs: number): Promise<Release> {
+    return this.run((cell) => {
+      const lease = cell.leases.get(claim.owner);
+      if (!lease) return NOT_HELD;
+      lease.expiresAt = now() + lingerMs;
+      cell.wake();
+      return RELEASED;
+    });
+  }
+
+  withdraw(claim: Claim): Promise<void> {
+    return this.run((cell) => this.leaveQueue(cell, claim));
+  }
+
+  inspect(): Promise<LockInspection> {
+    return this.run((cell) => {
+      const holders = cell.isOccupied
+        ? [this.stranger()]
+        : cell.holders.map((it) => this.holder(it));
+      return {
+        name: this.name,
+        kind: (holders.find(({ kind }) => kind === 'write') ?? holders[0])?.kind ?? this.kind,
+        locked: holders.length > 0,
+        remainingLeaseMs: Math.max(-2, ...holders.map((holder) => holder.remainingLeaseMs)),
+        holders,
+        waiters: [...cell.queue.keys()].map(partyOf),
+        listeners: cell.listeners.size,
+      };
+    });
+  }
+
+  forceUnlock(): Promise<boolean> {
+    return this.run((cell) => {
+      this.checkFamily(cell);
+      const writes = cell.holders.some(({ kind }) => kind === 'write');
+      if (this.counterpart && !cell.isOccupied && writes !== (this.kind === 'write')) return false;
+      const wasOccupied = cell.isOccupied;
+      cell.isOccupied = false;
+      cell.wake();
+      return cell.end(() => true) || wasOccupied;
+    });
+  }
+
+  protected check(cell: Cell): void {
+    if (cell.count !== undefined) cell.refuse('is in use as a semaphore or a latch');
+  }
+
+  private get queues(): boolean {
+    return this.kind === 'fair' || this.kind === 'write';
+  }
+
+  private checkFamily(cell: Cell): void {
+    const other = cell.holders.find(({ kind }) => !OTHER_SIDE[kind] !== !this.counterpart);
+    if (other) cell.refuse(`is in use as a ${other.kind} lock`);
+  }
+
+  private mayEnter(cell: Cell, claim: Claim): boolean {
+    if (this.kind !== 'read') {
+      const [first = this.placeOf(claim)] = this.queues ? cell.queue.keys() : [];
+      return cell.leases.size === 0 && first === this.placeOf(claim);
+    }
+    const writer = cell.holders.find(({ kind }) => kind === 'write');
+    if (writer) return writer.claim.owner === claim.under;
+    return [...cell.queue.values()].every((arrivedAt) => arrivedAt > claim.askedAt);
+  }
+
+  private leaveQueue(cell: Cell, claim: Claim): void {
+    if (this.queues && cell.queue.delete(this.placeOf(claim))) cell.wake();
+  }
+
+  private placeOf({ owner }: Claim): string {
+    return this.kind === 'write' ? clientOf(owner) : owner;
+  }
+
+  private holder({
+    claim,
+    kind,
+    grantedAt,
+    expiresAt,
+    holdCount,
+    fencingToken,
+  }: Lease): LockHolder {
+    return {
+      name: this.name,
+      ...partyOf(claim.owner),
+      kind: kind as LockKind,
+      ...(claim.label && { label: claim.label }),
+      ageMs: Math.floor(now() - grantedAt),
+      holdCount,
+      remainingLeaseMs: Math.floor(expiresAt - now()),
+      ...(fencingToken && { fencingToken }),
+    };
+  }
+
+  private stranger(): LockHolder {
+    const kind = this.counterpart ? 'write' : this.kind;
+    return { name: this.name, owner: 'LockTester', kind, holdCount: 1, remainingLeaseMs: -1 };
+  }
+}

@@ -1,0 +1,28 @@
+import type { Claim, Listener } from '../../../core/src/model/store.js';
+import type { Cell, MemoryState } from './state.js';
+
+/** What every in-memory kind shares. */
+export abstract class MemoryPrimitive {
+  constructor(
+    private readonly state: MemoryState,
+    readonly name: string,
+  ) {}
+
+  listen(_claim: Claim, listener: Listener): () => void {
+    return this.state.listen(this.name, listener);
+  }
+
+  renew(claim: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    return this.run((cell) => cell.renew(claim, leaseMs, holdCount));
+  }
+
+  /** Refuses a name that is in use as another kind. */
+  protected abstract check(cell: Cell): void;
+
+  protected run<T>(command: (cell: Cell) => T): Promise<T> {
+    return this.state.run(this.name, (cell) => {
+      this.check(cell);
+      return command(cell);
+    });
+  }
+}

@@ -1,0 +1,115 @@
+import { LockUsageError } from '../../../core/src/model/errors.js';
+import type { LockKind } from '../../../core/src/model/inspection.js';
+import { NoEffectError } from '../../../core/src/model/store.js';
+import type { Claim, Listener } from '../../../core/src/model/store.js';
+import { now } from '../../../core/src/model/support.js';
+
+export interface Lease {
+  readonly claim: Claim;
+  readonly kind: LockKind | 'permit';
+  readonly grantedAt: number;
+  readonly fencingToken: number | undefined;
+  expiresAt: number;
+  holdCount: number;
+}
+
+/** All that is known of one name. Leases lapse when it is read, so it needs no timer. */
+export class Cell {
+  readonly leases = new Map<string, Lease>();
+  /** Fair waiters by owner, or waiting writers by client, each with its time of arrival. */
+  readonly queue = new Map<string, number>();
+  readonly listeners = new Set<Listener>();
+  /** The owners whose plain permits can still be taken back. */
+  readonly takers = new Set<string>();
+  /** A semaphore's available permits, or a latch's count. */
+  count: number | undefined;
+  lastToken = 0;
+  /** A test has made it look held by another process. */
+  isOccupied = false;
+
+  constructor(readonly name: string) {}
+
+  get holders(): Lease[] {
+    return [...this.leases.values()];
+  }
+
+  grant(claim: Claim, kind: Lease['kind']): Lease {
+    const grantedAt = now();
+    const fencingToken = kind === 'fenced' ? ++this.lastToken : undefined;
+    const expiresAt = grantedAt + claim.leaseMs;
+    const lease = { claim, kind, grantedAt, fencingToken, expiresAt, holdCount: 1 };
+    this.leases.set(claim.owner, lease);
+    return lease;
+  }
+
+  renew({ owner }: Claim, leaseMs: number, holdCount: number): boolean {
+    const lease = this.leases.get(owner);
+    if (!lease) return false;
+    lease.expiresAt = Math.max(lease.expiresAt, now() + leaseMs);
+    lease.holdCount = holdCount;
+    return true;
+  }
+
+  /** Ends the leases that `applies` picks, and says whether there were any. */
+  end(applies: (lease: Lease) => boolean): boolean {
+    const ended = this.holders.filter(applies);
+    for (const { claim, kind } of ended) {
+      this.leases.delete(claim.owner);
+      if (kind === 'permit') this.count = (this.count ?? 0) + claim.permits;
+    }
+    if (ended.length > 0) this.wake();
+    return ended.length > 0;
+  }
+
+  /** How long until a lease next lapses. */
+  untilChange(): number {
+    return this.holders.reduce((soonest, it) => Math.min(soonest, it.expiresAt - now()), Infinity);
+  }
+
+  /** Later, as a message would come: never inside the call that caused it. */
+  wake(): void {
+    void Promise.resolve().then(() => this.listeners.forEach((listener) => listener.wake(0)));
+  }
+
+  refuse(problem: string): never {
+    throw new LockUsageError(
+      `${JSON.stringify(this.name)} ${problem}. Give each kind its own name.`,
+    );
+  }
+}
+
+/** What Redis would hold. Several stores may share one, as replicas share a server. */
+export class MemoryState {
+  private readonly cells = new Map<string, Cell>();
+  private isDown = false;
+
+  /** Reaches a cell whether or not Redis seems down. */
+  cell(name: string): Cell {
+    const cell = this.cells.get(name) ?? new Cell(name);
+    this.cells.set(name, cell);
+    cell.end(({ expiresAt }) => expiresAt <= now());
+    return cell;
+  }
+
+  /** One command. Like a script, it is atomic. */
+  async run<T>(name: string, command: (cell: Cell) => T): Promise<T> {
+    if (this.isDown) throw new NoEffectError('Redis is down, because LockTester has taken it down');
+    return command(this.cell(name));
+  }
+
+  listen(name: string, listener: Listener): () => void {
+    const { listeners } = this.cell(name);
+    listeners.add(listener);
+    void Promise.resolve().then(() => listeners.has(listener) && listener.setHearing(true));
+    return () => listeners.delete(listener);
+  }
+
+  setDown(isDown: boolean): void {
+    this.isDown = isDown;
+    for (const cell of this.cells.values()) cell.wake();
+  }
+
+  all(): Cell[] {
+    return [...this.cells.keys()].map((name) => this.cell(name));
+  }
+}

@@ -1,0 +1,69 @@
+import type { LockHolder, LockInspection, LockParty } from '../../core/src/index.js';
+
+/** Names come from users, and a terminal would obey the control characters in them. */
+export function printable(text: string): string {
+  return text.replaceAll(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    character
+      .split('')
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+      .join(''),
+  );
+}
+
+export function complain(message: string): void {
+  console.error(`rlock: ${printable(message)}`);
+}
+
+export function asJson(value: unknown): string {
+  return printable(JSON.stringify(value));
+}
+
+export function holdersTable(locks: readonly LockInspection[]): string {
+  const header = ['NAME', 'KIND', 'HOLDER', 'METHOD', 'AGE', 'HOLDS', 'LEASE', 'TOKEN', 'WAITING'];
+  const rows = locks.flatMap(({ holders, waiters }) =>
+    holders.map((holder) => [...holderCells(holder), String(waiters.length)]),
+  );
+  return table([header, ...rows]);
+}
+
+export function details(lock: LockInspection): string {
+  const waiters = lock.waiters.map((waiter) => printable(partyText(waiter)));
+  return [
+    lock.holders.length > 0 ? holdersTable([lock]) : `Nobody holds ${asJson(lock.name)}.`,
+    ...(waiters.length > 0 ? [`Waiting, next first: ${waiters.join(', ')}`] : []),
+    ...(lock.listeners > 0 ? [`Connections listening for its release: ${lock.listeners}`] : []),
+  ].join('\n');
+}
+
+function holderCells(holder: LockHolder): string[] {
+  const { name, kind, label, ageMs, holdCount, remainingLeaseMs, fencingToken } = holder;
+  return [
+    name,
+    kind,
+    partyText(holder),
+    label ?? '-',
+    ageMs === undefined ? '-' : durationText(ageMs),
+    String(holdCount),
+    remainingLeaseMs === -1 ? 'no expiry' : durationText(remainingLeaseMs),
+    String(fencingToken ?? '-'),
+  ];
+}
+
+function partyText({ owner, host, pid }: LockParty): string {
+  return host === undefined ? owner : `${host} pid ${pid}`;
+}
+
+function durationText(ms: number): string {
+  if (ms < 1000) return `${ms}ms`;
+  if (ms < 120_000) return `${(ms / 1000).toFixed(1)}s`;
+  return ms < 7_200_000 ? `${Math.floor(ms / 60_000)}m` : `${(ms / 3_600_000).toFixed(1)}h`;
+}
+
+function table(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells)
+    row.forEach((it, i) => (widths[i] = Math.max(widths[i] ?? 0, it.length)));
+  const lines = cells.map((row) => row.map((it, i) => it.padEnd(widths[i]!)).join('  '));
+  return lines.map((line) => line.trimEnd()).join('\n');
+}

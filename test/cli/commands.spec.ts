@@ -1,0 +1,175 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { createLockClient, type LockClient, LockLostError } from 'nestjs-rlock/core';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { type RedisServer, startRedis } from '../support/redis-server.js';
+import { startCluster, startSentinel } from '../support/topologies.js';
+import { until } from '../support/until.js';
+import { rlock, startRlock } from './rlock.js';
+
+const quiet = { shutdownTimeout: 0, logger: { warn() {} } };
+const namesIn = (json: string) => JSON.parse(json).map(({ name }: { name: string }) => name);
+let redis: RedisServer;
+let locks: LockClient;
+
+beforeAll(async () => {
+  redis = await startRedis();
+  locks = createLockClient({ redis: redis.url, ...quiet });
+});
+afterAll(() => locks.close());
+
+describe('rlock list', () => {
+  it("shows locks of every kind, Java's too, and no other key", async () => {
+    await locks.getFencedLock('list:a').lock({ label: 'Orders.place' });
+    await locks.getReadWriteLock('list:b').readLock().lock();
+    await locks.getLock('elsewhere').lock();
+    const java = `${randomUUID()}:7`;
+    await redis.admin.multi().hset('list:c', java, 2).pexpire('list:c', 60_000).exec();
+    await redis.admin.multi().hset('list:cart', 'sku:1', 3).pexpire('list:cart', 60_000).exec();
+    await redis.admin.multi().hset('list:user', 'a', 'b', 'c', 'd').set('list:text', '1').exec();
+
+    const table = (await rlock(['list', 'list:*'], ` ${redis.url} `)).stdout.trim().split('\n');
+    expect(table.map((line) => line.split(/ {2,}/).slice(0, 4))).toEqual([
+      ['NAME', 'KIND', 'HOLDER', 'METHOD'],
+      ['list:a', 'fenced', `${hostname()} pid ${process.pid}`, 'Orders.place'],
+      ['list:b', 'read', `${hostname()} pid ${process.pid}`, '-'],
+      ['list:c', 'reentrant', java, '-'],
+    ]);
+    const { stdout } = await rlock(['list', '--json', '--redis', redis.url]);
+    expect(namesIn(stdout)).toEqual(['elsewhere', 'list:a', 'list:b', 'list:c']);
+    expect(await redis.admin.info('commandstats')).not.toContain('cmdstat_keys');
+  });
+
+  it('reads past the first page of the scan, and takes the prefix literally', async () => {
+    await using prefixed = createLockClient({ redis: redis.url, prefix: 'app[1]:', ...quiet });
+    const names = Array.from({ length: 2500 }, (_, i) => `n${i}`);
+    await Promise.all(names.map((name) => prefixed.getLock(name).lock()));
+    const { stdout } = await rlock(['list', '--json', '--prefix', 'app[1]:'], redis.url);
+    expect(namesIn(stdout)).toEqual(names.toSorted());
+  });
+
+  it('prints control characters as text, and keeps them exact in JSON', async () => {
+    const name = 'odd:\u001b[2J\n\u009b\u202e';
+    await locks.getLock(name).lock({ label: 'bell\u0007' });
+    const table = await rlock(['list', 'odd:*'], redis.url);
+    const json = await rlock(['list', 'odd:*', '--json'], redis.url);
+    expect(table.stdout).toContain(String.raw`odd:\u001b[2J\u000a\u009b\u202e`);
+    expect(table.stdout + json.stdout).toMatch(/^[ -~\n]+$/);
+    expect(namesIn(json.stdout)).toEqual([name]);
+  });
+});
+
+describe('rlock inspect', () => {
+  it('gives the holder and the waiters', async () => {
+    const lock = locks.getFairLock('seen');
+    const held = await lock.lock({ label: 'Report.build', leaseTime: 600_000 });
+    const waiting = lock.lock();
+    await until(async () => (await lock.inspect()).waiters.length === 1);
+    expect(
+      JSON.parse((await rlock(['inspect', 'seen', '--json'], redis.url)).stdout),
+    ).toMatchObject({
+      kind: 'fair',
+      locked: true,
+      holders: [{ pid: process.pid, label: 'Report.build', holdCount: 1 }],
+      waiters: [{ pid: process.pid }],
+    });
+    expect((await rlock(['inspect', 'seen'], redis.url)).stdout).toContain('Waiting, next first');
+    await held.unlock();
+    await (await waiting).unlock();
+    expect(await rlock(['inspect', 'seen'], redis.url)).toMatchObject({
+      code: 0,
+      stdout: 'Nobody holds "seen".\n',
+    });
+  });
+});
+
+describe('rlock unlock', () => {
+  it('asks first, and takes silence or anything but yes for no', async () => {
+    const held = await locks.getLock('stuck').lock();
+    for (const answer of ['', 'n\n', 'yellow\n']) {
+      expect(await rlock(['unlock', 'stuck'], redis.url, answer)).toMatchObject({ code: 1 });
+    }
+    expect(await redis.admin.exists('stuck')).toBe(1);
+    expect(await rlock(['unlock', 'stuck'], redis.url, ' Y\r\n')).toMatchObject({ code: 0 });
+    await expect(held.unlock()).rejects.toBeInstanceOf(LockLostError);
+  });
+
+  it('spares a holder that came while it was asking', async () => {
+    const first = await locks.getLock('moving').lock();
+    const asking = startRlock(['unlock', 'moving'], redis.url);
+    await asking.said('[y/N]');
+    await first.unlock();
+    const second = await locks.getLock('moving').lock();
+    asking.child.stdin.end('y\n');
+    expect(await asking.ended).toMatchObject({ code: 1 });
+    await expect(second.unlock()).resolves.toBeUndefined();
+  });
+
+  it('opens a read-write lock with --yes, and says when there is nothing to open', async () => {
+    await locks.getReadWriteLock('rw').writeLock().lock();
+    const unlock = () => rlock(['unlock', 'rw', '--yes', '--json'], redis.url);
+    expect(await unlock()).toMatchObject({ code: 0, stdout: '{"name":"rw","unlocked":true}\n' });
+    expect(await unlock()).toMatchObject({ code: 1, stdout: '{"name":"rw","unlocked":false}\n' });
+  });
+
+  it('never deletes a key that is not a lock', async () => {
+    await redis.admin.multi().set('text', '1').hset('cart', 'sku:1', 3).expire('cart', 600).exec();
+    await redis.admin.multi().hset('file', 'mode', 'read', 'size', 4).expire('file', 600).exec();
+    for (const key of ['text', 'cart', 'file']) {
+      expect(await rlock(['unlock', key, '--yes'], redis.url)).toMatchObject({ code: 64 });
+      expect(await redis.admin.exists(key)).toBe(1);
+    }
+  });
+});
+
+describe('bad input', () => {
+  it.each([
+    [['lsit'], 'one of list, inspect, unlock, run'],
+    [['inspect'], 'needs the name'],
+    [['list', 'a', 'b'], 'takes one name'],
+    [['list', '--yes'], 'list has no --yes'],
+    [['list', '--jsno'], '--jsno'],
+    [['run', 'job', 'ls'], 'after --'],
+    [['run', 'job', '--wait', '5s', '--', 'ls'], '--wait must be a number of milliseconds'],
+    [['list', '--redis', 'http://x'], 'must be a URL'],
+  ])('%j is refused', async (args, message) => {
+    const { code, stderr } = await rlock(args, redis.url);
+    expect(stderr).toContain(message);
+    expect(code).toBe(64);
+  });
+
+  it('does not guess where Redis is', async () => {
+    expect((await rlock(['list'])).stderr).toContain('--redis or REDIS_URL');
+  });
+
+  it('names a wrong password as the cause, and does not print it', async () => {
+    const { port } = await startRedis({ args: ['--requirepass', 'right'] });
+    const { code, stderr } = await rlock(['list'], `redis://:hunter2@127.0.0.1:${port}`);
+    expect(stderr).toContain('WRONGPASS');
+    expect(stderr).not.toContain('hunter2');
+    expect(code).toBe(69);
+  });
+});
+
+describe('other topologies', () => {
+  it('works on a whole cluster from the address of one node', async () => {
+    const cluster = await startCluster();
+    await using spread = createLockClient({ redis: cluster.connect(), ...quiet });
+    const names = [...'abcdefgh'];
+    for (const name of names) await spread.getLock(name).lock();
+    const { url } = cluster.nodes[0]!;
+    expect(await rlock(['unlock', 'a', '-y'], url)).toMatchObject({ code: 0 });
+    expect(namesIn((await rlock(['list', '--json'], url)).stdout)).toEqual(names.slice(1));
+  });
+
+  it('finds the primary through a Sentinel', async () => {
+    const set = await startSentinel();
+    await using client = createLockClient({ redis: set.options, ...quiet });
+    await client.getLock('job').lock();
+    const { stdout } = await rlock(
+      ['list', '--json', '--sentinel', set.name],
+      set.sentinels[0]!.url,
+    );
+    expect(namesIn(stdout)).toEqual(['job']);
+  });
+});

@@ -1,0 +1,87 @@
+import { createLockClient, type LockClient } from 'nestjs-rlock/core';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { type RedisServer, startRedis } from '../support/redis-server.js';
+import { until } from '../support/until.js';
+import { rlock, startRlock } from './rlock.js';
+
+let redis: RedisServer;
+let locks: LockClient;
+const shell = (script: string) => ['--', 'sh', '-c', script];
+
+beforeAll(async () => {
+  redis = await startRedis();
+  locks = createLockClient({ redis: redis.url, shutdownTimeout: 0, logger: { warn() {} } });
+});
+afterAll(() => locks.close());
+
+describe('rlock run', () => {
+  it('holds the lock while the command runs, and passes on its streams and exit code', async () => {
+    const job = startRlock(['run', 'a', ...shell('echo in; read x; echo "$x"; exit 3')], redis.url);
+    await job.said('in');
+    expect((await locks.getLock('a').inspect()).holders).toMatchObject([{ label: 'rlock run sh' }]);
+    job.child.stdin.end('typed\n');
+    expect(await job.ended).toMatchObject({ code: 3, stdout: 'in\ntyped\n' });
+    expect(await redis.admin.exists('a')).toBe(0);
+  });
+
+  it('passes arguments as text, with no shell', async () => {
+    const { stdout } = await rlock(['run', 'b', '--', 'echo', '$HOME; x', '--json'], redis.url);
+    expect(stdout).toBe('$HOME; x --json\n');
+  });
+
+  it('waits for the lock, or gives up as told, without running the command', async () => {
+    const held = await locks.getLock('c').lock();
+    const once = ['run', 'c', '--wait', '0'];
+    expect(await rlock([...once, ...shell('echo ran')], redis.url)).toMatchObject({
+      code: 75,
+      stdout: '',
+    });
+    expect(await rlock([...once, '--busy-exit', '0', ...shell('echo ran')], redis.url)).toEqual({
+      code: 0,
+      stdout: '',
+      stderr: '',
+    });
+    const patient = startRlock(['run', 'c', ...shell('echo ran')], redis.url);
+    const interrupted = startRlock(['run', 'c', ...shell('echo ran')], redis.url);
+    await until(async () => (await locks.getLock('c').inspect()).waiters.length === 2);
+    interrupted.child.kill('SIGINT');
+    expect(await interrupted.ended).toMatchObject({ code: 130, stdout: '' });
+    await held.unlock();
+    expect(await patient.ended).toMatchObject({ code: 0, stdout: 'ran\n' });
+  });
+
+  it('passes a signal on, and releases once the command has ended', async () => {
+    const job = startRlock(['run', 'd', ...shell('echo in; exec sleep 600')], redis.url);
+    await job.said('in');
+    job.child.kill('SIGTERM');
+    expect(await job.ended).toMatchObject({ code: 143 });
+    expect(await redis.admin.exists('d')).toBe(0);
+  });
+
+  it('stops the command and its children when the lock is lost, even if they ignore SIGTERM', async () => {
+    const options = ['--watchdog', '3000', '--kill-after', '100'];
+    const job = startRlock(
+      ['run', 'e', ...options, ...shell('trap "" TERM; sleep 600 & echo in; wait')],
+      redis.url,
+    );
+    await job.said('in');
+    await locks.getLock('e').forceUnlock();
+    expect(await job.ended).toMatchObject({
+      code: 70,
+      stderr: expect.stringContaining('was lost'),
+    });
+  });
+
+  it('gives a fenced command its token', async () => {
+    const args = ['run', 'f', '--kind', 'fenced', ...shell('echo $RLOCK_FENCING_TOKEN')];
+    expect((await rlock(args, redis.url)).stdout).toBe('1\n');
+    expect((await rlock(args, redis.url)).stdout).toBe('2\n');
+  });
+
+  it('says when there is no such command, and releases', async () => {
+    expect(await rlock(['run', 'g', '--', './no-such-command'], redis.url)).toMatchObject({
+      code: 127,
+    });
+    expect(await redis.admin.exists('g')).toBe(0);
+  });
+});

@@ -87,6 +87,8 @@ export class Engine {
     const handle = (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
     let result: T;
     try {
+      // Callers that were granted just before this one may have held up the event loop.
+      handle.assertHeld();
       result = await handle.run(work);
     } catch (error) {
       await handle[Symbol.asyncDispose]().catch(ignore);

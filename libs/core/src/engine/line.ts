@@ -101,6 +101,7 @@ export class Line implements Listener, WaiterHost {
   /** Says who follows a hold of this process that is about to be released. */
   succession(turn: Turn | undefined, leaseEndsAt: number): Succession {
     const next = this.waiters.first;
+    this.turn = undefined;
     if (!next || this.staying === 0) return 'leaves';
     this.queued = next;
     const time = now();
@@ -207,7 +208,6 @@ export class Line implements Listener, WaiterHost {
 
   private onRefusal(waiter: Waiter, number: number, stay: Stay, retryInMs: number): void {
     this.refused = true;
-    this.turn = undefined;
     this.pause(retryInMs);
     if (stay === 'leaves') {
       // Whoever has joined since is not yet queued in the store.

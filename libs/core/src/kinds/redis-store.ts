@@ -27,12 +27,12 @@ export class RedisStore implements Store {
   private readonly nodes: Nodes;
 
   constructor(settings: Settings) {
-    // Nothing connects until every option has been accepted.
     const { redis, nodes, commandTimeoutMs } = settings;
     const main = prepareConnection('redis', redis, commandTimeoutMs);
     const others = nodes.map((it, i) => prepareConnection(`nodes[${i}]`, it, commandTimeoutMs));
     this.nodes = new Nodes(others, settings);
     this.server = new Server(main, settings);
+    for (const server of [this.server, ...this.nodes.servers]) server.start();
   }
 
   lock(kind: Exclude<LockKind, 'red'>, name: string): LockPrimitive {

@@ -26,6 +26,7 @@ export class Server {
   private readonly batcher: Batcher;
   private readonly channels: Channels;
   private readonly prefix: string;
+  private readonly probeChannel: string;
   private readonly replicated: ReplicatedTransport[] = [];
   private readonly confirming: Partial<Record<Confirmation, Batcher>> = {};
   private readonly warnings = new Set<string>();
@@ -48,6 +49,7 @@ export class Server {
       this.replicated.push(transport);
       this.confirming[purpose] = new Batcher(transport, commandTimeoutMs, isCluster(client));
     }
+    this.probeChannel = this.place('rlock-check').lockChannel;
     this.events = {
       ready: () => this.checkSetUp(),
       refresh: () => this.channels.review(),
@@ -56,6 +58,11 @@ export class Server {
         for (const transport of this.replicated) transport.reset();
       },
     };
+  }
+
+  /** Apart from the constructor, so that nothing is left open when a later option is refused. */
+  start(): void {
+    const { client } = this.link;
     for (const [event, react] of Object.entries(this.events)) client.on(event, react);
     if (client.status === 'ready') this.checkSetUp();
     this.link.connect();
@@ -101,7 +108,7 @@ export class Server {
       primary.info().then((info) => this.readInfo(info), ignore);
     }
     if (this.settings.polls) return;
-    const probe = [this.place('rlock-check').lockChannel, '2'];
+    const probe = [this.probeChannel, '2'];
     this.link.call('publish', probe, this.settings.commandTimeoutMs).catch((error: unknown) => {
       if (!isDenied(safeText(error))) return;
       this.warnOfChannels();

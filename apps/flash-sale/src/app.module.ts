@@ -1,5 +1,4 @@
 import { Module } from '@nestjs/common';
-import { EventEmitterModule } from '@nestjs/event-emitter';
 import { LockModule } from 'nestjs-rlock';
 import { FiguresModule } from './figures/figures.module.js';
 import { InfraModule } from './infra/infra.module.js';
@@ -20,7 +19,6 @@ import { WaitsModule } from './waits/waits.module.js';
         watchdogTimeout: settings.leaseMs,
       }),
     }),
-    EventEmitterModule.forRoot(),
     OrdersModule,
     UnpaidModule,
     FiguresModule,

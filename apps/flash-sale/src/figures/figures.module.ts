@@ -1,11 +1,17 @@
 import { Module } from '@nestjs/common';
+import { OrdersModule } from '../orders/orders.module.js';
+import { PlacedOrders } from '../orders/placed-orders.js';
 import { VouchersModule } from '../vouchers/vouchers.module.js';
 import { FiguresController } from './figures.controller.js';
 import { FiguresService } from './figures.service.js';
 
 @Module({
-  imports: [VouchersModule],
+  imports: [VouchersModule, OrdersModule],
   controllers: [FiguresController],
   providers: [FiguresService],
 })
-export class FiguresModule {}
+export class FiguresModule {
+  constructor(placed: PlacedOrders, figures: FiguresService) {
+    placed.listen((orders) => figures.record(orders));
+  }
+}

@@ -1,9 +1,8 @@
 import { Injectable } from '@nestjs/common';
-import { OnEvent } from '@nestjs/event-emitter';
 import type { ChainableCommander } from 'ioredis';
 import { z } from 'zod';
 import { ShopRedis } from '../infra/shop-redis.js';
-import { ORDER_PLACED, type Order } from '../orders/order.js';
+import type { Order } from '../orders/order.js';
 
 export const Figures = z.object({
   buyers: z.int(),
@@ -16,10 +15,13 @@ export type Figures = z.output<typeof Figures>;
 export class FiguresService {
   constructor(private readonly redis: ShopRedis) {}
 
-  @OnEvent(ORDER_PLACED)
-  async record({ voucherId, userId, replica }: Order): Promise<void> {
-    const { buyers, orders } = this.keysOf(voucherId);
-    await commit(this.redis.client.multi().sadd(buyers, userId).hincrby(orders, replica, 1));
+  async record(placed: Order[]): Promise<void> {
+    const transaction = this.redis.client.multi();
+    for (const { voucherId, userId, replica } of placed) {
+      const { buyers, orders } = this.keysOf(voucherId);
+      transaction.sadd(buyers, userId).hincrby(orders, replica, 1);
+    }
+    await commit(transaction);
   }
 
   async read(voucherId: number): Promise<Figures> {

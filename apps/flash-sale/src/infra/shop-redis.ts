@@ -13,7 +13,7 @@ export class ShopRedis implements OnApplicationShutdown {
   ) {
     this.prefix = `flash-sale:${shopId}:`;
     this.lockPrefix = `${this.prefix}lock:`;
-    this.client = new Redis(url, { enableAutoPipelining: true });
+    this.client = new Redis(url);
     this.client.on('error', (error: Error) => Logger.warn(error.message, ShopRedis.name));
   }
 

@@ -1,6 +1,9 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { bufferTime, from } from 'rxjs';
 import { Pool, type Dispatcher } from 'undici';
 import { killOnExit } from '#scripts/children';
 
@@ -29,11 +32,12 @@ export class Replica {
     if (this.retired) return;
     const child = fork(new URL('../main.js', import.meta.url), {
       env: { ...process.env, ...this.env, REPLICA: this.name, PORT: '0' },
-      // Its log stays out of the launcher's output, and Ctrl-C reaches it through the launcher.
-      stdio: ['ignore', 2, 2, 'ipc'],
+      stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
+      // Ctrl-C reaches it through the launcher, so that it closes before its servers do.
       detached: true,
     });
     killOnExit(child);
+    this.relayWarnings(child.stdout!);
     this.child = child;
     this.url = await new Promise((resolve, reject) => {
       child.on('message', (news: { url?: string; longestWaitMs?: number }) => {
@@ -75,6 +79,16 @@ export class Replica {
     const impatience = setTimeout(() => this.child?.kill('SIGKILL'), STOP_TIMEOUT_MS);
     await this.endWith('SIGTERM');
     clearTimeout(impatience);
+  }
+
+  /** A replica that thaws warns of every lock that it lost. One of them makes the point. */
+  private relayWarnings(log: Readable): void {
+    from(createInterface(log))
+      .pipe(bufferTime(250))
+      .subscribe(([first, ...others]) => {
+        const more = others.length > 0 ? ` (and ${others.length} more warnings)` : '';
+        if (first) console.error(`${this.name}: ${first}${more}`);
+      });
   }
 
   private async endWith(signal: NodeJS.Signals): Promise<void> {

@@ -68,8 +68,9 @@ async function ping(url: string): Promise<void> {
   }
 }
 
+/** A fenced lock's counter has the prefix inside its name, not at the start. */
 async function deleteOwnKeys({ client, prefix }: ShopRedis): Promise<void> {
-  for await (const keys of client.scanStream({ match: `${prefix}*`, count: 1000 })) {
+  for await (const keys of client.scanStream({ match: `*${prefix}*`, count: 1000 })) {
     if ((keys as string[]).length > 0) await client.unlink(keys as string[]);
   }
 }

@@ -20,6 +20,3 @@ export const Order = z.object({
   cancelledBy: z.enum(['job', 'sweep']).nullable(),
 });
 export type Order = z.output<typeof Order>;
-
-/** The event that follows each commit. Its listeners get the order and its voucher. */
-export const ORDER_PLACED = 'order-placed';

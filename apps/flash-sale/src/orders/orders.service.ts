@@ -1,13 +1,13 @@
 import { Injectable } from '@nestjs/common';
-import { EventEmitter2 } from '@nestjs/event-emitter';
 import { DistributedLock } from 'nestjs-rlock';
 import { evenIfLockLapsed, Fencing } from '../infra/fencing.js';
 import { Refusal } from '../infra/refusal.js';
 import { StockService } from '../stock/stock.service.js';
 import type { Voucher } from '../vouchers/voucher.js';
 import { VouchersService } from '../vouchers/vouchers.service.js';
-import { ORDER_PLACED, type Order } from './order.js';
+import type { Order } from './order.js';
 import { OrderRepository } from './order.repository.js';
+import { PlacedOrders } from './placed-orders.js';
 
 @Injectable()
 export class OrdersService {
@@ -16,7 +16,7 @@ export class OrdersService {
     private readonly vouchers: VouchersService,
     private readonly stock: StockService,
     private readonly fencing: Fencing,
-    private readonly events: EventEmitter2,
+    private readonly placed: PlacedOrders,
   ) {}
 
   async place(voucherId: number, userId: string): Promise<Order> {
@@ -25,7 +25,7 @@ export class OrdersService {
     if (Date.now() >= Date.parse(voucher.endsAt)) throw new Refusal('ENDED');
 
     const order = await evenIfLockLapsed(this.placeOnce(voucher, userId));
-    this.events.emit(ORDER_PLACED, order, voucher);
+    this.placed.announce(order);
     return order;
   }
 

@@ -4,6 +4,8 @@ import type { Plan } from './plan.js';
 import { percentile, Rush, type Report } from './rush.js';
 
 const ROUNDS = 3;
+/** Each replica needs thousands of orders before its code is optimised. */
+const WARM_UP_ROUNDS = 2;
 const WORK_MS = [0, 5];
 
 export interface Row extends Pick<Plan, 'strategy' | 'workMs'> {
@@ -25,7 +27,9 @@ export async function compare(
   );
 
   tell('Warming up');
-  for (const row of rows.filter(({ workMs }) => workMs === 0)) await sell(row);
+  for (let round = 1; round <= WARM_UP_ROUNDS; round++) {
+    for (const row of rows.filter(({ workMs }) => workMs === 0)) await sell(row);
+  }
   for (let round = 1; round <= ROUNDS; round++) {
     tell(`Round ${round} of ${ROUNDS}`);
     for (const row of rows) row.reports.push(await sell(row));

@@ -1,8 +1,7 @@
 import { InjectQueue, Processor, WorkerHost } from '@nestjs/bullmq';
-import { OnEvent } from '@nestjs/event-emitter';
 import type { Job, Queue } from 'bullmq';
-import { ORDER_PLACED, type Order } from '../orders/order.js';
-import type { Voucher } from '../vouchers/voucher.js';
+import type { Order } from '../orders/order.js';
+import { PlacedOrders } from '../orders/placed-orders.js';
 import { Cancellations } from './cancellations.js';
 
 export const UNPAID_QUEUE = 'unpaid';
@@ -13,13 +12,20 @@ export class DelayedCancellation extends WorkerHost {
   constructor(
     @InjectQueue(UNPAID_QUEUE) private readonly queue: Queue,
     private readonly cancellations: Cancellations,
+    placed: PlacedOrders,
   ) {
     super();
+    placed.listen((orders) => this.schedule(orders));
   }
 
-  @OnEvent(ORDER_PLACED)
-  async schedule(order: Order, voucher: Voucher): Promise<void> {
-    await this.queue.add('cancel', {}, { jobId: order.id, delay: voucher.payWithinMs });
+  private async schedule(orders: Order[]): Promise<void> {
+    await this.queue.addBulk(
+      orders.map(({ id, payBy }) => ({
+        name: 'cancel',
+        data: {},
+        opts: { jobId: id, delay: Math.max(Date.parse(payBy) - Date.now(), 0) },
+      })),
+    );
   }
 
   process(job: Job): Promise<void> {

@@ -2,12 +2,14 @@ import { BullModule } from '@nestjs/bullmq';
 import { Module } from '@nestjs/common';
 import { ScheduleModule } from '@nestjs/schedule';
 import { ShopRedis } from '../infra/shop-redis.js';
+import { OrdersModule } from '../orders/orders.module.js';
 import { Cancellations } from './cancellations.js';
 import { DelayedCancellation, UNPAID_QUEUE } from './delayed-cancellation.js';
 import { Sweep } from './sweep.js';
 
 @Module({
   imports: [
+    OrdersModule,
     ScheduleModule.forRoot(),
     BullModule.registerQueueAsync({
       name: UNPAID_QUEUE,

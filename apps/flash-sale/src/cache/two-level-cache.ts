@@ -18,7 +18,12 @@ export class TwoLevelCache implements OnApplicationShutdown {
   private readonly shared: Cache;
 
   constructor({ url, prefix }: ShopRedis) {
-    this.shared = createCache({ stores: [createKeyv(url, { namespace: `${prefix}cache` })] });
+    // Without these, a read would wait for a dead Redis for ever, and a failed edit would be silent.
+    const store = createKeyv(
+      { url, commandOptions: { timeout: 3000 } },
+      { namespace: `${prefix}cache`, throwOnErrors: true },
+    );
+    this.shared = createCache({ stores: [store] });
   }
 
   /** If `load` throws, nothing is cached. */

@@ -38,12 +38,12 @@ export async function openConsole(shop: Shop, port: number | undefined): Promise
     return app.close();
   });
 
+  const server = (await app.init()).getHttpAdapter().getInstance();
   try {
-    await app.listen(port ?? 3000, LOOPBACK);
+    return await server.listen({ host: LOOPBACK, port: port ?? 3000 });
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
     if (port) throw new Error(`Port ${port} is taken. Choose another --port.`, { cause: error });
-    await app.listen(0, LOOPBACK);
+    return server.listen({ host: LOOPBACK, port: 0 });
   }
-  return app.getUrl();
 }

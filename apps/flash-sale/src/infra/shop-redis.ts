@@ -13,7 +13,7 @@ export class ShopRedis implements OnApplicationShutdown {
   ) {
     this.prefix = `flash-sale:${shopId}:`;
     this.lockPrefix = `${this.prefix}lock:`;
-    this.client = new Redis(url);
+    this.client = new Redis(url, { commandTimeout: 10_000 });
     this.client.on('error', (error: Error) => Logger.warn(error.message, ShopRedis.name));
   }
 

@@ -46,6 +46,8 @@ export class Replica {
       });
       child.on('error', reject).on('exit', () => {
         this.state = 'down';
+        // Its port is free now, and may soon be someone else's.
+        void this.http?.destroy();
         reject(new Error(`${this.name} exited before it was ready.`));
       });
     });

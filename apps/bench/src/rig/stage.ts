@@ -59,7 +59,7 @@ export class Stage implements AsyncDisposable {
     return { rounds, sliceMs };
   }
 
-  /** Every slice has names of its own, so a lock that one leaves behind delays no other. */
+  /** A slice that may leave a lock behind takes a name of its own, so as to delay no other. */
   newName(): string {
     return `bench-${this.names++}`;
   }

@@ -13,7 +13,7 @@ import { describePlan, type Plan, type Slice, type Stage } from '../rig/stage.js
 import type { DistinctLoad } from '../worker/load.js';
 import { anyNodePeer, Comparison, only, type Metric } from './comparison.js';
 import type { Row } from './row.js';
-import { warmUp } from './warm-up.js';
+import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
 
 interface Sample {
   readonly rate: number;
@@ -44,11 +44,12 @@ async function compare(
   load: Pick<DistinctLoad, 'callers' | 'staggered'>,
   usual: Plan,
 ): Promise<{ results: Comparison<Sample>; findings: Omit<Findings, 'targets'> }> {
+  const name = stage.newName();
   const slice: Slice<Sample> = async ({ contender, workers: [worker] }, durationMs) => {
     // Callers in lock-step finish in waves. A slice that began with a wave would lose half a wave
     // on average, and more of its rate the slower the lock, so it begins at a random moment.
     const leadInMs = Math.round((contender === REDISSON ? 80 : 15) * (1 + Math.random()));
-    const input = { ...load, name: stage.newName(), leadInMs, durationMs };
+    const input = { ...load, name, leadInMs, durationMs };
     const cpuBefore = await stage.servers.cpuMicros();
     const tally = await worker.call('distinct', input);
     return {
@@ -58,6 +59,7 @@ async function compare(
     };
   };
   const entrants = await stage.enter();
+  if (load.callers === 1) await warmUpOnFreeLocks(entrants);
   await warmUp(entrants, slice);
   const plan = stage.plan(usual);
   const results = new Comparison(await stage.measure(entrants, plan, slice));

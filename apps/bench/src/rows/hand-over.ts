@@ -1,11 +1,12 @@
 import { NODE_PEERS, RELAY, RLOCK } from '../contenders.js';
+import { checkGuardedCounter } from '../guarded-counter.js';
 import { figure } from '../report/figures.js';
-import { connect, describePlan, type Entrant, type Slice } from '../rig/stage.js';
-import { median, quantile } from '../stats.js';
+import { connect, describePlan, type Entrant, type Slice, type Stage } from '../rig/stage.js';
+import { median, quantile, sum } from '../stats.js';
 import { Comparison, only, type Metric } from './comparison.js';
 import { withPollDelays } from './poll-delays.js';
 import type { Row } from './row.js';
-import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
+import { warmUp } from './warm-up.js';
 
 /** The milliseconds that each hand-over of a slice took. */
 type Sample = readonly number[];
@@ -30,6 +31,20 @@ async function handOverOnce(entrant: Entrant, name: string): Promise<number> {
   return enteredAt - leftAt;
 }
 
+/** Single hand-overs are too few to get their code compiled, so this runs the same code in bulk. */
+async function heat({ contender, workers }: Entrant, stage: Stage): Promise<void> {
+  await Promise.all(
+    workers.map((worker) =>
+      worker.call('passThrough', { name: stage.newName(), size: 2000, callers: 4 }),
+    ),
+  );
+  if (contender === RELAY) return;
+  const load = { name: stage.newName(), counter: stage.newName(), callers: 1, durationMs: 400 };
+  const tallies = await Promise.all(workers.map((worker) => worker.call('hot', load)));
+  const increments = sum(tallies.map((tally) => tally.increments));
+  checkGuardedCounter(contender.label, await stage.servers.readCounter(load.counter), increments);
+}
+
 export const handOver: Row = {
   id: 'hand-over',
   title: 'Hand-over between processes',
@@ -44,10 +59,10 @@ export const handOver: Row = {
       return took;
     };
     const entrants = await stage.enter(() => 2);
-    await warmUpOnFreeLocks(entrants);
+    for (const entrant of entrants) await heat(entrant, stage);
     await warmUp(entrants, slice);
     const field = await withPollDelays(entrants, slice, P50);
-    const plan = stage.plan({ rounds: 9, sliceMs: 150 });
+    const plan = stage.plan({ rounds: 7, sliceMs: 150 });
     const results = new Comparison(await stage.measure(field, plan, slice));
     return {
       method:

@@ -127,7 +127,7 @@ async function compare(
   await warmUpOnFreeLocks(entrants);
   await warmUp(entrants, slice);
   const field = await withPollDelays(entrants, slice, RATE);
-  const plan = stage.plan({ rounds: 5, sliceMs: 1000 });
+  const plan = stage.plan({ rounds: 4, sliceMs: 1000 });
   const results = new Comparison(await stage.measure(field, plan, slice));
 
   const shares: Column<Sample> = { header: 'Share of a process', cell: showShares };

@@ -10,12 +10,12 @@ import type { Row } from './row.js';
 const SMALL = 10_000;
 const LARGE = 100_000;
 
-/** Weighs crowds of both sizes. `lostElsewhere` adds the losses of a further trial. */
+/** Weighs crowds of both sizes. `furtherTrial` runs afterwards, and gives its losses. */
 async function compareSizes(
   stage: Stage,
   usualRounds: number,
   weigh: (crowd: Crowd) => Promise<CrowdCost>,
-  lostElsewhere = 0,
+  furtherTrial = async (): Promise<number> => 0,
 ): Promise<Findings> {
   const slice = async ({ size }: { size: number }): Promise<CrowdCost> => {
     const redisBefore = await stage.servers.cpuMicros();
@@ -33,7 +33,8 @@ async function compareSizes(
     heap: median(samples.map(({ heapBytes }) => heapBytes)),
     lost: sum(samples.map(({ lost }) => lost)),
   }));
-  const lost = small!.lost + large!.lost + lostElsewhere;
+  const failed = small!.lost + large!.lost;
+  const lost = failed + (await furtherTrial());
   const growth = pairedRatio(large!.cpu, small!.cpu).median;
   return {
     method: `The CPU is that of the process and of Redis together. Rounds: ${rounds}.`,
@@ -53,7 +54,11 @@ async function compareSizes(
         reached: `${figure(large!.heap)} bytes`,
         met: large!.heap <= 2048,
       },
-      { goal: 'Cost each at most 1.5× that at 10,000', reached: times(growth), met: growth <= 1.5 },
+      {
+        goal: 'Cost each at most 1.5× that at 10,000',
+        reached: failed > 0 ? 'unknown, because calls failed' : times(growth),
+        met: failed === 0 && growth <= 1.5,
+      },
     ],
   };
 }
@@ -65,16 +70,19 @@ export const manyHolds: Row = {
   async run(stage) {
     const [ours] = await stage.enter();
     const [worker] = ours.workers;
+    let lost = 0;
     // Only holds that outlive their first lease show whether renewal keeps up.
-    await connect({ ...ours, settings: { ...ours.settings, leaseMs: 5000 } });
-    const upkeep = { name: stage.newName(), size: LARGE, arrivalMs: 2000, windowMs: 5500 };
-    const { lost } = await worker.call('keepHolds', upkeep);
-    await connect(ours);
+    const keep = async (): Promise<number> => {
+      await connect({ ...ours, settings: { ...ours.settings, leaseMs: 5000 } });
+      const upkeep = { name: stage.newName(), size: LARGE, arrivalMs: 2000, windowMs: 5500 };
+      ({ lost } = await worker.call('keepHolds', upkeep));
+      return lost;
+    };
     const findings = await compareSizes(
       stage,
-      3,
+      2,
       (crowd) => worker.call('weighHolds', crowd),
-      lost,
+      keep,
     );
     const method =
       `All are taken at once, then released at once. ${findings.method} ` +
@@ -89,7 +97,7 @@ export const manyWaiters: Row = {
   contenders: [RLOCK],
   async run(stage) {
     const [{ label, workers }] = await stage.enter();
-    const findings = await compareSizes(stage, 2, async (crowd) => {
+    const findings = await compareSizes(stage, 1, async (crowd) => {
       const cost = await workers[0].call('weighWaiters', crowd);
       checkGuardedCounter(label, cost.counter, crowd.size - cost.lost);
       return cost;

@@ -1,3 +1,4 @@
+import { NO_LOCK } from '../contenders.js';
 import type { Entrant, Slice } from '../rig/stage.js';
 
 const NODE_MS = 500;
@@ -26,10 +27,10 @@ export async function warmUp(entrants: readonly Entrant[], slice: Slice<unknown>
   }
 }
 
-/** A contended lock grants too seldom to heat the code that all calls share, so free locks do it. */
+/** One caller or one hot key grants too seldom to heat the code, so a crowd on free locks does. */
 export function warmUpOnFreeLocks(entrants: readonly Entrant[]): Promise<void> {
-  const nodeLocks = entrants.filter(
-    ({ contender: { role } }) => role === 'ours' || role === 'peer',
+  const onNode = entrants.filter(
+    ({ contender }) => contender.role !== 'java' && contender !== NO_LOCK,
   );
-  return warmUp(nodeLocks, freeLocks(16));
+  return warmUp(onNode, freeLocks(16));
 }

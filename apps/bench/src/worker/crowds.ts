@@ -35,7 +35,9 @@ function cpuMicros(): number {
 class Calls {
   failed = 0;
   private open = 0;
-  private readonly ended = (): void => void this.open--;
+  private readonly ended = (): void => {
+    this.open--;
+  };
   private readonly broke = (): void => {
     this.failed++;
     this.open--;

@@ -11,10 +11,12 @@ export const connect: Connect = async ({ address, retryDelayMs, leaseMs }) => {
   const redis = await openConnection(address);
   const adapter = new IoredisAdapter(redis);
   const options = { adapter, ttl: leaseMs, retryDelay: retryDelayMs, retryAttempts: PATIENCE_MS };
+  // Kept between calls and slices, because each new lock object starts with a health check.
+  const locks = new Map<string, { using: LockedCall }>();
   return {
     lock(key) {
-      // Kept between calls, because each new lock object starts with a health check.
-      const lock = createLock({ ...options, key });
+      const lock = locks.get(key) ?? createLock({ ...options, key });
+      locks.set(key, lock);
       return (work) => lock.using(work);
     },
     stranding: true,

@@ -15,7 +15,7 @@ export const connect: Connect = async ({ address }) => {
       if (await take(name)) {
         await subscriber.unsubscribe(name);
         await work();
-        await redis.publish(name, 0);
+        await redis.publish(name, '0');
       } else {
         await released;
         await take(`${name}:next`);

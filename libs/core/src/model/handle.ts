@@ -1,3 +1,5 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
 /** One acquisition: the proof that you hold a lock, and the way to let it go. */
 export interface LockHandle extends AsyncDisposable {
   readonly name: string;

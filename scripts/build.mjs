@@ -1,0 +1,3 @@
+import { buildLibrary } from './lib/compile.mjs';
+
+await buildLibrary();

@@ -1,0 +1,30 @@
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { root, run } from './commands.mjs';
+
+const REPORTS = join(root, '.cache/reports');
+
+/** Runs vitest, and keeps its results under the name `report`. Gives the exit code. */
+export function vitest(report, args, env = {}) {
+  mkdirSync(REPORTS, { recursive: true });
+  const file = join(REPORTS, `${report}.json`);
+  rmSync(file, { force: true });
+  const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${file}`];
+  return run(process.execPath, ['node_modules/vitest/vitest.mjs', 'run', ...reporters, ...args], {
+    env: { ...process.env, ...env },
+  });
+}
+
+/** The summed counts of some runs. A spec file that failed outside its tests counts as a failure. */
+export function countsOf(reports) {
+  const files = reports.flatMap(
+    (report) => JSON.parse(readFileSync(join(REPORTS, `${report}.json`), 'utf8')).testResults,
+  );
+  const having = (status, file) =>
+    file.assertionResults.filter((it) => it.status === status).length;
+  const sum = (count) => files.reduce((total, file) => total + count(file), 0);
+  const passed = sum((file) => having('passed', file));
+  const failed = sum((file) => having('failed', file) || Number(file.status === 'failed'));
+  const skipped = sum((file) => file.assertionResults.length - having('failed', file)) - passed;
+  return `${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ''}`;
+}

@@ -1,0 +1,43 @@
+// Behind the npm scripts: sets up a fresh clone, and then runs one task.
+import { run, say } from './lib/commands.mjs';
+import { buildFlashSale, buildLibrary } from './lib/compile.mjs';
+import { ensureDependencies } from './lib/dependencies.mjs';
+import { matrix } from './lib/matrix.mjs';
+import { ensureRedis } from './lib/redis-binary.mjs';
+import { vitest } from './lib/vitest.mjs';
+
+const [name, ...args] = process.argv.slice(2);
+const node = (...program) => run(process.execPath, [...program, ...args]);
+
+async function launch(launcher) {
+  await buildFlashSale();
+  return node(`build/flash-sale/launch/${launcher}.js`);
+}
+
+async function test() {
+  await buildFlashSale();
+  return vitest('test', ['--exclude', 'test/interop/**', ...args]);
+}
+
+// The flash sale finds a Redis itself, since it may have been given one by REDIS_URL.
+const TASKS = {
+  start: { run: () => launch('start') },
+  rush: { run: () => launch('rush') },
+  test: { needsRedis: true, run: test },
+  'test:interop': { needsRedis: true, run: () => vitest('interop', ['test/interop', ...args]) },
+  'test:matrix': { run: () => matrix(args) },
+  faults: { needsRedis: true, run: () => node('--import', 'tsx', 'apps/fault-run/src/main.ts') },
+  bench: { needsRedis: true, run: () => node('--import', 'tsx', 'apps/bench/src/main.ts') },
+};
+
+try {
+  const task = TASKS[name];
+  if (!task) throw new Error(`The task must be one of ${Object.keys(TASKS).join(', ')}.`);
+  await ensureDependencies();
+  if (task.needsRedis) await ensureRedis();
+  await buildLibrary();
+  process.exitCode = await task.run();
+} catch (error) {
+  say(error.message);
+  process.exitCode = 1;
+}

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
-import { LockClient } from '../../core/src/api/lock-client.js';
+import { LockClient, type OpenStore } from '../../core/src/api/lock-client.js';
 import type { LockEvent } from '../../core/src/index.js';
 import type { LockModuleOptions } from './module/options.js';
 import { ShieldedObservable } from './shielded-observable.js';
@@ -14,10 +14,8 @@ export class LockService extends LockClient {
   readonly events: Observable<LockEvent>;
   private readonly eventsEnd = new ReplaySubject<void>(1);
 
-  constructor(options: LockModuleOptions);
   /** @internal */
-  constructor(...args: ConstructorParameters<typeof LockClient>);
-  constructor(...[options, openStore]: ConstructorParameters<typeof LockClient>) {
+  constructor(options: LockModuleOptions, openStore?: OpenStore) {
     const logger = options.logger ?? new Logger(LockService.name);
     super({ ...options, logger }, openStore);
     this.events = new ShieldedObservable<LockEvent>(

@@ -32,7 +32,7 @@ export class LockedCall {
 
     const signal = (signalOf?.(this.self, this.args) ?? options.signal) as AcquireOptions['signal'];
     // The client refuses what is not a signal, and rejects at once for one that has aborted.
-    if (!cancel || (signal !== undefined && (!(signal instanceof AbortSignal) || signal.aborted))) {
+    if (!cancel || (signal && signal.aborted !== false)) {
       return this.lock.withLock({ ...options, signal }, work);
     }
     // Not AbortSignal.any, which on Node 20 leaks into a signal that outlives the call.

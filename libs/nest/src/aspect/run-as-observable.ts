@@ -79,8 +79,8 @@ export function relayUntilUnsubscribed(
   subscriber.add(() => {
     stop.next();
     // At once: after `firstValueFrom`, the caller may ask for the lock again in the next microtask.
-    // Nobody is left to tell of a failure, and the client logs it.
-    handle?.unlock().catch(() => undefined);
+    // Nobody is left to tell of a loss, and the client logs it.
+    handle?.[Symbol.asyncDispose]().catch(() => undefined);
   });
   return relay(source, subscriber, handle, stop);
 }

@@ -1,0 +1,152 @@
+import { runInNewContext } from 'node:vm';
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { LockUsageError } from 'nestjs-rlock';
+import { compileKey, compileKeys } from '../../libs/nest/src/keys/lock-names.js';
+
+const nameOf = (key: unknown, ...args: unknown[]) => compileKey(key, 'Shop.buy')(undefined, args);
+
+class ObjectId {
+  toString() {
+    return '507f1f77bcf86cd799439011';
+  }
+}
+
+const routes = [
+  { route: 'a template', key: 'k:#{0}', part: '#{0}' },
+  { route: 'a key function', key: (value: unknown) => ['k', value], part: 'part 1' },
+];
+
+describe.each(routes)('a value in $route', ({ key, part }) => {
+  it.each([
+    ['text', 'text'],
+    ['żółć 🔒', 'żółć 🔒'],
+    ['a:b{c}%3A', 'a%3Ab%7Bc%7D%253A'],
+    ['$& #{1}', '$& #%7B1%7D'],
+    ['\ud800', '%D800'],
+    [0, '0'],
+    [-1.5, '-1.5'],
+    [2n ** 70n, '1180591620717411303424'],
+    [false, 'false'],
+    [new Date('2024-03-01T12:00:00+02:00'), '2024-03-01T10%3A00%3A00.000Z'],
+    [runInNewContext('new Date(0)'), '1970-01-01T00%3A00%3A00.000Z'],
+    [new ObjectId(), '507f1f77bcf86cd799439011'],
+  ])('writes %s as %s', (value, text) => {
+    expect(nameOf(key, value)).toBe(`k:${text}`);
+  });
+
+  it.each([
+    ['undefined', undefined],
+    ['null', null],
+    ['NaN', NaN],
+    ['Infinity', Infinity],
+    ['an empty string', ''],
+    ['an object', { secret: 'hunter2' }],
+    ['an object', Object.create(null)],
+    ['an object', runInNewContext('({})')],
+    ['an object', { toString: 'from a query string' }],
+    ['an object', new (class Dto {})()],
+    ['an object', new Map()],
+    ['an array', ['hunter2']],
+    ['binary data', Buffer.from([0xff])],
+    ['an invalid date', new Date(NaN)],
+    ['a promise', Promise.resolve('id')],
+    ['a symbol', Symbol('id')],
+    ['a function', () => 'id'],
+  ])('refuses %s, naming the method and the part', (description, value) => {
+    const derive = () => nameOf(key, value);
+    expect(derive).toThrow(LockUsageError);
+    expect(derive).toThrow(`Shop.buy: ${part}`);
+    expect(derive).toThrow(`is ${description}`);
+    expect(derive).not.toThrow('hunter2');
+  });
+});
+
+describe('a template', () => {
+  it.each([
+    ['report', 'report'],
+    ['order:#{0}:#{1.id}', 'order:7:v1'],
+    ['#{ 1.lines.0.sku }', 'tea'],
+    ['#{1.x-tenant}', 'acme'],
+    ['{user:#{0}}:cart', '{user:7}:cart'],
+    ['#{0}-#{1.id}', '7-v1'],
+  ])('fills %s', (template, name) => {
+    expect(nameOf(template, 7, { id: 'v1', lines: [{ sku: 'tea' }], 'x-tenant': 'acme' })).toBe(
+      name,
+    );
+  });
+
+  it('encodes a separator of its own choosing, where that keeps values apart', () => {
+    expect(nameOf('#{0}-#{1}', 'a-b', 'c')).toBe('a%2Db-c');
+    expect(nameOf('#{0}-#{1}', 'a', 'b-c')).toBe('a-b-c');
+  });
+
+  it('refuses a path that runs out', () => {
+    expect(() => nameOf('#{0.user.id}', {})).toThrow(/#\{0\.user\.id\}.* is undefined/);
+  });
+
+  it.each(['', ' ', '#{id}', '#{0', '#{}', '#{0.}', '#{-1}', '#{0[1]}', '#{0}#{1}', '#{0}%#{1}'])(
+    'refuses %j before any call',
+    (template) => {
+      expect(() => compileKey(template, 'Shop.buy')).toThrow(/^Shop\.buy: the key/);
+    },
+  );
+});
+
+describe('a key function', () => {
+  it('may give a whole name, which is used as it is', () => {
+    expect(nameOf((id: number) => `{user:${id}}:cart`, 7)).toBe('{user:7}:cart');
+  });
+
+  it('may give a single part', () => {
+    expect(nameOf((id: number) => id, 7)).toBe('7');
+  });
+
+  it.each([[undefined], [''], [[]], [{}], [Array(2)]])('may not give %j', (key) => {
+    expect(() => nameOf(() => key)).toThrow(LockUsageError);
+  });
+});
+
+describe('keys', () => {
+  it('come from one function, or from a list of templates and functions', () => {
+    const fromFunction = compileKeys((a: string) => [['account', a], 'ledger'], 'Bank.move');
+    const fromList = compileKeys(['account:#{0}', () => 'ledger'], 'Bank.move');
+    expect(fromFunction(undefined, ['a:1'])).toEqual(['account:a%3A1', 'ledger']);
+    expect(fromList(undefined, ['a:1'])).toEqual(['account:a%3A1', 'ledger']);
+  });
+
+  it('are never none, and a bad one is named by its place', () => {
+    const derive = compileKeys((keys: unknown) => keys, 'Bank.move');
+    expect(() => derive(undefined, [[]])).toThrow('at least one key');
+    expect(() => derive(undefined, ['name'])).toThrow('at least one key');
+    expect(() => derive(undefined, [['a', ['b', null]]])).toThrow('part 1 of keys[1] is null');
+  });
+});
+
+describe('different arguments never share a key', () => {
+  const unit = fc.constantFrom(
+    ...[':', '%', '{', '}', '-', '.', '3', 'A', '%3A', '%2D', '\ud800', '\udc00', '\ufffd'],
+  );
+  const value = fc.string({ unit, minLength: 1, maxLength: 2 });
+
+  it.each([
+    ['k:#{0}:#{1}', 2, 2],
+    ['{#{0}}#{1}', 2, 2],
+    ['#{0}-#{1}.#{2}', 3, 3],
+    ['#{0}3#{1}', 2, 2],
+    [(...parts: string[]) => parts, 1, 3],
+  ])('with %s', (key, minLength, maxLength) => {
+    // Every draw is compared with every earlier one, by the bytes that Redis would get.
+    const seen = new Map<string, string[]>();
+    const derive = compileKey(key, 'Shop.buy');
+    fc.assert(
+      fc.property(fc.array(value, { minLength, maxLength }), (args) => {
+        const bytes = Buffer.from(derive(undefined, args)).toString('hex');
+        expect(seen.get(bytes) ?? args).toEqual(args);
+        seen.set(bytes, args);
+      }),
+      { seed: 20_241, numRuns: 4000 },
+    );
+    expect(seen.size).toBeGreaterThan(1000);
+  });
+});

@@ -1,0 +1,46 @@
+import type { CheckName } from './checker/check.js';
+import { cluster, redLock, sentinel, single, type Deployment } from './conductor/deployments.js';
+import { FAMILY, type Kind } from './worker/protocol.js';
+
+export interface SetUp {
+  readonly deploy: () => Promise<Deployment>;
+  readonly kinds: readonly Kind[];
+  /** Always every replica that a primary has: with fewer, one that lacks a grant may be promoted. */
+  readonly replicas?: number;
+  readonly broken?: boolean;
+  /** The checks that have to fail. Absent where no violation is promised. */
+  readonly mustFail?: readonly CheckName[];
+  /** Its share of the long run. */
+  readonly long?: { readonly grants: number; readonly rounds: number };
+}
+
+export const SET_UPS = {
+  'sentinel-replicas': {
+    deploy: sentinel,
+    kinds: FAMILY,
+    replicas: 2,
+    long: { grants: 100_000, rounds: 16 },
+  },
+  'cluster-replicas': {
+    deploy: () => cluster(1),
+    kinds: FAMILY,
+    replicas: 1,
+    long: { grants: 100_000, rounds: 18 },
+  },
+  cluster: { deploy: () => cluster(0), kinds: FAMILY, long: { grants: 250_000, rounds: 22 } },
+  single: { deploy: single, kinds: FAMILY, long: { grants: 500_000, rounds: 24 } },
+  redlock: { deploy: redLock, kinds: ['red'], long: { grants: 50_000, rounds: 24 } },
+  broken: {
+    deploy: single,
+    kinds: ['reentrant', 'fair', 'fenced', 'semaphore'],
+    broken: true,
+    mustFail: ['exclusion', 'tokens', 'updates', 'counts', 'progress', 'leaks', 'errors'],
+  },
+  'failover-hole': {
+    deploy: sentinel,
+    kinds: ['reentrant', 'fenced'],
+    mustFail: ['exclusion', 'tokens', 'updates'],
+  },
+} as const satisfies Record<string, SetUp>;
+
+export type SetUpName = keyof typeof SET_UPS;

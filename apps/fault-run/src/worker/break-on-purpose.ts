@@ -1,0 +1,39 @@
+import type { LockClient } from 'nestjs-rlock/core';
+
+/** Gives the client the bugs that lock libraries really have, so that every check has one to find. */
+export function breakOnPurpose(client: LockClient): void {
+  const getLock = client.getLock.bind(client);
+  const getFencedLock = client.getFencedLock.bind(client);
+  const getSemaphore = client.getSemaphore.bind(client);
+
+  // exclusion, updates: the holder is never told that its lease has run out.
+  client.getLock = (name) => {
+    const lock = getLock(name);
+    const tryLock = lock.tryLock.bind(lock);
+    lock.tryLock = async (options) => {
+      const handle = await tryLock(options);
+      return handle && Object.defineProperty(handle, 'isHeld', { value: true });
+    };
+    return lock;
+  };
+
+  // tokens: each process has a lock and a counter of its own.
+  client.getFencedLock = (name) => getFencedLock(`${name}@${process.pid}`);
+
+  // counts: a release is applied twice.
+  client.getSemaphore = (name) => {
+    const semaphore = getSemaphore(name);
+    const release = semaphore.release.bind(semaphore);
+    semaphore.release = (permits) => release(permits).then(() => release(permits));
+    return semaphore;
+  };
+
+  // progress, leaks: a grant that nobody knows of is renewed for ever.
+  client
+    .getFairLock('fair:0')
+    .lock()
+    .catch(() => {});
+
+  // errors
+  void Promise.reject(new Error('A renewal failed, and nobody was listening'));
+}

@@ -1,0 +1,139 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { AcquireOptions, LockHandle, RLock } from 'nestjs-rlock/core';
+import { LEASE_MS } from '../connect.js';
+import type { Claim } from '../history/entries.js';
+import type { GuardedStore } from '../history/guarded-store.js';
+import type { Journal } from '../history/journal.js';
+import type { Random } from '../random.js';
+
+const GAVE_UP = new Error('The caller cancelled its wait');
+
+export interface Workbench {
+  readonly journal: Journal;
+  readonly store: GuardedStore;
+  onServed(caller: string): void;
+  onGrant(): void;
+}
+
+export interface Hold {
+  readonly id: string;
+  readonly handle: Pick<LockHandle, 'isHeld'>;
+  readonly claims: readonly Claim[];
+}
+
+/** What a lock and a semaphore with expiring permits have in common. */
+export interface Acquirable extends Pick<RLock, 'tryLock'> {
+  withLock(options: AcquireOptions, work: (handle: LockHandle) => Promise<void>): Promise<void>;
+}
+
+/** One loop of calls in a worker. It uses the library as an app would, and records what it sees. */
+export class Caller {
+  constructor(
+    readonly name: string,
+    readonly random: Random,
+    private readonly bench: Workbench,
+  ) {}
+
+  get journal(): Journal {
+    return this.bench.journal;
+  }
+
+  served(): void {
+    this.bench.onServed(this.name);
+  }
+
+  /** Records a rejection, and backs off. */
+  async attempt(call: () => Promise<void>): Promise<void> {
+    try {
+      await call();
+    } catch (thrown) {
+      if (thrown === GAVE_UP) return;
+      const { name: error, message } = thrown as Error;
+      this.journal.record({ type: 'rejected', caller: this.name, error, message });
+      await sleep(20);
+    }
+  }
+
+  /** One call with a random wait and lease: acquires, does the work and then `inside`, releases. */
+  async visit(
+    lock: Acquirable,
+    claims: readonly Claim[],
+    { parent, inside }: { parent?: Hold; inside?: (hold: Hold) => Promise<unknown> } = {},
+  ): Promise<void> {
+    const { random } = this;
+    const cancellation = random.chance(0.05) ? new AbortController() : undefined;
+    const timer =
+      cancellation && setTimeout(() => cancellation.abort(GAVE_UP), random.between(0, 20));
+    const options = {
+      // Only a wait without limit shows a lost wake-up for what it is.
+      waitTime: random.pick([0, 20, 300, Infinity, Infinity, Infinity, Infinity, Infinity]),
+      leaseTime: random.chance(0.25) ? random.pick([60, LEASE_MS / 3, LEASE_MS]) : undefined,
+      signal: cancellation?.signal,
+    };
+    const work = async (handle: LockHandle): Promise<void> => {
+      const hold = this.granted(handle, claims, parent);
+      if (random.chance(0.01)) await handle.extend(LEASE_MS);
+      await this.work(hold, options.leaseTime);
+      await inside?.(hold);
+      if (inside) this.observe(hold);
+    };
+
+    try {
+      if (random.chance(0.5)) return await lock.withLock(options, work);
+      const handle = await lock.tryLock(options);
+      if (!handle) return await sleep(5);
+      await handle.run(work).finally(() => handle.unlock());
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  granted(
+    handle: Pick<LockHandle, 'isHeld' | 'fencingToken'>,
+    claims: readonly Claim[],
+    parent?: Hold,
+  ): Hold {
+    const hold = { id: this.journal.nextId(), handle, claims };
+    this.journal.record({
+      type: 'granted',
+      hold: hold.id,
+      caller: this.name,
+      claims,
+      parent: parent?.id,
+      token: claims.length === 1 ? handle.fencingToken : undefined,
+    });
+    this.served();
+    if (this.observe(hold) && !parent) this.bench.onGrant();
+    return hold;
+  }
+
+  /** Reads the store, stays a while, and writes if it still holds the lock. */
+  async work(hold: Hold, fixedLeaseMs?: number): Promise<void> {
+    const { store } = this.bench;
+    const guarded = hold.claims.filter(({ share }) => share === 'exclusive');
+    const reads = guarded.map(({ name }) => ({ name, readVersion: store.version(name) }));
+    await this.stay(hold, fixedLeaseMs);
+    if (!this.observe(hold) || reads.length === 0) return;
+    for (const { name, readVersion } of reads) store.write(name, { hold: hold.id, readVersion });
+    this.observe(hold, 'updated');
+  }
+
+  /** Most stays are brief. A long one needs renewals, or overstays its fixed lease. */
+  private async stay(hold: Hold, fixedLeaseMs: number | undefined): Promise<void> {
+    const longMs = (fixedLeaseMs ?? LEASE_MS) * 1.3;
+    // Each length of lease gets about the same share of a name's time.
+    if (!this.random.chance(0.8 / longMs)) {
+      return this.random.chance(0.7) ? nextTurn() : sleep(this.random.between(1, 3));
+    }
+    const leaveAt = this.journal.now() + longMs;
+    while (this.journal.now() < leaveAt && this.observe(hold)) await sleep(longMs / 100);
+  }
+
+  private observe({ id, handle }: Hold, type: 'held' | 'updated' = 'held'): boolean {
+    // The clock comes first: a freeze between the two lines can then only shorten the hold.
+    const at = this.journal.now();
+    if (!handle.isHeld) return false;
+    this.journal.record({ type, hold: id }, at);
+    return true;
+  }
+}

@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LockClient, LockHandle, RLock } from 'nestjs-rlock/core';
+import { CountRecorder } from '../history/counting.js';
+import type { Claim } from '../history/entries.js';
+import type { Caller, Hold } from './caller.js';
+import { namesOf, type Kind, type Stage, type Workload } from './protocol.js';
+
+/** What a caller does again and again. */
+type Habit = (caller: Caller, stage: Stage) => Promise<void>;
+
+/** By the name of its caller. Two callers share each lock, so that they contend in the process too. */
+export function habitsOf(client: LockClient, workload: Workload): Map<string, Habit> {
+  const pairs = (kind: Kind, habit: (name: string, index: number) => Habit): [string, Habit][] =>
+    namesOf(kind, workload).flatMap((name, index) => [
+      [`${name}/a`, habit(name, index)],
+      [`${name}/b`, habit(name, index)],
+    ]);
+  const habits: Record<Kind, () => [string, Habit][]> = {
+    reentrant: () => pairs('reentrant', (name) => nesting(client.getLock(name), name)),
+    fair: () => pairs('fair', (name) => nesting(client.getFairLock(name), name)),
+    fenced: () => pairs('fenced', (name) => nesting(client.getFencedLock(name), name)),
+    red: () =>
+      pairs('red', (name, index) =>
+        nesting(client.getRedLock(name, { quorum: index % 4 === 1 ? 'all' : 'majority' }), name),
+      ),
+    'read-write': () => pairs('read-write', (name) => readingAndWriting(client, name)),
+    multi: () => pairs('multi', () => takingSeveral(client, namesOf('multi', workload))),
+    permits: () => pairs('permits', (name) => leasingPermits(client, name)),
+    semaphore: () => [
+      ['semaphore:a', borrowingPermits(client)],
+      ['semaphore:b', borrowingPermits(client)],
+    ],
+    latch: () => [
+      ['latch:count-down', countingDown(client)],
+      ['latch:await', awaiting(client)],
+    ],
+  };
+  return new Map(workload.kinds.flatMap((kind) => habits[kind]()));
+}
+
+/** Now and then re-enters, by one branch or by two at once, up to two levels deep. */
+function nesting(lock: RLock, name: string): Habit {
+  const enter = (caller: Caller, depth: number, parent?: Hold): Promise<void> => {
+    const branches = depth < 2 && caller.random.chance(0.06) ? caller.random.between(1, 2) : 0;
+    const inside = (hold: Hold): Promise<unknown> =>
+      Promise.all(
+        Array.from({ length: branches }, () =>
+          caller.attempt(() => enter(caller, depth + 1, hold)),
+        ),
+      );
+    return caller.visit(lock, [{ name, share: 'exclusive' }], {
+      parent,
+      inside: branches > 0 ? inside : undefined,
+    });
+  };
+  return (caller) => enter(caller, 0);
+}
+
+function readingAndWriting(client: LockClient, name: string): Habit {
+  const lock = client.getReadWriteLock(name);
+  const asReader: Claim[] = [{ name, share: 'read' }];
+  const asWriter: Claim[] = [{ name, share: 'exclusive' }];
+
+  async function downgrade(caller: Caller): Promise<void> {
+    let reader: { handle: LockHandle; hold: Hold } | undefined;
+    const inside = async (writer: Hold): Promise<void> => {
+      const handle = await lock.readLock().tryLock();
+      if (handle) reader = { handle, hold: caller.granted(handle, asReader, writer) };
+    };
+    await caller.attempt(() => caller.visit(lock.writeLock(), asWriter, { inside }));
+    if (!reader) return;
+    await caller.work(reader.hold);
+    await reader.handle.unlock();
+  }
+
+  return (caller) => {
+    if (caller.random.chance(0.65)) return caller.visit(lock.readLock(), asReader);
+    return caller.random.chance(0.2) ? downgrade(caller) : caller.visit(lock.writeLock(), asWriter);
+  };
+}
+
+/** Takes up to three of a pool of mixed kinds, in any order. */
+function takingSeveral(client: LockClient, names: readonly string[]): Habit {
+  const pool = names.flatMap((name) => [
+    { name, lock: client.getLock(name) },
+    { name: `${name}:fenced`, lock: client.getFencedLock(`${name}:fenced`) },
+    { name: `${name}:write`, lock: client.getReadWriteLock(`${name}:write`).writeLock() },
+  ]);
+  return (caller) => {
+    const members = caller.random.shuffle(pool).slice(0, caller.random.between(1, 3));
+    return caller.visit(
+      client.getMultiLock(...members.map(({ lock }) => lock)),
+      members.map(({ name }) => ({ name, share: 'exclusive' })),
+    );
+  };
+}
+
+function leasingPermits(client: LockClient, name: string): Habit {
+  const semaphore = client.getPermitExpirableSemaphore(name);
+  return (caller) => {
+    const permits = caller.random.pick([1, 1, 2]);
+    return caller.visit(
+      {
+        tryLock: (options) => semaphore.tryAcquire({ ...options, permits }),
+        withLock: (options, work) => semaphore.withPermit({ ...options, permits }, work),
+      },
+      [{ name, share: permits }],
+    );
+  };
+}
+
+/** The wait is bounded, because this round's permits may all have died with their holders. */
+function borrowingPermits(client: LockClient): Habit {
+  return async (caller, { semaphore: name }) => {
+    const semaphore = client.getSemaphore(name);
+    const recorder = new CountRecorder(caller.journal, caller.name, name);
+    const permits = caller.random.pick([1, 1, 2]);
+    const acquire = (): Promise<boolean> => semaphore.tryAcquire({ permits, waitTime: 300 });
+    if (!(await recorder.change(-permits, acquire))) return;
+    const untilReleased = { isHeld: true, fencingToken: undefined };
+    await caller.work(caller.granted(untilReleased, [{ name, share: permits }]));
+    await recorder.change(permits, () => semaphore.release(permits));
+  };
+}
+
+function countingDown(client: LockClient): Habit {
+  return async (caller, { latch: name }) => {
+    const recorder = new CountRecorder(caller.journal, caller.name, name);
+    await recorder.change(-1, () => client.getCountDownLatch(name).countDown());
+    caller.served();
+    await sleep(caller.random.between(10, 50));
+  };
+}
+
+function awaiting(client: LockClient): Habit {
+  return async (caller, { latch: name }) => {
+    const latch = client.getCountDownLatch(name);
+    const recorder = new CountRecorder(caller.journal, caller.name, name);
+    await recorder.read(async () => {
+      if (await latch.await()) return 0;
+      throw new Error('A wait without limit gave up');
+    });
+    caller.served();
+    await sleep(50);
+  };
+}

@@ -1,0 +1,108 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, it } from 'vitest';
+import { readArguments } from '../../apps/fault-run/src/arguments.js';
+import { check, readHistory } from '../../apps/fault-run/src/checker/check.js';
+import { FAULTS_A_ROUND } from '../../apps/fault-run/src/conductor/conductor.js';
+import { describeViolations } from '../../apps/fault-run/src/report.js';
+import { run, shortcomings } from '../../apps/fault-run/src/run.js';
+import { SET_UPS, type SetUp, type SetUpName } from '../../apps/fault-run/src/set-ups.js';
+
+const root = mkdtempSync(join(tmpdir(), 'rlock-faults-'));
+afterAll(() => rmSync(root, { recursive: true }));
+
+async function verdictOf(name: SetUpName) {
+  const directory = mkdtempSync(join(root, name));
+  // The same run as `npm run faults -- --seed 1`.
+  await run(SET_UPS[name], { seed: `1/${name}`, directory, deadline: performance.now() + 150_000 });
+  return check(readHistory(directory));
+}
+
+const EVERYWHERE = [
+  'killed worker',
+  'frozen worker',
+  'lost replies',
+  'cut link',
+  'silent link',
+  'SCRIPT FLUSH',
+];
+const FAMILY = ['reentrant', 'fair', 'fenced', 'read-write', 'multi', 'permits', 'semaphore'];
+
+describe('a short run', { timeout: 300_000 }, () => {
+  // Pairs, because a failover leaves the processors idle.
+  const promises = it.concurrent.for<[SetUpName, string[], string[]]>([
+    ['sentinel-replicas', FAMILY, ['failover after a crash', 'failover with two primaries']],
+    [
+      'cluster-replicas',
+      FAMILY,
+      ['failover after a crash', 'failover after a freeze', 'resharding'],
+    ],
+    ['cluster', FAMILY, ['resharding', 'frozen server']],
+    ['single', FAMILY, ['frozen server']],
+    ['redlock', ['red'], ['node down', 'frozen server']],
+  ]);
+
+  promises('finds no violation in %s', async ([name, kinds, serverFaults], { expect }) => {
+    const verdict = await verdictOf(name);
+    const { grants, faults, updates, reentries, countDowns } = verdict.figures;
+
+    expect(describeViolations(verdict, 3)).toBe('');
+    expect(Object.keys(grants).sort()).toEqual(kinds.toSorted());
+    expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, ...serverFaults].sort());
+    expect(Math.min(updates, reentries)).toBeGreaterThan(0);
+    expect(countDowns > 0).toBe(name !== 'redlock');
+  });
+
+  it('catches a lock that is broken on purpose, with every check', async () => {
+    const verdict = await verdictOf('broken');
+
+    expect(new Set(verdict.violations.map(({ check }) => check))).toEqual(
+      new Set(['exclusion', 'tokens', 'updates', 'counts', 'progress', 'leaks', 'errors']),
+    );
+    expect(shortcomings(SET_UPS.single, verdict)).toEqual(['violations were found']);
+  });
+
+  it('catches the failover hole without replicas', async () => {
+    const { violations } = await verdictOf('failover-hole');
+
+    expect(new Set(violations.map(({ check }) => check))).toEqual(
+      new Set(['exclusion', 'tokens', 'updates']),
+    );
+  });
+});
+
+describe('the command', () => {
+  const empty = check({
+    entries: [{ at: 0, by: 'conductor', type: 'swept', leftovers: [] }],
+    updates: new Map(),
+  });
+
+  it('fails a run that did nothing', () => {
+    expect(shortcomings(SET_UPS.single, empty)).toEqual([expect.stringContaining('time ran out')]);
+  });
+
+  it('fails a run that missed what it has to catch', () => {
+    expect(shortcomings(SET_UPS['failover-hole'], empty)).toContain(
+      'the exclusion check found nothing',
+    );
+  });
+
+  it('asks a million grants and 500 faults of the long run', () => {
+    const quotas = readArguments(['--long']).names.map((name) => (SET_UPS[name] as SetUp).long!);
+    const sum = (counts: number[]) => counts.reduce((a, b) => a + b);
+
+    expect(sum(quotas.map(({ grants }) => grants))).toBeGreaterThanOrEqual(1_000_000);
+    expect(sum(quotas.map(({ rounds }) => rounds * FAULTS_A_ROUND))).toBeGreaterThanOrEqual(500);
+  });
+
+  it.each([
+    [['sentinal'], 'There is no set-up "sentinal"'],
+    [['constructor'], 'There is no set-up'],
+    [['--minutes', 'soon'], '--minutes must be'],
+    [['--minutes', '241'], 'at most 240'],
+    [['--lnog'], '--lnog'],
+  ])('refuses %j', (args, message) => {
+    expect(() => readArguments(args)).toThrow(message);
+  });
+});

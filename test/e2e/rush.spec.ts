@@ -1,0 +1,57 @@
+import { expect, it } from 'vitest';
+import { run } from './support/launcher.js';
+
+async function rush(flags: string) {
+  const { code, stdout, stderr } = await run('rush', `--json ${flags}`.trim().split(' '));
+  const lastLine = stdout.trimEnd().split('\n').at(-1)!;
+  expect(lastLine, stderr).toMatch(/^\{/);
+  return { code, stdout, report: JSON.parse(lastLine) };
+}
+
+const SLOW = { timeout: 240_000 };
+const CLEAN = { duplicateOrders: 0, oversold: 0, stockDrift: 0, missingOrders: 0, stockLeft: 0 };
+
+it('sells exactly the stock, one to a user', SLOW, async () => {
+  const { code, stdout, report } = await rush('');
+
+  expect(report).toMatchObject({ ...CLEAN, requests: 5000, orders: 500 });
+  // The lock alone kept clicks apart: the fence behind it never had to refuse one.
+  expect(report.answers).not.toHaveProperty('STALE_TOKEN');
+  expect(report.answers.LOCK_BUSY).toBeGreaterThan(0);
+  expect([code, stdout]).toEqual([0, expect.stringContaining('PASSED')]);
+});
+
+it('makes duplicates, and fails, with --no-lock', SLOW, async () => {
+  const { code, stdout, report } = await rush('--no-lock --users 200 --stock 100');
+
+  expect(report.duplicateOrders).toBeGreaterThan(0);
+  expect([code, stdout]).toEqual([1, expect.stringMatching(/FAILED: \d+ duplicate orders/)]);
+});
+
+it('stays right while replicas are frozen and killed', SLOW, async () => {
+  const { code, stdout, report } = await rush(
+    '--chaos --faults 2 --users 200 --stock 120 --strategy segments --work-ms 5',
+  );
+
+  expect(report).toMatchObject({ ...CLEAN, orders: 120, faults: 2 });
+  expect(report.answers.NO_ANSWER).toBeGreaterThan(0);
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/1: freeze replica.*2: kill/s)]);
+});
+
+it.each([
+  ['--users 0', '--users must be a whole number from 1 to 100000'],
+  ['--work-ms 1e3', '--work-ms must be a whole number from 0 to 5000'],
+  ['--strategy hope', '--strategy must be one of conditional, one-lock, segments'],
+  ['--compare --chaos', '--compare cannot be used with --chaos'],
+  ['--nolock', "Unknown option '--nolock'"],
+])('refuses %s before it starts anything', async (flags, message) => {
+  const { code, stderr } = await run('rush', flags.split(' '));
+  expect([code, stderr]).toEqual([2, expect.stringContaining(message)]);
+  expect(stderr).not.toContain('Starting');
+});
+
+it('lists its flags', async () => {
+  const { code, stdout } = await run('rush', ['--help']);
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/--users <value>.*default 1000.*--no-lock.*--chaos.*--json/s);
+});

@@ -1,0 +1,3 @@
+export async function launcherPath(name: string) {
+  return `/tmp/shop/build/flash-sale/launch/${name}.js`;
+}

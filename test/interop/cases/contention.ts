@@ -1,0 +1,65 @@
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { startWorker, type Worker } from '../../support/processes.js';
+import { until } from '../../support/until.js';
+import { newName, type Arena } from '../support/arena.js';
+import type { Job } from '../support/counting-worker.js';
+import { nodeLock, ownerOn, type Kind } from '../support/owners.js';
+
+const TOTAL = 600;
+const SMALLEST_SHARE = 0.05;
+
+const CROWDS = [
+  { threads: 1, processes: 1, callers: 1 },
+  { threads: 8, processes: 1, callers: 1 },
+  { threads: 1, processes: 2, callers: 4 },
+  { threads: 8, processes: 2, callers: 4 },
+];
+
+export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
+  let workers: Worker<number, Job>[];
+  beforeAll(() => {
+    const { url, cluster } = arena().servers;
+    const file = new URL('../support/counting-worker.ts', import.meta.url);
+    workers = [1, 2].map(() => startWorker(file, [url, cluster ? 'cluster' : 'single']));
+  });
+  afterAll(() => Promise.all(workers.map((worker) => worker.stop())));
+
+  it.for(kinds.flatMap((kind) => CROWDS.map((crowd) => ({ kind, ...crowd }))))(
+    '$kind: $threads Java threads and $processes × $callers Node callers lose nothing, and share',
+    async ({ kind, threads, processes, callers }, { annotate }) => {
+      const { redis, jvm } = arena();
+      const job = { kind, name: newName(), counter: newName(), total: TOTAL };
+      await redis.set(job.counter, 0);
+
+      // Everyone waits at a gate, so that neither language has a head start.
+      const gate = ownerOn(arena(), 'Java', kind, job.name);
+      await gate.lock();
+      const javaCount = jvm
+        .thread()
+        .get('contention', arena().javaSettings())
+        .call<number>('count', { ...job, callers: threads });
+      const nodeCounts = workers.slice(0, processes).map((worker) => {
+        worker.send({ ...job, callers });
+        return worker.next();
+      });
+      const waiting = kind === 'fair' ? threads + processes * callers : 1 + processes;
+      await until(async () => (await waitersOf(arena(), job)) >= waiting);
+      await gate.unlock();
+
+      const [java, ...nodes] = await Promise.all([javaCount, ...nodeCounts]);
+      await annotate(`Java ${java}, Node ${nodes.join(' + ')}`, 'shares');
+      const node = nodes.reduce((sum, count) => sum + count);
+      expect({ made: java + node, counted: Number(await redis.get(job.counter)) }).toEqual({
+        made: TOTAL,
+        counted: TOTAL,
+      });
+      expect(Math.min(java, node) / TOTAL).toBeGreaterThanOrEqual(SMALLEST_SHARE);
+    },
+  );
+}
+
+/** Each caller of a fair lock; for other kinds, each process. */
+async function waitersOf(arena: Arena, { kind, name }: Pick<Job, 'kind' | 'name'>) {
+  const { waiters, listeners } = await nodeLock(arena.node(), kind, name).inspect();
+  return kind === 'fair' ? waiters.length : listeners;
+}

@@ -18,6 +18,7 @@ export default defineConfig({
     setupFiles: ['test/support/setup.ts'],
     // The specs mostly wait for servers and leases, so they need few cores.
     maxWorkers: 3,
+    maxConcurrency: 24,
     testTimeout: 60_000,
     hookTimeout: 120_000,
   },

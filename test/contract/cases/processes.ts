@@ -1,0 +1,55 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { startWorker, type Worker } from '../../support/processes.js';
+import { leasedKinds } from '../support/kinds.js';
+import { expectBusy, expectFree, LEASE, Scene } from '../support/scene.js';
+import type { RedisWorld } from '../support/world.js';
+
+const rows = leasedKinds.map(({ name }, index) => ({ name, index }));
+
+/** Starts one process that holds every kind, with a rival for each in this one. */
+async function startHolder(world: RedisWorld) {
+  const scenes = leasedKinds.map((kind) => new Scene(world, kind));
+  const rivals = await Promise.all(scenes.map(async (scene) => (await scene.replica()).rival));
+  const names = Object.fromEntries(rows.map(({ name, index }) => [name, scenes[index]!.name]));
+  const holder: Worker = startWorker(new URL('../support/holder.ts', import.meta.url), [
+    JSON.stringify({ address: world.address, names, lease: LEASE }),
+  ]);
+  for (const { name } of rows) await holder.next(`holds ${name}`);
+  await Promise.all(rivals.map(expectBusy));
+  return { scenes, rivals, holder };
+}
+
+export function processes(world: () => RedisWorld): void {
+  function stage(strike: (it: Awaited<ReturnType<typeof startHolder>>) => Promise<unknown>) {
+    let staged: Awaited<ReturnType<typeof startHolder>>;
+    beforeAll(async () => void (await strike((staged = await startHolder(world())))));
+    afterAll(() => Promise.all(staged.scenes.map((scene) => scene.close())));
+    return () => staged;
+  }
+
+  describe.concurrent('a holder that is killed', () => {
+    const staged = stage(({ holder }) => holder.kill());
+
+    it.each(rows)('frees $name when its lease ends', async ({ index }) => {
+      await expectFree(staged().rivals[index]!);
+      await staged().scenes[index]!.expectNothingLeft();
+    });
+  });
+
+  describe.concurrent('a holder that is frozen while another takes and releases the lock', () => {
+    const staged = stage(async ({ holder, rivals }) => {
+      holder.freeze();
+      await Promise.all(rivals.map(expectFree));
+      holder.thaw();
+    });
+
+    it.each(rows)('is told of losing $name, and does not recreate it', async ({ name, index }) => {
+      expect(await staged().holder.next(`ended ${name}`)).toMatchObject({ outcome: 'LOCK_LOST' });
+      await staged().scenes[index]!.expectNothingLeft();
+    });
+
+    it('exits unaided, with no unhandled rejection', async () => {
+      expect(await staged().holder.exited).toEqual({ code: 0, signal: null });
+    });
+  });
+}

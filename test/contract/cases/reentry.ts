@@ -1,0 +1,96 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { currentLock, LockLostError, LockUsageError, type RLock } from 'nestjs-rlock/core';
+import { expect } from 'vitest';
+import { AGES } from '../../support/clients.js';
+import { eventually } from '../../support/eventually.js';
+import { deferred, range } from '../../support/promises.js';
+import { type Case, expectBusy, expectFree } from '../support/scene.js';
+
+async function storedCounts(lock: RLock): Promise<number[]> {
+  return [...new Set((await lock.inspect()).holders.map(({ holdCount }) => holdCount))];
+}
+
+export function reentry(it: Case<RLock>): void {
+  it('re-enters by any route, and the stored hold count shows it', async (scene) => {
+    const [{ lock }, other] = [await scene.replica(), await scene.replica()];
+    await lock.withLock(async (outer) => {
+      await lock.withLock(async (inner) => {
+        await using _third = await lock.tryLock();
+        expect(currentLock()).toBe(inner);
+        expect(inner.fencingToken).toBe(outer.fencingToken);
+        expect(lock.getHoldCount()).toBe(3);
+        await eventually(() => storedCounts(other.lock), [3]);
+      });
+      expect(currentLock()).toBe(outer);
+      await eventually(() => storedCounts(other.lock), [1]);
+      await expectBusy(other.rival);
+    });
+    expect([lock.isHeldByCurrentScope(), lock.getHoldCount()]).toEqual([false, 0]);
+  });
+
+  it('opens a scope with handle.run, and none with lock alone', async (scene) => {
+    const { lock, rival } = await scene.replica();
+    await using handle = await lock.lock();
+    expect(lock.isHeldByCurrentScope()).toBe(false);
+    await expectBusy(rival);
+    expect(await handle.run(() => lock.withLock(() => lock.getHoldCount()))).toBe(2);
+    expect(handle.isHeld).toBe(true);
+  });
+
+  it('lets the branches of one scope in one at a time, each by its own waitTime', async (scene) => {
+    const { rival: lock } = await scene.replica();
+    const steps: string[] = [];
+    const branch = (id: number) =>
+      lock.withLock({ waitTime: Infinity }, async () => {
+        steps.push(`in ${id}`);
+        await nextTurn();
+        steps.push(`out ${id}`);
+      });
+    await lock.withLock(() => Promise.all([...range(3).map(branch), expectBusy(lock)]));
+    expect(steps).toEqual(range(3).flatMap((id) => [`in ${id}`, `out ${id}`]));
+  });
+
+  it('treats a task that asks after its scope has ended as a newcomer', async (scene) => {
+    const [{ lock }, other] = [await scene.replica(), await scene.replica()];
+    const later = deferred();
+    const { task } = await lock.withLock(() => ({
+      task: later.promise.then(() => lock.tryLock()),
+    }));
+    await using _stranger = await other.rival.lock();
+    later.resolve();
+    expect(await task).toBeNull();
+  });
+
+  it('stays held until a branch that outlives its parent leaves', async (scene) => {
+    const [{ lock }, other] = [await scene.replica(), await scene.replica()];
+    const branch = await lock.withLock(() => lock.lock());
+    expect(branch.isHeld).toBe(true);
+    await expectBusy(other.rival);
+    await branch.unlock();
+    await expectFree(other.rival);
+  });
+
+  it('never shortens the lease on re-entry', async (scene) => {
+    const { lock } = await scene.replica();
+    await lock.withLock({ leaseTime: AGES }, async () => {
+      await lock.withLock({ leaseTime: 1 }, async () => {});
+      expect(await lock.remainTimeToLive()).toBeGreaterThan(AGES / 2);
+    });
+  });
+
+  it('does not re-enter with reentrant: false, nor wait for itself', async (scene) => {
+    const { lock } = await scene.replica();
+    await lock.withLock(async () => {
+      expect(await lock.tryLock({ reentrant: false })).toBeNull();
+      await expect(lock.lock({ reentrant: false })).rejects.toThrow(LockUsageError);
+    });
+  });
+
+  it('does not re-enter a hold that is gone', async (scene) => {
+    const { lock } = await scene.replica();
+    const handle = await lock.lock();
+    await eventually(async () => (await scene.erase(), lock.isLocked()), false);
+    await expect(handle.run(() => lock.tryLock())).rejects.toThrow(LockLostError);
+    await expect(handle.unlock()).rejects.toThrow(LockLostError);
+  });
+}

@@ -1,0 +1,38 @@
+// What every kind promises, wherever it is kept. A kind joins by a row in support/kinds.ts.
+import { beforeAll, describe } from 'vitest';
+import { closing, closingHolders } from './cases/closing.js';
+import { counters, countersOnBrokenLinks } from './cases/counters.js';
+import { exclusion } from './cases/exclusion.js';
+import { leases, lockState } from './cases/leases.js';
+import { brokenLinks, lostReentries } from './cases/links.js';
+import { processes } from './cases/processes.js';
+import { reentry } from './cases/reentry.js';
+import { waiting } from './cases/waiting.js';
+import { leasedKinds, lockKinds } from './support/kinds.js';
+import { casesOf } from './support/scene.js';
+import type { RedisWorld, World } from './support/world.js';
+
+export function contract(world: () => World): void {
+  describe.concurrent.each(leasedKinds)('$name', (kind) => {
+    for (const cases of [exclusion, waiting, leases, closing]) cases(casesOf(world, kind));
+  });
+  describe.concurrent.each(lockKinds)('$name', (kind) => {
+    for (const cases of [reentry, lockState, closingHolders]) cases(casesOf(world, kind));
+  });
+  describe.concurrent('semaphore and latch', () => counters(casesOf(world, lockKinds[0]!)));
+}
+
+/** Adds the cases that need a network and other processes. */
+export function redisContract(start: () => Promise<RedisWorld>): void {
+  let started: RedisWorld;
+  beforeAll(async () => void (started = await start()));
+  const world = () => started;
+
+  contract(world);
+  describe.concurrent.each(leasedKinds)('$name', (kind) => brokenLinks(casesOf(world, kind)));
+  describe.concurrent.each(lockKinds)('$name', (kind) => lostReentries(casesOf(world, kind)));
+  describe.concurrent('semaphore and latch', () => {
+    countersOnBrokenLinks(casesOf(world, lockKinds[0]!));
+  });
+  processes(world);
+}

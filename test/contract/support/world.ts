@@ -1,0 +1,89 @@
+import { LockClient } from '../../../libs/core/src/api/lock-client.js';
+import { MemoryState } from '../../../libs/testing/src/memory/state.js';
+import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
+import {
+  type Address,
+  connect,
+  type NatMap,
+  type Options,
+  type TestClient,
+  testOptions,
+} from '../../support/clients.js';
+import { keysOf, leftoversOf } from '../../support/leftovers.js';
+import { range } from '../../support/promises.js';
+import { type RedisProxy, startProxy } from '../../support/proxy.js';
+import { type RedisServer, startRedis } from '../../support/redis-server.js';
+
+/** Where locks are kept. Tests share one, each under a name of its own. */
+export interface World {
+  connect(options: Options): TestClient;
+  /** Removes what is held under `name` and tells nobody, as an eviction would. */
+  erase(name: string): Promise<void>;
+  leftovers(name: string): Promise<string[]>;
+}
+
+export class RedisWorld implements World {
+  private constructor(
+    private readonly locate: (natMap?: NatMap) => Address['redis'],
+    private readonly primaries: readonly RedisServer[],
+    private readonly nodes: readonly RedisServer[],
+  ) {}
+
+  /** `locate` gives the deployment's address, by way of proxies if it is given a map of them. */
+  static async around(primaries: readonly RedisServer[], locate: RedisWorld['locate']) {
+    return new RedisWorld(locate, primaries, await Promise.all(range(3).map(() => startRedis())));
+  }
+
+  get address(): Address {
+    return { redis: this.locate(), nodes: this.nodes.map(({ url }) => url) };
+  }
+
+  connect(options: Options): TestClient {
+    return connect(this.address, options);
+  }
+
+  async connectByProxy(options: Options): Promise<{ locks: TestClient; proxies: RedisProxy[] }> {
+    const [main, nodes] = await Promise.all(
+      [this.primaries, this.nodes].map((servers) => Promise.all(servers.map(startProxy))),
+    );
+    const natMap = Object.fromEntries(
+      main!.map(({ target, host, port }) => [`${target.host}:${target.port}`, { host, port }]),
+    );
+    const address = { redis: this.locate(natMap), nodes: nodes!.map(({ url }) => url) };
+    return { locks: connect(address, options), proxies: [...main!, ...nodes!] };
+  }
+
+  async erase(name: string): Promise<void> {
+    for (const server of [...this.primaries, ...this.nodes]) {
+      for (const key of await keysOf([server], `*${name}*`)) await server.admin.del(key);
+    }
+  }
+
+  leftovers(name: string): Promise<string[]> {
+    return leftoversOf([...this.primaries, ...this.nodes], `*${name}*`);
+  }
+}
+
+export class MemoryWorld implements World {
+  private readonly state = new MemoryState();
+
+  connect(options: Options): TestClient {
+    const warnings: string[] = [];
+    const all = { redis: 'memory', ...testOptions(options, warnings) };
+    return Object.assign(new LockClient(all, () => new MemoryStore(this.state)), { warnings });
+  }
+
+  async erase(name: string): Promise<void> {
+    for (const cell of this.cells(name)) cell.end(() => true);
+  }
+
+  async leftovers(name: string): Promise<string[]> {
+    return this.cells(name)
+      .filter(({ leases, queue, listeners }) => leases.size + queue.size + listeners.size > 0)
+      .map((cell) => cell.name);
+  }
+
+  private cells(name: string) {
+    return this.state.all().filter((cell) => cell.name.includes(name));
+  }
+}

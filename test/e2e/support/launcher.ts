@@ -1,12 +1,13 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
 import { killOnExit } from '#scripts/children';
 import { stopAtEnd } from '../../support/cleanup.js';
-import { launcherPath } from './build.js';
 
 /** Runs what `npm start` or `npm run rush` runs, as the leader of a process group of its own. */
 export async function launch(name: 'start' | 'rush', args: string[] = [], env = {}) {
-  const child = spawn(process.execPath, [await launcherPath(name), ...args], {
+  const launcher = new URL(`../../../build/flash-sale/launch/${name}.js`, import.meta.url);
+  const child = spawn(process.execPath, [fileURLToPath(launcher), ...args], {
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
     detached: true,

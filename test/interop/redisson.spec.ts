@@ -6,6 +6,12 @@ import { extensionCases, extraFieldCases } from './cases/extensions.js';
 import { fairQueueCases, slowFairQueueCases } from './cases/fair-queue.js';
 import { fencingCases } from './cases/fencing.js';
 import { latchCases } from './cases/latch.js';
+import {
+  classicChannelCases,
+  faultyReadRenewalCases,
+  limitCases,
+  soundReadRenewalCases,
+} from './cases/limits.js';
 import { readWriteCases, slowReadWriteCases } from './cases/read-write.js';
 import { renewalCases } from './cases/renewal.js';
 import { permitCases, semaphoreCases, slowPermitCases } from './cases/semaphores.js';
@@ -28,7 +34,7 @@ const CONFLICTS: Conflict[] = [
 ];
 
 // The cases that outwait a lease do so side by side.
-vi.setConfig({ maxConcurrency: 50 });
+vi.setConfig({ maxConcurrency: 60 });
 
 let single: Servers;
 let cluster: Servers;
@@ -36,20 +42,32 @@ beforeAll(async () => {
   [single, cluster] = await Promise.all([singleServer(), clusterOfThree()]);
 });
 
-for (const version of ['4.8.0', '3.52.0']) {
+for (const [version, readRenewalCases] of [
+  ['4.8.0', soundReadRenewalCases],
+  ['3.52.0', faultyReadRenewalCases],
+] as const) {
   describe(`Redisson ${version}`, () => {
     const jvm = useJvm(version);
-    describe('on a single server', () => everyKind(useArena(jvm, () => single)));
-    describe('on Cluster', () => everyKind(useArena(jvm, () => cluster)));
+    describe('on a single server', () =>
+      everyKind(
+        useArena(jvm, () => single),
+        readRenewalCases,
+      ));
+    describe('on Cluster', () =>
+      everyKind(
+        useArena(jvm, () => cluster),
+        readRenewalCases,
+      ));
   });
 }
 
 describe('Redisson 3.13.6', () => {
   const jvm = useJvm('3.13.6');
   describe('on a single server', () => plainLock(useArena(jvm, () => single)));
+  describe.concurrent('on Cluster', () => classicChannelCases(useArena(jvm, () => cluster)));
 });
 
-function everyKind(arena: () => Arena) {
+function everyKind(arena: () => Arena, readRenewalCases: typeof limitCases) {
   describe.for(CONFLICTS)('%s against %s', (conflict) => exclusionCases(arena, conflict));
   describe('additions to the layout', () => {
     extensionCases(arena);
@@ -66,6 +84,10 @@ function everyKind(arena: () => Arena) {
     describe('fair queue', () => slowFairQueueCases(arena));
     describe('read-write lock', () => slowReadWriteCases(arena));
     describe('expiring permits', () => slowPermitCases(arena));
+    describe('limits', () => {
+      limitCases(arena);
+      readRenewalCases(arena);
+    });
   });
   describe('hot key', () => contentionCases(arena, ['reentrant', 'fair', 'write']));
 }

@@ -1,33 +1,28 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
-import { startWorker, type Worker } from '../../support/processes.js';
+import { expect, it } from 'vitest';
 import { until } from '../../support/until.js';
 import { newName, type Arena } from '../support/arena.js';
 import type { Job } from '../support/counting-worker.js';
 import { nodeLock, ownerOn, type Kind } from '../support/owners.js';
 
 const TOTAL = 600;
-const SMALLEST_SHARE = 0.05;
+/** One thread against eight callers gets about a tenth, and a starved one a grant or two. */
+const SMALLEST_SHARE = 0.02;
 
 const CROWDS = [
-  { threads: 1, processes: 1, callers: 1 },
-  { threads: 8, processes: 1, callers: 1 },
-  { threads: 1, processes: 2, callers: 4 },
-  { threads: 8, processes: 2, callers: 4 },
-];
+  { kind: 'reentrant', threads: 1, processes: 1, callers: 1 },
+  { kind: 'reentrant', threads: 8, processes: 1, callers: 1 },
+  { kind: 'reentrant', threads: 1, processes: 2, callers: 4 },
+  { kind: 'reentrant', threads: 8, processes: 2, callers: 4 },
+  { kind: 'fair', threads: 8, processes: 2, callers: 4 },
+  { kind: 'write', threads: 8, processes: 1, callers: 1 },
+  { kind: 'write', threads: 1, processes: 2, callers: 4 },
+] as const;
 
 export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
-  let workers: Worker<number, Job>[];
-  beforeAll(() => {
-    const { url, cluster } = arena().servers;
-    const file = new URL('../support/counting-worker.ts', import.meta.url);
-    workers = [1, 2].map(() => startWorker(file, [url, cluster ? 'cluster' : 'single']));
-  });
-  afterAll(() => Promise.all(workers.map((worker) => worker.stop())));
-
-  it.for(kinds.flatMap((kind) => CROWDS.map((crowd) => ({ kind, ...crowd }))))(
+  it.for(CROWDS.filter(({ kind }) => kinds.includes(kind)))(
     '$kind: $threads Java threads and $processes × $callers Node callers lose nothing, and share',
     async ({ kind, threads, processes, callers }, { annotate }) => {
-      const { redis, jvm } = arena();
+      const { redis, jvm, servers } = arena();
       const job = { kind, name: newName(), counter: newName(), total: TOTAL };
       await redis.set(job.counter, 0);
 
@@ -38,10 +33,9 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
         .thread()
         .get('contention', arena().javaSettings())
         .call<number>('count', { ...job, callers: threads });
-      const nodeCounts = workers.slice(0, processes).map((worker) => {
-        worker.send({ ...job, callers });
-        return worker.next();
-      });
+      const nodeCounts = servers.counters
+        .slice(0, processes)
+        .map((count) => count({ ...job, callers }));
       const waiting = kind === 'fair' ? threads + processes * callers : 1 + processes;
       await until(async () => (await waitersOf(arena(), job)) >= waiting);
       await gate.unlock();

@@ -1,6 +1,6 @@
 import { describe, it } from 'vitest';
 import { until } from '../../support/until.js';
-import { LONG_LEASE, newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
+import { newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
 import { DIRECTIONS, ownerOn, type Owner, type Side } from '../support/owners.js';
 
 type Ask = (waiter: Owner) => Promise<unknown>;
@@ -56,7 +56,7 @@ export function fairQueueCases(arena: () => Arena) {
     it.for<[string, Ask]>([
       ['without limit', (waiter) => waiter.lock()],
       ['with a limit', (waiter) => waiter.tryLock(50_000)],
-      ['with a limit above Redisson’s fair wait', (waiter) => waiter.tryLock(LONG_LEASE)],
+      ['for as long as Redisson’s fair wait', (waiter) => waiter.tryLock(300_000)],
     ])('serves in order of arrival a mixed queue that waits %s', async ([, ask], { expect }) => {
       const line = new Line(arena());
       const holder = await line.hold(first);
@@ -98,7 +98,7 @@ export function slowFairQueueCases(arena: () => Arena) {
       const line = new Line(arena());
       const holder = await line.hold(first);
       const quitter = ownerOn(arena(), second, 'fair', line.name);
-      let outcome;
+      let outcome: Promise<boolean> | undefined;
       await line.untilOneMore(() => (outcome = quitter.tryLock(PAST_THE_LEASE)));
       await line.join(MIXED);
       expect(await outcome).toBe(false);

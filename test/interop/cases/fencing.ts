@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { until } from '../../support/until.js';
 import { newName, type Arena } from '../support/arena.js';
 
 export function fencingCases(arena: () => Arena) {
@@ -31,8 +32,11 @@ export function fencingCases(arena: () => Arena) {
     const reentered = await hold.run(() => ours.withLock(({ fencingToken }) => fencingToken));
     expect([hold.fencingToken, reentered, await theirs.call('getToken')]).toEqual([3, 3, 3]);
 
+    // This call waits on a future, where `untilParked` cannot see it.
+    const isAwaited = async () => (await arena().servers.channelsOf(name)).length > 0;
+    await until(async () => !(await isAwaited()));
     const theirTurn = theirs.call('lockAndGetToken');
-    await theirs.untilParked();
+    await until(isAwaited);
     await ours.forceUnlock();
     expect(await theirTurn).toBe(4);
     await theirs.call('unlock');

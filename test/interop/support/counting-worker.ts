@@ -27,5 +27,8 @@ async function countAlone({ kind, name, counter, total }: Job) {
 
 process.on('message', async (job: Job) => {
   const counts = await Promise.all(Array.from({ length: job.callers }, () => countAlone(job)));
-  process.send!(counts.reduce((sum, count) => sum + count));
+  process.send!({ type: job.name, increments: counts.reduce((sum, count) => sum + count) });
 });
+
+await locks.ping();
+process.send!('ready');

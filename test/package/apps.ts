@@ -1,0 +1,82 @@
+import { copyFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { run, temporaryFolder } from './shell.js';
+
+export interface App {
+  readonly nest: number;
+  readonly type: 'module' | 'commonjs';
+  readonly dependencies: Record<string, string>;
+  readonly compilerOptions: Record<string, string | boolean>;
+  /** Beside those that every app has. */
+  readonly fixtures: string[];
+}
+
+const OPEN_TELEMETRY = { '@opentelemetry/api': '^1', '@opentelemetry/sdk-trace-base': '^2' };
+
+export const NEST_12: App = {
+  nest: 12,
+  type: 'module',
+  dependencies: { ioredis: '^6', typescript: '~6.0', '@nestjs/terminus': '^12', ...OPEN_TELEMETRY },
+  compilerOptions: { module: 'nodenext', target: 'ES2023', skipLibCheck: true },
+  fixtures: ['integrations.ts'],
+};
+
+export const NEST_11: App = {
+  nest: 11,
+  type: 'commonjs',
+  dependencies: {
+    ioredis: '^6',
+    typescript: '^5',
+    '@nestjs/testing': '^11',
+    jest: '^30',
+    'ts-jest': '^29',
+  },
+  compilerOptions: { module: 'nodenext', target: 'ES2023', skipLibCheck: true },
+  fixtures: ['orders.test.ts'],
+};
+
+export const NEST_10: App = {
+  nest: 10,
+  type: 'commonjs',
+  dependencies: { ioredis: '^5', typescript: '^5', '@nestjs/terminus': '^10', ...OPEN_TELEMETRY },
+  // Checking every declaration file is slow, so only the app with the oldest settings does it.
+  compilerOptions: { module: 'commonjs', moduleResolution: 'node10', target: 'ES2021' },
+  fixtures: ['integrations.ts'],
+};
+
+/** Makes the app in a new folder, with the package taken from `source`, and gives the folder. */
+export async function install(app: App, source: string): Promise<string> {
+  const folder = temporaryFolder();
+  const write = (name: string, value: object) =>
+    writeFileSync(join(folder, name), JSON.stringify(value));
+
+  write('package.json', {
+    private: true,
+    type: app.type,
+    dependencies: {
+      'nestjs-rlock': source,
+      '@nestjs/common': `^${app.nest}`,
+      '@nestjs/core': `^${app.nest}`,
+      '@types/node': '^20',
+      ...app.dependencies,
+    },
+  });
+  // No `lib` or `paths`: the package's declarations must need no help.
+  write('tsconfig.json', {
+    compilerOptions: {
+      strict: true,
+      isolatedModules: true,
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+      skipDefaultLibCheck: true,
+      types: ['node'],
+      outDir: 'dist',
+      ...app.compilerOptions,
+    },
+  });
+  for (const name of ['orders.ts', 'replicas.ts', 'misuse.ts', 'copies.mjs', ...app.fixtures]) {
+    copyFileSync(new URL(`fixtures/${name}`, import.meta.url), join(folder, name));
+  }
+  await run(folder, 'npm', ['install']);
+  return folder;
+}

@@ -1,0 +1,122 @@
+// One file, so that the package is packed once and each app is installed once.
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, it, vi } from 'vitest';
+import { startRedis, type RedisServer } from '../support/redis-server.js';
+import { install, NEST_10, NEST_11, NEST_12 } from './apps.js';
+import { run } from './shell.js';
+import { gitUrl, pack } from './sources.js';
+
+// An install from git fetches every development dependency, and builds.
+vi.setConfig({ hookTimeout: 600_000, testTimeout: 120_000 });
+
+const ENTRY_POINTS = ['nestjs-rlock', 'nestjs-rlock/core', 'nestjs-rlock/testing'];
+const OPTIONAL_ENTRY_POINTS = ['nestjs-rlock/otel', 'nestjs-rlock/terminus'];
+
+let redis: RedisServer;
+let packed: Awaited<ReturnType<typeof pack>>;
+let installedFromGit: Promise<string>;
+beforeAll(async () => {
+  // The slowest step runs beside the other apps. Its own suite reports a failure.
+  installedFromGit = gitUrl().then((url) => install(NEST_11, url));
+  installedFromGit.catch(() => {});
+  [redis, packed] = await Promise.all([startRedis(), pack()]);
+});
+
+it('packs the build, the README and the licence, and nothing else', () => {
+  const isBuilt = (file: string) => /^dist\/(esm|cjs)\/.+\.(js|d\.ts)$/.test(file);
+  expect(packed.files.filter((file) => !isBuilt(file)).sort()).toEqual([
+    'LICENSE',
+    'README.md',
+    'dist/cjs/package.json',
+    'package.json',
+  ]);
+});
+
+describe.each([
+  ['Nest 12, ES modules', NEST_12],
+  ['Nest 10, CommonJS with node10 resolution and ioredis 5', NEST_10],
+])('%s, from the tarball', (_, settings) => {
+  const app = useApp(() => install(settings, packed.tarball));
+  everyApp(app, [...ENTRY_POINTS, ...OPTIONAL_ENTRY_POINTS]);
+
+  it('gives spans to OpenTelemetry, and its health to Terminus', async () => {
+    expect(await app.report('dist/integrations.js', redis.url)).toMatchObject({
+      spans: ['lock.wait OrdersService.cancel', 'lock.hold OrdersService.cancel'],
+      open: { status: 'ok', info: { locks: { status: 'up' } } },
+      closed: { status: 'error', error: { locks: { status: 'down' } } },
+    });
+  });
+});
+
+describe('Nest 11, CommonJS, from a git URL', () => {
+  const app = useApp(() => installedFromGit);
+  everyApp(app, ENTRY_POINTS);
+
+  it('leaves out the optional peers', () => {
+    const peers = ['@opentelemetry/api', '@nestjs/terminus'];
+    expect(peers.filter((peer) => existsSync(app.path('node_modules', peer)))).toEqual([]);
+  });
+
+  it('works under ts-jest, on Redis and with fake timers', async () => {
+    const config = JSON.stringify({ preset: 'ts-jest', testRegex: '\\.test\\.ts$' });
+    const args = ['--config', config, '--cacheDirectory', app.path('.cache'), '--json'];
+    const results = JSON.parse(await app.bin('jest', args, { REDIS: redis.url }));
+    expect(results).toMatchObject({ numPassedTests: 3, numTotalTests: 3 });
+  });
+});
+
+function everyApp(app: ReturnType<typeof useApp>, entryPoints: string[]) {
+  it('compiles, and locks a method across two replicas', async () => {
+    expect(await app.report('dist/replicas.js', redis.url)).toEqual({
+      keyType: 'hash',
+      reentered: 'order:7',
+      rivalIsBusy: true,
+      seenWithoutNest: true,
+      waiterGot: 'order:7',
+      injected: true,
+    });
+  });
+
+  it('has one copy of each class, whether imported or required', async () => {
+    const copies = await app.report('copies.mjs', ...entryPoints);
+    expect(copies).toMatchObject({ LockService: 1, LockBusyError: 1, LockTester: 1 });
+    expect(new Set(Object.values(copies))).toEqual(new Set([1]));
+  });
+
+  it('has the rlock command', async () => {
+    const inspect = ['rlock', 'inspect', 'backup', '--json'];
+    const args = ['--no', 'rlock', 'run', 'backup', '--', ...inspect];
+    const output = await run(app.path(), 'npx', ['--offline', ...args], { REDIS_URL: redis.url });
+    expect(JSON.parse(output)).toMatchObject({ name: 'backup', locked: true });
+  });
+
+  it('brings in one small dependency, and none of the benchmark’s peers', () => {
+    const { packages } = JSON.parse(readFileSync(app.path('package-lock.json'), 'utf8'));
+    const peers = new URL('../../apps/bench/peers/package.json', import.meta.url);
+    const rivals = Object.keys(JSON.parse(readFileSync(peers, 'utf8')).dependencies);
+    expect(rivals.filter((name) => `node_modules/${name}` in packages)).toEqual([]);
+    const { dependencies } = packages['node_modules/nestjs-rlock'];
+    expect(Object.keys(dependencies)).toEqual(['cluster-key-slot']);
+  });
+}
+
+function useApp(installed: () => Promise<string>) {
+  let folder: string;
+  let compiled: Promise<string> | undefined;
+  beforeAll(async () => {
+    folder = await installed();
+  });
+  const app = {
+    path: (...parts: string[]) => join(folder, ...parts),
+    bin: (name: string, args: string[], env?: object) =>
+      run(folder, app.path('node_modules/.bin', name), args, env),
+
+    /** Compiles the app once, runs one of its programs, and gives the JSON that it prints. */
+    async report(...args: string[]) {
+      await (compiled ??= app.bin('tsc', []));
+      return JSON.parse(await run(folder, process.execPath, args));
+    },
+  };
+  return app;
+}

@@ -80,7 +80,7 @@ export function relayUntilUnsubscribed(
     stop.next();
     // At once: after `firstValueFrom`, the caller may ask for the lock again in the next microtask.
     // Nobody is left to tell of a loss, and the client logs it.
-    handle?.[Symbol.asyncDispose]().catch(() => undefined);
+    handle?.[Symbol.asyncDispose]().then(undefined, () => undefined);
   });
   return relay(source, subscriber, handle, stop);
 }

@@ -10,6 +10,17 @@ import { aspectOf, requestAspect } from '../aspect/wiring.js';
 import type { DistributedLockOptions } from './options.js';
 import { type Method, wrapMethod } from './wrap-method.js';
 
+/**
+ * The first half lends the method's signature to the options. The second lets `applyDecorators`
+ * take it, and a decorator of your own return it.
+ */
+type DecoratorOf<Target, This> = ((
+  target: This,
+  property: string | symbol,
+  descriptor: TypedPropertyDescriptor<Target>,
+) => void) &
+  MethodDecorator;
+
 type Runner = (invocation: Invocation) => unknown;
 
 /** Lets a second `@DistributedLock` see what the method under the first returns. */
@@ -24,8 +35,8 @@ const runners = new WeakMap<Method, Runner>();
  */
 export function DistributedLock<Target extends (...args: never[]) => unknown, This = unknown>(
   keyOrOptions?: DistributedLockOptions<Target, This> | DistributedLockOptions<Target, This>['key'],
-): (target: This, property: string | symbol, descriptor: TypedPropertyDescriptor<Target>) => void {
-  return (target, property, descriptor) => {
+): DecoratorOf<Target, This> {
+  return (target: unknown, property: string | symbol, descriptor: PropertyDescriptor) => {
     const prototype = target as object;
     wrapMethod('@DistributedLock', [prototype, property, descriptor], (method, label) => {
       const plan = planLock(keyOrOptions, label);

@@ -2,7 +2,13 @@ import type { Observable } from 'rxjs';
 import type { AcquireOptions, LockKind } from '../../../core/src/index.js';
 
 /** An object must be a date, or an id with a `toString` of its own. */
-export type LockKeyPart = string | number | bigint | boolean | { toString(): string };
+export type LockKeyPart =
+  | string
+  | number
+  | bigint
+  | boolean
+  // Arrays and promises have a toString too, and would let any key function compile.
+  | { toString(): string; [Symbol.iterator]?: never; then?: never };
 
 /** A whole name, used as it is, or parts, which are percent-encoded and joined by `:`. */
 export type LockKey = LockKeyPart | readonly LockKeyPart[];

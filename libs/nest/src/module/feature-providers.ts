@@ -1,6 +1,6 @@
 import type { Provider } from '@nestjs/common';
 import { lockOfKind } from '../../../core/src/api/lock-client.js';
-import { type LockKind, LockUsageError, type RedLockOptions } from '../../../core/src/index.js';
+import { LockUsageError, type RedLockOptions, type RLock } from '../../../core/src/index.js';
 import { LOCK_KINDS } from '../aspect/lock-plan.js';
 import { getLockToken } from '../decorators/inject-lock.decorator.js';
 import type { LockService } from '../lock.service.js';
@@ -49,10 +49,13 @@ export function featureProviders(declarations: readonly LockDeclaration[]): Prov
 
 function read(declaration: unknown, kinds: readonly InjectableKind[]): Declared {
   const given = typeof declaration === 'string' ? { name: declaration } : declaration;
-  const { name, kind = 'reentrant', members, quorum } = (given ?? {}) as Partial<Declared>;
+  const { name, kind = 'reentrant', members, quorum, ...rest } = (given ?? {}) as Partial<Declared>;
   if (typeof name !== 'string' || name === '') refuse('every lock needs a name');
   const quoted = JSON.stringify(name);
   if (!kinds.includes(kind)) refuse(`the kind of ${quoted} must be one of ${kinds.join(', ')}`);
+  // A misspelt `kind` would otherwise give a reentrant lock without a word.
+  const [unknown] = quorum !== undefined && kind !== 'red' ? ['quorum'] : Object.keys(rest);
+  if (unknown) refuse(`${quoted} is of kind '${kind}', which has no option "${unknown}"`);
   if (kind === 'multi' ? !Array.isArray(members) || members.length === 0 : members) {
     refuse(`${quoted} needs both kind: 'multi' and at least one of members, or neither`);
   }
@@ -62,9 +65,7 @@ function read(declaration: unknown, kinds: readonly InjectableKind[]): Declared 
 function make(locks: LockService, { name, kind, members, quorum }: Declared): unknown {
   switch (kind) {
     case 'multi':
-      return locks.getMultiLock(
-        ...members.map((member) => lockOfKind(locks, member.kind as LockKind, member.name)),
-      );
+      return locks.getMultiLock(...members.map((member) => make(locks, member) as RLock));
     case 'red':
       return locks.getRedLock(name, { quorum });
     case 'readWrite':

@@ -144,7 +144,7 @@ describe('a decorated method', () => {
       }
     }
     const users = await redis.instance(Users);
-    expect(Reflect.get(users, 'rename')).toMatchObject({ name: 'rename', length: 2 });
+    expect([users.rename.name, users.rename.length]).toEqual(['rename', 2]);
     expect(await users.rename(7, 'x')).toBe('user:7');
   });
 });
@@ -165,7 +165,9 @@ describe('kind', () => {
     const service = await redis.instance(runner({ key: 'k', kind: 'red', waitTime: 10_000 }), {
       nodes: nodes.map((node) => node.url),
     });
-    const copies = await service.run(() => Promise.all(nodes.map(({ admin }) => admin.exists('k'))));
+    const copies = await service.run(() =>
+      Promise.all(nodes.map(({ admin }) => admin.exists('k'))),
+    );
     expect(copies.filter(Boolean).length).toBeGreaterThanOrEqual(2);
   });
 

@@ -9,7 +9,7 @@ import {
 } from '@nestjs/common';
 import { LazyModuleLoader, ModuleRef } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
-import { ClsModule } from 'nestjs-cls';
+import { ClsModule, InjectableProxy } from 'nestjs-cls';
 import { describe, expect, it } from 'vitest';
 import { currentLock, DistributedLock, InjectLock, LockModule, LockRequest } from 'nestjs-rlock';
 import { useRedis } from './harness.js';
@@ -104,7 +104,7 @@ describe('is locked', () => {
   });
 
   it('beside providers that are frozen, empty or strict proxies', async () => {
-    @Injectable()
+    @InjectableProxy()
     class PerRequest {}
     const app = await redis.start({
       imports: [

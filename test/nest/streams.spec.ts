@@ -84,9 +84,10 @@ class Streams {
 describe.each(['declared', 'inferred', 'promised', 'stacked', 'stackedPromised'] as const)(
   'an Observable from a %s method',
   (method) => {
-    const call = async (service: Streams, make: Make): Promise<{ stream: Observable<any> }> => ({
-      stream: /promised/i.test(method) ? await service[method](make) : service[method](make),
-    }) as never;
+    const call = async (service: Streams, make: Make): Promise<{ stream: Observable<any> }> =>
+      ({
+        stream: /promised/i.test(method) ? await service[method](make) : service[method](make),
+      }) as never;
 
     it('is locked, and in scope, until it completes', async () => {
       const source = new Subject<number>();
@@ -218,8 +219,10 @@ describe('a method declared to return an Observable', () => {
 describe('a method that declares no return type', () => {
   it('runs though nobody awaits it', async () => {
     const ran = gate<unknown>();
-    void (await redis.instance(Streams)).undeclaredPromise(async () => ran.open(currentLock()));
+    const service = await redis.instance(Streams);
+    const call = service.undeclaredPromise(async () => ran.open(currentLock()));
     expect(await ran.opened).toHaveProperty('name', 'k');
+    await call;
   });
 
   it('works with from(), as the promise or the Observable that it is', async () => {

@@ -20,7 +20,7 @@ export function isEventStream(handler: object): boolean {
   return Reflect.getMetadata(SSE_METADATA, handler) === true;
 }
 
-/** Nest writes an error's message into an `@Sse` response without asking any filter. */
+/** Older versions of Nest write an error's message into an `@Sse` response, and ask no filter. */
 export function hideLockNamesInEventStreams(controller: Record<string, object>): void {
   for (const name of new MetadataScanner().getAllMethodNames(controller)) {
     const handler = controller[name]!;

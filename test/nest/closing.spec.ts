@@ -1,0 +1,113 @@
+import { Global, Injectable, Module, type ModuleMetadata } from '@nestjs/common';
+import { describe, expect, it } from 'vitest';
+import {
+  currentLock,
+  DistributedLock,
+  LockLostError,
+  LockService,
+  LockUnavailableError,
+} from 'nestjs-rlock';
+import { startWorker } from '../support/processes.js';
+import { until } from '../support/until.js';
+import { gate, useRedis } from './harness.js';
+
+const redis = useRedis();
+const someoneWaits = async () => (await redis.server.admin.pubsub('CHANNELS')).length > 0;
+const connections = async () => Number(await redis.server.info('connected_clients'));
+
+it('rejects a wait that has no limit, and the process exits unaided', async () => {
+  await redis.occupy('taken');
+  const app = startWorker(new URL('fixtures/waiting-app.ts', import.meta.url), [redis.server.url]);
+  await until(someoneWaits, { timeout: 50_000 });
+  expect(await app.kill('SIGUSR2')).toEqual({ code: 0, signal: null });
+  expect([app.messages, app.output()]).toEqual([['LOCK_UNAVAILABLE'], '']);
+});
+
+describe('a consumer that finishes its jobs in a shutdown hook', () => {
+  @Injectable()
+  class Jobs {
+    @DistributedLock('job:#{0}')
+    async run(_id: number, work: () => Promise<unknown>) {
+      await work();
+      return currentLock()?.isHeld;
+    }
+  }
+
+  async function aRenewal() {
+    const { admin } = redis.server;
+    let last = -Infinity;
+    await until(async () => {
+      const [before, left] = [last, await admin.pttl('job:1')];
+      last = left;
+      return before > 0 && left > before;
+    });
+  }
+
+  function placed(where: string, metadata: ModuleMetadata): ModuleMetadata {
+    if (where === 'the root module') return metadata;
+    @Module(metadata)
+    class Inner {}
+    if (where === 'a global module') Global()(Inner);
+    @Module({ imports: [Inner] })
+    class Outer {}
+    return { imports: [Outer] };
+  }
+
+  it.each([
+    ['onModuleDestroy', 'a nested module'],
+    ['beforeApplicationShutdown', 'a nested module'],
+    ['onApplicationShutdown', 'the root module'],
+    ['onApplicationShutdown', 'a nested module'],
+    ['onApplicationShutdown', 'a global module'],
+  ])('still renews, acquires and releases in %s of %s', async (hook, where) => {
+    const [entered, draining] = [gate(), gate()];
+    const outcomes: unknown[] = [];
+    const consumer = {
+      async [hook]() {
+        draining.open();
+        outcomes.push(await running, await jobs.run(2, async () => {}));
+      },
+    };
+    const providers = [Jobs, { provide: 'consumer', useValue: consumer }];
+    const app = await redis
+      .builder(placed(where, { providers }), { watchdogTimeout: 2400 })
+      .compile();
+    const jobs = (await app.init()).get(Jobs);
+    const running = jobs.run(1, async () => {
+      entered.open();
+      await draining.opened;
+      await aRenewal();
+    });
+    await entered.opened;
+
+    await app.close();
+    expect(outcomes).toEqual([true, true]);
+    expect(await redis.server.admin.keys('*')).toEqual([]);
+    await until(async () => (await connections()) === 1);
+  });
+});
+
+describe('after the hooks', () => {
+  it('newcomers are turned away, while a holder may re-enter and release', async () => {
+    const app = await redis.start({}, { shutdownTimeout: 60_000 });
+    const locks = app.get(LockService);
+    const handle = await locks.getLock('held').lock();
+    const waiting = locks.getLock('held').lock();
+    const closed = app.close();
+
+    await expect(waiting).rejects.toThrow(LockUnavailableError);
+    await expect(locks.withLock('other', () => {})).rejects.toThrow(LockUnavailableError);
+    expect(await handle.run(() => locks.withLock('held', () => 'inside'))).toBe('inside');
+    await handle.unlock();
+    await closed;
+    expect(await redis.isLocked('held')).toBe(false);
+  });
+
+  it('a hold that outlasts shutdownTimeout is told, and left to lapse', async () => {
+    const app = await redis.start({}, { shutdownTimeout: 20 });
+    const { signal } = await app.get(LockService).getLock('held').lock();
+    await app.close();
+    expect(signal.reason).toBeInstanceOf(LockLostError);
+    expect(await redis.server.admin.pttl('held')).toBeGreaterThan(0);
+  });
+});

@@ -1,0 +1,100 @@
+import { ApolloDriver, type ApolloDriverConfig } from '@nestjs/apollo';
+import { Controller } from '@nestjs/common';
+import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
+import { MessagePattern } from '@nestjs/microservices';
+import { Test, type TestingModule } from '@nestjs/testing';
+import { describe, expect, it } from 'vitest';
+import { DistributedLock, LockBusyError, LockRequest } from 'nestjs-rlock';
+import { listen, useRedis } from './harness.js';
+import { listenForMessages } from './microservice.js';
+
+const redis = useRedis();
+
+describe('a microservice', () => {
+  @Controller()
+  class Failing {
+    @MessagePattern('fail')
+    fail() {
+      throw new LockBusyError('stock', 0);
+    }
+  }
+
+  @Controller()
+  class Misused {
+    static ran = false;
+
+    @MessagePattern('route')
+    @LockRequest('stock')
+    route() {
+      Misused.ran = true;
+    }
+  }
+
+  const failureOf = async (module: Promise<TestingModule>, pattern: string) => {
+    const send = await listenForMessages(await module);
+    return send(pattern, {}).catch((error: unknown) => error);
+  };
+
+  it('reports a lock error as it would without LockModule', async () => {
+    const metadata = { controllers: [Failing] };
+    const without = await failureOf(Test.createTestingModule(metadata).compile(), 'fail');
+    expect(without).toMatchObject({ status: 'error' });
+    expect(await failureOf(redis.builder(metadata).compile(), 'fail')).toEqual(without);
+  });
+
+  it('does not run a handler that has @LockRequest', async () => {
+    const failure = await failureOf(redis.builder({ controllers: [Misused] }).compile(), 'route');
+    expect(failure).toMatchObject({ status: 'error' });
+    expect(Misused.ran).toBe(false);
+  });
+});
+
+describe('GraphQL', () => {
+  @Resolver()
+  class Failing {
+    @Query('fail')
+    fail() {
+      throw new LockBusyError('stock', 0);
+    }
+  }
+
+  @Resolver()
+  class Stock {
+    @DistributedLock('stock')
+    @Query('locked')
+    locked() {
+      return redis.isLocked('stock');
+    }
+  }
+
+  const imports = () => [
+    GraphQLModule.forRoot<ApolloDriverConfig>({
+      driver: ApolloDriver,
+      typeDefs: 'type Query { fail: Boolean, locked: Boolean }',
+      includeStacktraceInErrorResponses: false,
+    }),
+  ];
+
+  async function ask(module: Promise<TestingModule>, query: string) {
+    const call = await listen((await module).createNestApplication({ logger: false }));
+    const response = await call('/graphql', {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ query }),
+    });
+    const { status, headers } = response;
+    return { status, retryAfter: headers.get('retry-after'), body: await response.json() };
+  }
+
+  it('reports a lock error as it would without LockModule', async () => {
+    const metadata = () => ({ imports: imports(), providers: [Failing] });
+    const without = await ask(Test.createTestingModule(metadata()).compile(), '{ fail }');
+    expect(without).toMatchObject({ status: 200, body: { errors: [{ path: ['fail'] }] } });
+    expect(await ask(redis.builder(metadata()).compile(), '{ fail }')).toEqual(without);
+  });
+
+  it('locks a resolver', async () => {
+    const module = redis.builder({ imports: imports(), providers: [Stock] }).compile();
+    expect((await ask(module, '{ locked }')).body).toEqual({ data: { locked: true } });
+  });
+});

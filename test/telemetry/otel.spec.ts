@@ -1,0 +1,205 @@
+import { Injectable } from '@nestjs/common';
+import { context, metrics, SpanStatusCode, trace } from '@opentelemetry/api';
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
+import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  SimpleSpanProcessor,
+} from '@opentelemetry/sdk-trace-base';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { DistributedLock, type LockModuleOptions, LockService } from 'nestjs-rlock';
+import { instrumentLocks, type LockTelemetryOptions } from 'nestjs-rlock/otel';
+import { gate, useRedis } from '../nest/harness.js';
+import { until } from '../support/until.js';
+
+const redis = useRedis();
+context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+
+@Injectable()
+class Orders {
+  @DistributedLock('secret:#{0}')
+  async place(_id: number, work: () => unknown = () => {}) {
+    return work();
+  }
+
+  @DistributedLock({ key: 'secret:#{0}', waitTime: Infinity })
+  async queue(_id: number) {}
+}
+
+class OnDemandReader extends MetricReader {
+  protected async onForceFlush() {}
+  protected async onShutdown() {}
+}
+
+function startSdk() {
+  const [exporter, reader] = [new InMemorySpanExporter(), new OnDemandReader()];
+  const spanProcessors = [new SimpleSpanProcessor(exporter)];
+  const tracerProvider = new BasicTracerProvider({ spanProcessors });
+  const collect = async () =>
+    (await reader.collect()).resourceMetrics.scopeMetrics.flatMap((scope) => scope.metrics);
+  return {
+    providers: { tracerProvider, meterProvider: new MeterProvider({ readers: [reader] }) },
+    tracer: tracerProvider.getTracer('test'),
+    spans: () => exporter.getFinishedSpans(),
+    collect,
+    points: async (name: string) =>
+      (await collect()).find(({ descriptor }) => descriptor.name === name)?.dataPoints,
+  };
+}
+
+async function setUp(telemetry?: LockTelemetryOptions, options?: Partial<LockModuleOptions>) {
+  const sdk = startSdk();
+  const app = await redis.start({ providers: [Orders] }, options);
+  const locks = app.get(LockService);
+  const stop = instrumentLocks(locks, { ...sdk.providers, ...telemetry });
+  return { ...sdk, locks, stop, orders: app.get(Orders) };
+}
+
+const PLACE = { 'lock.kind': 'reentrant', 'lock.label': 'Orders.place' };
+const NAMED = { ...PLACE, 'lock.name': 'secret:7' };
+
+describe('spans', () => {
+  it("put the wait and the hold under the caller's, and the work under the hold", async () => {
+    const { orders, tracer, spans } = await setUp();
+    await tracer.startActiveSpan('request', async (request) => {
+      await orders.place(7, () => tracer.startSpan('query').end());
+      request.end();
+    });
+    const nameOf = (id?: string) => spans().find((span) => span.spanContext().spanId === id)?.name;
+    expect(spans().map((span) => [span.name, nameOf(span.parentSpanContext?.spanId)])).toEqual([
+      ['lock.wait Orders.place', 'request'],
+      ['query', 'lock.hold Orders.place'],
+      ['lock.hold Orders.place', 'request'],
+      ['request', undefined],
+    ]);
+    expect([spans()[0]!.attributes, spans()[2]!.attributes]).toEqual([
+      { ...NAMED, 'lock.outcome': 'acquired' },
+      { ...NAMED, 'lock.outcome': 'released', 'lock.reentered': false },
+    ]);
+  });
+
+  it("stay in a waiter's own trace when another caller wakes it", async () => {
+    const { orders, tracer, spans } = await setUp();
+    const [entered, finish] = [gate(), gate()];
+    const first = tracer.startActiveSpan('first', () =>
+      orders.place(7, () => {
+        entered.open();
+        return finish.opened;
+      }),
+    );
+    await entered.opened;
+    const traceId = await tracer.startActiveSpan('second', async (span) => {
+      const second = orders.queue(7);
+      finish.open();
+      await Promise.all([first, second]);
+      return span.spanContext().traceId;
+    });
+    const inTrace = spans().filter((span) => span.spanContext().traceId === traceId);
+    expect(inTrace.map(({ name }) => name)).toEqual([
+      'lock.wait Orders.queue',
+      'lock.hold Orders.queue',
+    ]);
+  });
+
+  it('mark a loss as an error, and neither a busy nor a cancelled wait', async () => {
+    const { orders, locks, spans } = await setUp();
+    await expect(orders.place(7, () => redis.server.admin.del('secret:7'))).rejects.toThrow('lost');
+    await redis.occupy('secret:7');
+    await expect(orders.place(7)).rejects.toThrow('busy');
+    const signal = AbortSignal.abort(new Error('cancelled'));
+    await expect(locks.getLock('secret:7').lock({ signal })).rejects.toThrow('cancelled');
+
+    const ends = spans().map(({ attributes, status }) => [
+      attributes['lock.outcome'],
+      attributes['error.type'],
+      status.code,
+    ]);
+    expect(ends).toEqual([
+      ['acquired', undefined, SpanStatusCode.UNSET],
+      ['lost', 'LOCK_LOST', SpanStatusCode.ERROR],
+      ['busy', undefined, SpanStatusCode.UNSET],
+      ['cancelled', undefined, SpanStatusCode.UNSET],
+    ]);
+  });
+
+  it('have no name in them with recordNames: false', async () => {
+    const { orders, spans } = await setUp({ recordNames: false });
+    await expect(orders.place(7, () => redis.server.admin.del('secret:7'))).rejects.toThrow('lost');
+    const exported = spans().map((span) => [span.name, span.attributes, span.status, span.events]);
+    expect(exported).toHaveLength(2);
+    expect(JSON.stringify(exported)).not.toContain('secret');
+  });
+});
+
+describe('metrics', () => {
+  it('are labelled by method or label, and never by key', async () => {
+    const { orders, locks, points, collect } = await setUp();
+    for (const id of [1, 2, 3]) await orders.place(id);
+    await locks.withLock('secret:4', { label: 'import' }, () => {});
+    await locks.getFairLock('secret:5').withLock(() => {});
+
+    const series = (outcome: string) =>
+      (
+        [
+          [PLACE, 3],
+          [{ 'lock.kind': 'reentrant', 'lock.label': 'import' }, 1],
+          [{ 'lock.kind': 'fair' }, 1],
+        ] as const
+      ).map(([call, count]) => ({
+        attributes: { ...call, 'lock.outcome': outcome },
+        value: { count },
+      }));
+    expect(await points('lock.wait.duration')).toMatchObject(series('acquired'));
+    expect(await points('lock.hold.duration')).toMatchObject(series('released'));
+    expect(JSON.stringify(await collect())).not.toContain('secret');
+  });
+
+  it('count the holds that are open, and not one from before they began', async () => {
+    const { providers, points } = startSdk();
+    const client = redis.stranger();
+    const older = await client.getLock('older').lock();
+    instrumentLocks(client, providers);
+    const newer = await client.getLock('newer').lock();
+    await older.unlock();
+    expect(await points('lock.held')).toMatchObject([{ value: 1 }]);
+    await newer.unlock();
+    expect(await points('lock.held')).toMatchObject([{ value: 0 }]);
+  });
+});
+
+it('records a failed renewal as a count, and on the span of its hold', async () => {
+  const { orders, points, spans } = await setUp({}, { watchdogTimeout: 3000 });
+  const { admin } = redis.server;
+  const failures = await orders.place(7, async () => {
+    await admin.acl('SETUSER', 'default', '-@scripting');
+    return until(() => points('lock.renewal.failures')).finally(() =>
+      admin.acl('SETUSER', 'default', '+@scripting'),
+    );
+  });
+  expect(failures).toMatchObject([{ attributes: PLACE }]);
+  expect(spans()[1]!.events[0]!.name).toBe('lock.renewal_failed');
+});
+
+it('ends what is open when it is stopped, and records no more', async () => {
+  const { orders, stop, spans, points } = await setUp();
+  await orders.place(7, stop);
+  await orders.place(8);
+  expect(spans()).toHaveLength(2);
+  expect(await points('lock.held')).toMatchObject([{ value: 0 }]);
+});
+
+it('uses the global providers by default', async () => {
+  const { providers, spans, points } = startSdk();
+  trace.setGlobalTracerProvider(providers.tracerProvider);
+  metrics.setGlobalMeterProvider(providers.meterProvider);
+  onTestFinished(() => {
+    trace.disable();
+    metrics.disable();
+  });
+  const client = redis.stranger();
+  instrumentLocks(client);
+  await client.withLock('report', () => {});
+  expect(spans().map(({ name }) => name)).toEqual(['lock.wait', 'lock.hold']);
+  expect(await points('lock.hold.duration')).toHaveLength(1);
+});

@@ -130,6 +130,14 @@ export class Engine {
     await Promise.all(holds.map((hold) => hold.verify()));
   }
 
+  /** Turns away those that have waited without limit since before `time`. */
+  dismissEndlessWaits(time: number): void {
+    this.lines.dismiss(
+      closedError(),
+      ({ claim, patience }) => patience.deadline === Infinity && claim.askedAt < time,
+    );
+  }
+
   close(): Promise<void> {
     return (this.closing ??= this.shutDown());
   }

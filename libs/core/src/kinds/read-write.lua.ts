@@ -110,8 +110,8 @@ export const readWrite = defineScript(helpers, {
   },
 
   /**
-   * Admits a writer if nobody holds. One that stays waits its turn among the writers, and holds
-   * back new readers meanwhile. Reply: 0, or {ms to wait}. Replay: one hold, one place.
+   * Admits a writer if nobody holds and no other has waited longer. One that stays keeps its place,
+   * and holds back new readers. Reply: 0, or {ms to wait}. Replay: one hold, one place.
    */
   write: {
     keys,
@@ -122,7 +122,7 @@ export const readWrite = defineScript(helpers, {
       if mode then mode, left = survey(lock, tagged) end
       local place = redis.call('HGET', writers, client)
       local arrivedAt = place and tonumber(string.match(place, '%d+'))
-      if not mode and stay ~= 'leaves' then left = writerAhead(writers, arrivedAt or math.huge, client) end
+      if not mode then left = writerAhead(writers, arrivedAt or math.huge, client) end
       if not left then
         if place then redis.call('HDEL', writers, client) end
         return grant(lock, leaseAt, field, 'write', lease, about)

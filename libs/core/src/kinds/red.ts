@@ -20,6 +20,8 @@ import type { Tally } from './poll.js';
 import { describe } from './protocol.js';
 
 const SPLIT_RETRY_MS = 40;
+/** Waiters vote about this long after a release, at random, or the nearest would always win. */
+const WAKE_SPREAD_MS = 4;
 /** A caller that will not wait still votes again after a split, or every rival could go home. */
 const MOST_ROUNDS = 3;
 
@@ -114,9 +116,11 @@ export class RedLock implements LockPrimitive {
   /** A release reaches a quorum, so hearing any quorum is enough. */
   listen(claim: Claim, listener: Listener): () => void {
     const deaf = new Set<Voter>();
+    // Every node sends a message, and the soonest draw counts.
+    const spread = (): number => Math.random() * WAKE_SPREAD_MS * this.voters.length;
     const stops = this.voters.map((voter) =>
       voter.listen(claim, {
-        wake: (afterMs) => listener.wake(afterMs),
+        wake: (afterMs) => listener.wake(afterMs + spread()),
         setHearing: (hearing) => {
           if (hearing) deaf.delete(voter);
           else deaf.add(voter);

@@ -18,7 +18,12 @@ export function safeText(error: unknown): string {
 
 /** Whether the same command may well work in a moment: a slot is moving, or a failover is on. */
 export function isTransient(text: string): boolean {
-  return TRANSIENT.test(text) || isDemoted(text);
+  return TRANSIENT.test(text) || isDemoted(text) || isOutOfRetries(text);
+}
+
+/** ioredis counts its retries, where we go by the time that is left. */
+export function isOutOfRetries(text: string): boolean {
+  return /^(Too many Cluster redirections|Reached the max retries)/.test(text);
 }
 
 /** Whether the server is a replica, as a primary becomes in a failover. */

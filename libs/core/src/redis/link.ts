@@ -4,7 +4,7 @@ import { NoEffectError } from '../model/store.js';
 import { ignore } from '../model/support.js';
 import { addressOf, isCluster, primariesOf } from './connection.js';
 import type { Client, Connection } from './connection.js';
-import { isDemoted, safeText } from './errors.js';
+import { isDemoted, isOutOfRetries, safeText } from './errors.js';
 
 export type Argument = string | Buffer;
 
@@ -117,6 +117,10 @@ export class Link implements Transport {
     return `Redis at ${addressOf(this.client)}`;
   }
 
+  private get cause(): string {
+    return this.lastError ? `: ${this.lastError}` : '';
+  }
+
   private settle(command: WatchedCommand): Receiver | undefined {
     const receiver = this.pending.get(command);
     this.pending.delete(command);
@@ -125,11 +129,15 @@ export class Link implements Transport {
   }
 
   private onError(command: WatchedCommand, error: Error): void {
+    const text = safeText(error);
     // Errors of the handshake, such as a wrong password, reach commands that were never sent.
     if (error.name === 'ReplyError' && command.socket) {
-      this.settle(command)?.onErrorReply(safeText(error), command.mayBeRepeat);
+      this.settle(command)?.onErrorReply(text, command.mayBeRepeat);
+    } else if (isOutOfRetries(text)) {
+      const mayBeRepeat = command.mayBeRepeat || command.socket?.destroyed === true;
+      this.settle(command)?.onErrorReply(text + this.cause, mayBeRepeat);
     } else {
-      this.giveUp(command, `is unavailable: ${this.lastError ?? safeText(error)}`);
+      this.giveUp(command, `is unavailable: ${this.lastError ?? text}`);
     }
   }
 
@@ -137,8 +145,7 @@ export class Link implements Transport {
     if (!this.pending.has(command)) return;
     // A frozen primary sends no redirection when its replica takes over.
     if (isCluster(this.client) && this.client.status === 'ready') this.client.refreshSlotsCache();
-    const cause = this.lastError ? `: ${this.lastError}` : '';
-    this.giveUp(command, `did not answer within commandTimeout${cause}`);
+    this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
   }
 
   private giveUp(command: WatchedCommand, why: string): void {

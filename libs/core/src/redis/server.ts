@@ -49,7 +49,7 @@ export class Server {
       this.replicated.push(transport);
       this.confirming[purpose] = new Batcher(transport, commandTimeoutMs, isCluster(client));
     }
-    this.probeChannel = this.place('rlock-check').lockChannel;
+    this.probeChannel = new Place(this.prefix, 'rlock-check', false).lockChannel;
     this.events = {
       ready: () => this.checkSetUp(),
       refresh: () => this.channels.review(),

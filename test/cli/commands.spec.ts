@@ -155,7 +155,7 @@ describe('other topologies', () => {
   it('works on a whole cluster from the address of one node', async () => {
     const cluster = await startCluster();
     await using spread = createLockClient({ redis: cluster.connect(), ...quiet });
-    const names = [...'abcdefgh'];
+    const names = Array.from('abcdefgh');
     for (const name of names) await spread.getLock(name).lock();
     const { url } = cluster.nodes[0]!;
     expect(await rlock(['unlock', 'a', '-y'], url)).toMatchObject({ code: 0 });

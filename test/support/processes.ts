@@ -103,6 +103,8 @@ export function startWorker<Message = any, Command = Serializable>(
     freeze: () => void child.kill('SIGSTOP'),
     thaw: () => void child.kill('SIGCONT'),
     kill,
-    stop: stopAtEnd(async () => void (await kill())),
+    stop: stopAtEnd(async () => {
+      await kill();
+    }),
   };
 }

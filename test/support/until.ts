@@ -20,7 +20,7 @@ export async function until<T>(
 ): Promise<Truthy<T>> {
   let timer: NodeJS.Timeout | undefined;
   const deadline = now() + timeout;
-  const expired = new Promise<undefined>((resolve) => (timer = setTimeout(resolve, timeout)));
+  const expired = new Promise<void>((resolve) => (timer = setTimeout(resolve, timeout)));
   let cause: unknown;
   try {
     do {

@@ -22,7 +22,9 @@ async function startHolder(world: RedisWorld) {
 export function processes(world: () => RedisWorld): void {
   function stage(strike: (it: Awaited<ReturnType<typeof startHolder>>) => Promise<unknown>) {
     let staged: Awaited<ReturnType<typeof startHolder>>;
-    beforeAll(async () => void (await strike((staged = await startHolder(world())))));
+    beforeAll(async () => {
+      await strike((staged = await startHolder(world())));
+    });
     afterAll(() => Promise.all(staged.scenes.map((scene) => scene.close())));
     return () => staged;
   }

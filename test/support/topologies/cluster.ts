@@ -62,7 +62,9 @@ export class RedisCluster {
     const slot = this.slotOf(key);
     return until(async () => {
       const views = await Promise.all(this.live().map(({ admin }) => admin.cluster('SLOTS')));
-      const ports = views.map((view) => view.find(([lo, hi]) => lo <= slot && slot <= hi)?.[2][1]);
+      const ports = views.map(
+        (view) => view.find(([lo, hi]) => lo <= slot && slot <= hi)?.[2]?.[1],
+      );
       return this.live().find(({ port }) => ports.every((named) => named === port));
     }, SLOWLY);
   }

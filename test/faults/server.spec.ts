@@ -1,0 +1,122 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { freePort } from '#scripts/children';
+import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
+import { expect, it, onTestFinished } from 'vitest';
+import { eventually } from '../support/eventually.js';
+import { aborted, failureOf } from '../support/promises.js';
+import { scripts, startProxy } from '../support/proxy.js';
+import { startRedis } from '../support/redis-server.js';
+import { until } from '../support/until.js';
+import { open, useRedis } from '../support/use-redis.js';
+
+const redis = useRedis();
+
+it('settles every call as unavailable while Redis is down, and works once it is up', async () => {
+  const port = await freePort();
+  const locks = open({ redis: `redis://127.0.0.1:${port}` }, { commandTimeout: 500 });
+  const lock = locks.getLock('job');
+  const calls = [
+    lock.lock(),
+    lock.tryLock(),
+    lock.isLocked(),
+    lock.forceUnlock(),
+    locks.getMultiLock('a', 'b').lock(),
+    locks.getSemaphore('s').release(),
+    locks.getCountDownLatch('l').await(),
+    locks.ping(),
+  ];
+  for (const error of await Promise.all(calls.map(failureOf))) {
+    expect(error).toBeInstanceOf(LockUnavailableError);
+    expect(error.message).toContain('ECONNREFUSED');
+  }
+
+  const server = await startRedis({ port });
+  await until(() => locks.withLock('job', () => true));
+  // None of the calls that gave up is carried out late.
+  expect(await server.admin.keys('*')).toEqual([]);
+});
+
+it('keeps a call for all of commandTimeout, though ioredis runs out of retries', async () => {
+  const proxy = await startProxy(redis.server);
+  proxy.refuse();
+  let retries = 0;
+  const retryStrategy = () => (++retries === 20 && proxy.resume(), 5);
+  const locks = open({
+    redis: { port: proxy.port, host: proxy.host, maxRetriesPerRequest: 1, retryStrategy },
+  });
+  expect(await locks.withLock('job', () => retries)).toBe(20);
+});
+
+it('carries on after SCRIPT FLUSH', async () => {
+  const handle = await redis.client().getLock('job').lock();
+  await redis.admin.script('FLUSH');
+  await handle.unlock();
+  expect(await redis.leftovers()).toEqual([]);
+});
+
+it('tells the holder when Redis restarts empty', async () => {
+  const server = await startRedis();
+  const locks = open({ redis: server.url }, { watchdogTimeout: 1500 });
+  const handle = await locks.getLock('job').lock();
+  await server.restart();
+  expect(await aborted(handle.signal)).toBeInstanceOf(LockLostError);
+  expect(await server.admin.exists('job')).toBe(0);
+});
+
+it('retries a failed renewal while the lease lasts', async () => {
+  const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000, commandTimeout: 500 });
+  const handle = await until(() => locks.getLock('job').lock());
+  proxy.refuse();
+  await new Promise<void>((resolve) => {
+    locks.observe({ onEvent: ({ type }) => type === 'renewalFailed' && resolve() });
+  });
+  const before = await redis.admin.pttl('job');
+  proxy.resume();
+  await until(async () => (await redis.admin.pttl('job')) > before);
+  expect(handle.isHeld).toBe(true);
+});
+
+it('retries a failed release once the link is back, well within the lease', async () => {
+  const { locks, proxy } = await redis.proxied({ commandTimeout: 500 });
+  const handle = await until(() => locks.getLock('job').lock());
+  proxy.refuse();
+  await expect(handle.unlock()).rejects.toThrow(LockUnavailableError);
+  proxy.resume();
+  await eventually(redis.leftovers, []);
+});
+
+it('knows of a loss straight after a stall, before any timer has run', async () => {
+  const handle = await redis.client({ watchdogTimeout: 300 }).getLock('job').lock();
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+  expect(handle.isHeld).toBe(false);
+  expect(() => handle.assertHeld()).toThrow(LockLostError);
+});
+
+it('does not hand over a grant whose lease ran out on the way', async () => {
+  const { locks, proxy } = await redis.proxied();
+  const reply = proxy.holdReplies(scripts);
+  const slow = locks.getLock('job').tryLock({ leaseTime: 200 });
+  await reply.reached;
+  await using _next = await redis.client().getLock('job').lock();
+  reply.release();
+  expect(await slow).toBeNull();
+});
+
+it('renews and releases while memory is full, and reports a new grant as unavailable', async () => {
+  const locks = redis.client();
+  const write = locks.getReadWriteLock('write').writeLock();
+  const locksHeld = [locks.getLock('plain'), locks.getFairLock('fair'), write];
+  const handles = await Promise.all(locksHeld.map((lock) => lock.lock()));
+  await redis.admin.config('SET', 'maxmemory', '1');
+  onTestFinished(async () => {
+    await redis.admin.config('SET', 'maxmemory', '0');
+  });
+
+  await expect(locks.getLock('new').tryLock()).rejects.toThrow(/OOM/);
+  for (const handle of handles) {
+    await handle.extend(700_000);
+    await nextTurn();
+    await handle.unlock();
+  }
+  expect(await redis.leftovers()).toEqual([]);
+});

@@ -1,0 +1,66 @@
+// What each piece of work costs in commands. Their speed is the benchmark's business.
+import type { LockClient } from 'nestjs-rlock/core';
+import { expect, it } from 'vitest';
+import { eventually } from '../support/eventually.js';
+import { range } from '../support/promises.js';
+import { type RedisProxy, scripts } from '../support/proxy.js';
+import { until } from '../support/until.js';
+import { useRedis } from '../support/use-redis.js';
+
+const redis = useRedis();
+const forever = { waitTime: Infinity };
+const keyCounts = (proxy: RedisProxy) => proxy.commands.map(({ args }) => Number(args[1]));
+
+it.each<[string, (locks: LockClient) => any]>([
+  ['reentrant', (locks) => locks.getLock('job')],
+  ['fenced', (locks) => locks.getFencedLock('job')],
+  ['fair', (locks) => locks.getFairLock('job')],
+  ['read', (locks) => locks.getReadWriteLock('job').readLock()],
+  ['write', (locks) => locks.getReadWriteLock('job').writeLock()],
+  ['multi', (locks) => locks.getMultiLock('a', 'b', 'c')],
+])('takes and releases a free %s lock in two commands, with no subscription', async (_, open) => {
+  const { locks, proxy } = await redis.proxied();
+  await open(locks).withLock({ waitTime: 5000, label: 'Jobs.run' }, () => {});
+  expect(proxy.commands.map(({ name }) => name)).toEqual(['EVAL', 'EVALSHA']);
+});
+
+it('sends the calls of one tick together, 32 at most', async () => {
+  const { locks, proxy } = await redis.proxied();
+  await Promise.all(range(100).map((id) => locks.getLock(`job:${id}`).lock()));
+  expect(keyCounts(proxy)).toEqual([32, 32, 32, 4]);
+});
+
+it('lets only the first waiter of a process talk to Redis, and it does not poll', async () => {
+  const { locks, proxy } = await redis.proxied();
+  const lock = locks.getLock('job');
+  const held = await redis.client().getLock('job').lock();
+  const calls = range(100).map(() => lock.withLock(forever, () => {}));
+  await eventually(() => proxy.count(scripts), 2);
+  expect(await redis.client().getLock('job').tryLock({ waitTime: 1200 })).toBeNull();
+  expect([proxy.count(scripts), proxy.count({ command: /^SUBSCRIBE$/ })]).toEqual([2, 1]);
+  await held.unlock();
+  await Promise.all(calls);
+});
+
+it('sends a release and the next grant of a hot lock in one command', async () => {
+  const { locks, proxy } = await redis.proxied();
+  await Promise.all(range(200).map(() => locks.withLock('job', forever, () => {})));
+  expect(proxy.count(scripts)).toBe(201);
+});
+
+it('renews in batches of 256', async () => {
+  const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000 });
+  await locks.getMultiLock(...range(1000).map(String)).lock();
+  await until(() => proxy.commands.length >= 5);
+  expect(keyCounts(proxy).slice(1, 5)).toEqual([256, 256, 256, 232]);
+});
+
+it('opens no subscriber when it polls', async () => {
+  const { locks, proxy } = await redis.proxied({ wakeUp: 'poll' });
+  const held = await redis.client().getLock('job').lock();
+  const waiter = locks.getLock('job').lock();
+  await until(() => proxy.count(scripts) > 3);
+  await held.unlock();
+  await waiter;
+  expect(proxy.connections()).toBe(1);
+});

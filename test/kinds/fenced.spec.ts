@@ -1,0 +1,79 @@
+import { LockLostError, LockUsageError } from 'nestjs-rlock/core';
+import pg from 'pg';
+import { expect, it, onTestFinished } from 'vitest';
+import { startPostgres } from '../support/postgres.js';
+import { deferred, failureOf, range } from '../support/promises.js';
+import { useRedis } from '../support/use-redis.js';
+
+const redis = useRedis();
+
+it('gives each grant the next token, across clients and hand-overs', async () => {
+  const tokens: number[] = [];
+  const calls = [redis.client(), redis.client()].flatMap((locks) =>
+    range(20).map(() =>
+      locks
+        .getFencedLock('stock')
+        .withLock({ waitTime: Infinity }, (it) => tokens.push(it.fencingToken)),
+    ),
+  );
+  await Promise.all(calls);
+  expect(tokens).toEqual(range(40).map((index) => index + 1));
+});
+
+it('gives the same token to a replayed command, and none to a refusal', async () => {
+  const { locks, proxy } = await redis.proxied();
+  const lock = locks.getFencedLock('stock');
+  const [handle] = await Promise.all([lock.lock(), proxy.dropNextReply()]);
+  expect(await lock.tryLock()).toBeNull();
+  expect(handle.fencingToken).toBe(1);
+  expect(await redis.admin.get('redisson_lock_token:{stock}')).toBe('1');
+});
+
+it('keeps large tokens exact', async () => {
+  await redis.admin.set('redisson_lock_token:{stock}', Number.MAX_SAFE_INTEGER - 1);
+  const lock = redis.client().getFencedLock('stock');
+  expect((await lock.lock()).fencingToken).toBe(Number.MAX_SAFE_INTEGER);
+  expect((await lock.inspect()).holders[0]!.fencingToken).toBe(Number.MAX_SAFE_INTEGER);
+});
+
+it('refuses to re-enter a hold that has no token', async () => {
+  const locks = redis.client();
+  const call = locks.withLock('stock', () => locks.getFencedLock('stock').lock());
+  await expect(call).rejects.toThrow(LockUsageError);
+});
+
+it('lets PostgreSQL refuse the write of a holder that was overtaken', async () => {
+  const database = new pg.Client((await startPostgres()).url);
+  await database.connect();
+  onTestFinished(() => database.end());
+  await database.query(`CREATE TABLE stock (id int, amount int, fence bigint NOT NULL DEFAULT 0)`);
+  await database.query(`INSERT INTO stock VALUES (1, 10)`);
+
+  // The pattern of docs/locks.md.
+  const sell = (leaseTime: number, stall: () => unknown) =>
+    redis
+      .client()
+      .getFencedLock('stock:1')
+      .withLock({ waitTime: Infinity, leaseTime }, async ({ fencingToken }) => {
+        const { rows } = await database.query(
+          'UPDATE stock SET fence = $1 WHERE id = 1 AND fence <= $1 RETURNING amount',
+          [fencingToken],
+        );
+        await stall();
+        const { rowCount } = await database.query(
+          'UPDATE stock SET amount = $2 WHERE id = 1 AND fence = $1',
+          [fencingToken, rows[0].amount - 1],
+        );
+        return rowCount === 1;
+      });
+
+  const [stalled, woken] = [deferred(), deferred()];
+  const stale = failureOf(sell(1000, () => (stalled.resolve(), woken.promise)));
+  await stalled.promise;
+  expect([await sell(0, () => {}), await sell(0, () => {})]).toEqual([true, true]);
+  woken.resolve();
+
+  expect(await stale).toBeInstanceOf(LockLostError);
+  expect((await stale).result).toBe(false);
+  expect((await database.query('SELECT amount FROM stock')).rows).toEqual([{ amount: 8 }]);
+});

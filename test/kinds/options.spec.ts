@@ -1,0 +1,114 @@
+import { inspect } from 'node:util';
+import { createLockClient, LockUsageError } from 'nestjs-rlock/core';
+import { describe, expect, it } from 'vitest';
+import { failureOf } from '../support/promises.js';
+import { scripts } from '../support/proxy.js';
+import { open, useRedis } from '../support/use-redis.js';
+
+const redis = useRedis();
+
+/** The lease that Redis was asked for. */
+async function leaseSent(call: object, client: object = {}): Promise<string[]> {
+  const { locks, proxy } = await redis.proxied({ watchdogTimeout: 77_000, ...client });
+  await locks.getLock('job').tryLock(call);
+  expect(proxy.count(scripts)).toBe(1);
+  return proxy.commands
+    .at(-1)!
+    .args.slice(3)
+    .filter((arg) => /^\d{3,}$/.test(arg));
+}
+
+describe('a duration', () => {
+  it.each([
+    [5250.5, '5251'],
+    ['5000', '5000'],
+    [' 5000\n', '5000'],
+    [2 ** 31 - 1, '2147483647'],
+    ...[undefined, null, '', 0, -1, '-1'].map((renewed) => [renewed, '77000']),
+  ])('of %j is a lease of %s ms', async (leaseTime, sent) => {
+    expect(await leaseSent({ leaseTime })).toEqual([sent]);
+  });
+
+  it('comes from the defaults when the call gives none', async () => {
+    expect(await leaseSent({}, { defaults: { leaseTime: '9000' } })).toEqual(['9000']);
+  });
+
+  it.each([NaN, -5, 2 ** 31, '5s', '5,000', '5.000', '0x10', true, [5]])(
+    'of %j is refused by name, and is never busy',
+    async (value) => {
+      const lock = redis.client().getLock('job');
+      await lock.lock();
+      for (const option of ['waitTime', 'leaseTime', 'holdAtLeast']) {
+        const error = await failureOf(lock.tryLock({ [option]: value }));
+        expect(error).toBeInstanceOf(LockUsageError);
+        expect(error.message).toMatch(new RegExp(`^${option} must be`));
+      }
+      for (const option of ['watchdogTimeout', 'commandTimeout', 'shutdownTimeout']) {
+        expect(() => redis.client({ [option]: value })).toThrow(`${option} must be`);
+      }
+    },
+  );
+});
+
+it('waits for defaults.waitTime, unless the call gives its own', async () => {
+  const locks = redis.client({ defaults: { waitTime: 200 } });
+  await locks.getLock('job').lock();
+  expect((await failureOf(locks.withLock('job', () => {}))).waitedMs).toBeGreaterThanOrEqual(200);
+  const patient = redis.client({ defaults: { waitTime: Infinity } });
+  expect(await patient.getLock('job').tryLock({ waitTime: 0 })).toBeNull();
+});
+
+it.each([
+  [['', () => {}], 'non-empty string'],
+  [[undefined, () => {}], 'non-empty string'],
+  [['x'.repeat(4097), () => {}], '4096 characters at most'],
+  [['\uD800', () => {}], 'valid Unicode'],
+  [['job'], 'the function to run'],
+  [['job', 500, () => {}], 'must be an object'],
+  [['job', { wait: 500 }, () => {}], "have no 'wait'"],
+  [['job', { signal: true }, () => {}], 'AbortSignal'],
+  [['job', { reentrant: 'no' }, () => {}], 'true or false'],
+])('rejects bad call %#, and takes nothing', async (args, message) => {
+  const locks: any = redis.client();
+  await expect(locks.withLock(...args)).rejects.toThrow(message);
+  expect(await redis.admin.dbsize()).toBe(0);
+});
+
+it.each([
+  [{ redis: undefined }, 'redis must be a URL'],
+  [{ redis: '' }, 'redis must be a URL'],
+  [{ redis: 'http://localhost' }, 'redis must be a URL'],
+  [{ redis: { url: 'redis://localhost' } }, 'have no url'],
+  [{ redis: { port: 'six' } }, 'redis.port must be'],
+  [{ watchdog: 5000 }, "have no 'watchdog'"],
+  [{ wakeUp: 'push' }, "wakeUp must be 'pubsub' or 'poll'"],
+  [{ replicas: { count: 1, timeout: 0 } }, 'replicas.timeout must be'],
+  [{ replicas: {} }, 'replicas.count is missing'],
+  [{ nodes: 'redis://localhost' }, 'nodes must be an array'],
+])('refuses the options %j', (options, message) => {
+  expect(() => createLockClient({ redis: redis.server.url, ...(options as any) })).toThrow(message);
+});
+
+it('takes settings as the environment gives them', async () => {
+  const { host, port, url } = redis.server;
+  for (const source of [
+    ` ${url}\n`,
+    `${host}:${port}`,
+    { host: ` ${host}`, port: `${port}` as any },
+  ]) {
+    const locks = open({ redis: source }, { prefix: 'app: ', wakeUp: ' Poll' as any });
+    expect(await locks.withLock('job', () => redis.admin.keys('*'))).toEqual(['app:job']);
+  }
+});
+
+it('shows no password when a client, a lock or a handle is logged', async () => {
+  await redis.admin.acl('SETUSER', 'app', 'on', '>s3cret', '~*', '&*', '+@all');
+  const locks = open({ redis: redis.server.url.replace('//', '//app:s3cret@') });
+  const things = [
+    locks,
+    locks.getLock('a'),
+    locks.getSemaphore('b'),
+    await locks.getLock('c').lock(),
+  ];
+  expect(inspect(things, { depth: null }) + JSON.stringify(things)).not.toContain('s3cret');
+});

@@ -1,0 +1,113 @@
+import { LockUsageError } from 'nestjs-rlock/core';
+import { beforeAll, expect, it } from 'vitest';
+import type { Options } from '../support/clients.js';
+import { eventually } from '../support/eventually.js';
+import { channelsOf, keysOf, leftoversOf } from '../support/leftovers.js';
+import { range } from '../support/promises.js';
+import { type RedisCluster, startCluster } from '../support/topologies.js';
+import { untilReplicated } from '../support/topologies/replicated.js';
+import { until } from '../support/until.js';
+import { open } from '../support/use-redis.js';
+import { CONTESTS, contestEveryKind } from './every-kind.js';
+
+let cluster: RedisCluster;
+beforeAll(async () => void (cluster = await startCluster({ replicas: 1, nodeTimeout: 3000 })));
+
+const connect = (options?: Options) =>
+  open({ redis: { seeds: cluster.seeds } }, { commandTimeout: 50_000, ...options });
+
+it.each([
+  { prefix: '', name: 'bare:#' },
+  { prefix: '', name: '{tag}:#' },
+  { prefix: '', name: 'a{tag}{other}}:#' },
+  { prefix: 'app:', name: 'user:{7}:#' },
+  { prefix: '{app}:', name: 'job:#' },
+  { prefix: 'app:{', name: 'job}:#' },
+])('keeps all the keys of $prefix $name in one slot', async ({ prefix, name }) => {
+  for (const [kind, start] of Object.entries(CONTESTS)) {
+    const unique = name.replace('#', `${kind}-${cluster.slotOf(prefix + name)}`);
+    const handOver = await start(connect({ prefix }), connect({ prefix }), unique);
+    const keys = await keysOf(await cluster.primaries(), `*${unique}*`);
+    expect(keys.filter((key) => cluster.slotOf(key) !== cluster.slotOf(prefix + unique))).toEqual(
+      [],
+    );
+    await handOver();
+  }
+});
+
+it.each(['a{}b', 'a{b', 'a}b', '}{', '{}{tag}'])('refuses %s up front', (name) => {
+  expect(() => connect().getLock(name)).toThrow(LockUsageError);
+});
+
+it('listens on the shard of the lock, where the server has sharded channels', async () => {
+  const handOver = await CONTESTS.reentrant!(connect(), connect(), 'sharded');
+  const primary = await cluster.primaryOf('sharded');
+  const isOld = (await primary.info('redis_version'))!.startsWith('6');
+  const count = isOld ? 'NUMSUB' : 'SHARDNUMSUB';
+  const channel = 'redisson_lock__channel:{sharded}';
+  await eventually(() => primary.admin.call('PUBSUB', count, channel), [channel, 1]);
+  await handOver();
+});
+
+it('takes a multi-lock of 1,000 members across all the primaries', async () => {
+  const primaries = await cluster.primaries();
+  const lock = connect().getMultiLock(...range(1000).map((id) => `member:${id}`));
+  const counts = await lock.withLock(() =>
+    Promise.all(primaries.map(async (primary) => (await keysOf([primary], 'member:*')).length)),
+  );
+  expect(counts.reduce((a, b) => a + b)).toBe(1000);
+  expect(Math.min(...counts)).toBeGreaterThan(0);
+  expect(await leftoversOf(primaries, 'member:*')).toEqual([]);
+});
+
+it.each([undefined, { count: 1, timeout: 20_000 }])(
+  'keeps holders and waiters of every kind when their slot moves, with replicas: %j',
+  async (replicas) => {
+    const tag = replicas ? '{confirmed}' : '{moved}';
+    const handOver = await contestEveryKind(
+      connect({ replicas }),
+      connect({ replicas }),
+      (kind) => tag + kind,
+    );
+    const { to } = await cluster.moveSlot(tag);
+    await handOver();
+    await eventually(() => leftoversOf([to], `*${tag}*`), []);
+  },
+);
+
+it('listens on the new shard after a move', async () => {
+  const handOver = await CONTESTS.reentrant!(connect(), connect(), 'follows');
+  const hasListener = async (servers: any) => (await channelsOf(servers, '*follows*')).length > 0;
+  await until(() => hasListener(cluster.nodes));
+  const { to } = await cluster.moveSlot('follows');
+  await until(() => hasListener([to]));
+  await handOver();
+});
+
+it('excludes while a slot is half moved, and hands over by the time it has', async () => {
+  const [holder, waiter] = [connect(), connect()];
+  const handOver = await contestEveryKind(holder, waiter, (kind) => `{half}${kind}`);
+  const move = await cluster.beginSlotMove('{half}');
+  expect(await connect().getLock('{half}reentrant').tryLock()).toBeNull();
+  await move.moveKeys(6);
+  expect(await connect().getLock('{half}reentrant').tryLock()).toBeNull();
+  expect(
+    await holder.withLock('{half}new', () => move.to.admin.cluster('COUNTKEYSINSLOT', move.slot)),
+  ).toBe(7);
+
+  const handingOver = handOver();
+  await until(async () => /TRYAGAIN|ASK/.test(await move.from.admin.info('errorstats')));
+  await Promise.all([handingOver, move.finish()]);
+});
+
+it.each(['graceful', 'kill'] as const)(
+  'keeps holders and waiters of every kind through a %s failover',
+  async (how) => {
+    const [holder, waiter] = [connect(), connect()];
+    const handOver = await contestEveryKind(holder, waiter, (kind) => `{${how}}${kind}`);
+    await untilReplicated(await cluster.primaryOf(how), 1);
+    const { to } = await cluster.failover(how, how);
+    await handOver();
+    expect(await holder.withLock(how, () => to.admin.exists(how))).toBe(1);
+  },
+);

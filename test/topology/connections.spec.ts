@@ -1,0 +1,140 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { inspect } from 'node:util';
+import { Redis } from 'ioredis';
+import { LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
+import { expect, it, onTestFinished } from 'vitest';
+import type { Address } from '../support/clients.js';
+import { eventually } from '../support/eventually.js';
+import { channelsOf } from '../support/leftovers.js';
+import { failureOf } from '../support/promises.js';
+import { startRedis } from '../support/redis-server.js';
+import { until } from '../support/until.js';
+import { open, useRedis } from '../support/use-redis.js';
+import { CONTESTS, contestEveryKind } from './every-kind.js';
+
+const redis = useRedis();
+
+async function expectEveryKindToWork(source: Address['redis']) {
+  const [holder, waiter] = [open({ redis: source }), open({ redis: source })];
+  await (
+    await contestEveryKind(holder, waiter)
+  )();
+  expect([...holder.warnings, ...waiter.warnings]).toEqual([]);
+}
+
+function ownClient(options: object): Redis {
+  const client = new Redis(redis.server.url, options);
+  onTestFinished(() => client.disconnect());
+  return client;
+}
+
+it('works with a password, and never shows a wrong one', async () => {
+  const password = 'p@ss/wo:rd#1';
+  const { host, port } = await startRedis({ args: ['--requirepass', password] });
+  await expectEveryKindToWork(`redis://:${encodeURIComponent(password)}@${host}:${port}`);
+
+  const locks = open({ redis: `redis://:hunter2@${host}:${port}` }, { commandTimeout: 2000 });
+  const error = await failureOf(locks.getLock('job').lock());
+  expect(error).toBeInstanceOf(LockUnavailableError);
+  expect(error.message).toContain('WRONGPASS');
+  expect(inspect([error, locks.warnings], { depth: null })).not.toContain('hunter2');
+});
+
+it('never shows the password of a URL that it refuses', () => {
+  expect(() => open({ redis: 'redis://:hunter 2@127.0.0.1' })).toThrow(
+    /^(?!.*hunter).*must be a URL/,
+  );
+});
+
+it('works over TLS, and refuses a certificate that it cannot trust', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'rlock-tls-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
+  const request =
+    'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
+  const files = ['--tls-key-file', key, '--tls-cert-file', cert, '--tls-auth-clients', 'no'];
+  const { host, port } = await startRedis({
+    args: (port) => ['--port', '0', '--tls-port', String(port), ...files],
+  });
+
+  await expectEveryKindToWork({ host, port, tls: { ca: readFileSync(cert) } });
+  const locks = open({ redis: `rediss://${host}:${port}` }, { commandTimeout: 2000 });
+  await expect(locks.ping()).rejects.toThrow(/self.signed certificate/);
+});
+
+it('keeps to its database number, and refuses one that does not exist', async () => {
+  await redis.client().getLock('reentrant').lock();
+  await expectEveryKindToWork(`${redis.server.url}/3`);
+
+  const locks = open({ redis: `${redis.server.url}/99` });
+  await expect(locks.getLock('job').lock()).rejects.toThrow(LockUsageError);
+  expect(await redis.admin.keys('*')).toEqual(['reentrant']);
+});
+
+it.each([
+  { lazyConnect: true },
+  { enableAutoPipelining: true },
+  { stringNumbers: true },
+  { maxRetriesPerRequest: null },
+  { enableOfflineQueue: false },
+])("works on the user's own client with %j, and leaves it as it was", async (options) => {
+  const client = ownClient(options);
+  if ('enableOfflineQueue' in options) await until(() => client.status === 'ready');
+  const state = () => [JSON.stringify(client.options), client.eventNames()];
+  const before = state();
+  const locks = open({ redis: client as any });
+  await (
+    await contestEveryKind(redis.client(), locks)
+  )();
+  await locks.close();
+  expect(await client.ping()).toBe('PONG');
+  expect(state()).toEqual(before);
+});
+
+it("treats a client's keyPrefix as a prefix, for keys and channels alike", async () => {
+  const [holder, waiter] = [
+    redis.client({ prefix: 'app:' }),
+    open({ redis: ownClient({ keyPrefix: 'app:' }) as any }),
+  ];
+  const handOver = await CONTESTS.fenced!(holder, waiter, 'job');
+  await redis.untilListening('redisson_lock__channel:{app:job}');
+  await handOver();
+  expect(await redis.admin.keys('*')).toEqual(['redisson_lock_token:{app:job}']);
+  await eventually(() => channelsOf([redis.server]), []);
+});
+
+it('warns once of a policy that can evict locks, with the remedy', async () => {
+  const server = await startRedis({ args: ['--maxmemory-policy', 'volatile-lru'] });
+  const locks = open({ redis: server.url });
+  await until(() => locks.warnings.length > 0);
+  await server.restart();
+  await until(() => locks.withLock('job', () => true));
+  expect(locks.warnings).toEqual([
+    expect.stringMatching(/volatile-lru.*Set maxmemory-policy noeviction/),
+  ]);
+});
+
+it('works in silence on a managed Redis with no WAIT, CONFIG or CLIENT, but for replicas', async () => {
+  const args = ['WAIT', 'CONFIG', 'CLIENT'].flatMap((name) => ['--rename-command', name, '']);
+  const { url, admin } = await startRedis({ args });
+  await expectEveryKindToWork(url);
+
+  const error = await failureOf(
+    open({ redis: url }, { replicas: { count: 1 } })
+      .getLock('job')
+      .lock(),
+  );
+  expect(error).toBeInstanceOf(LockUsageError);
+  expect(error.message).toContain('The replicas option needs WAIT');
+  expect(await admin.exists('job')).toBe(0);
+});
+
+it('is silent where INFO is hidden', async () => {
+  const args = ['--rename-command', 'INFO', '', '--maxmemory-policy', 'allkeys-lru'];
+  const { host, port } = await startRedis({ args });
+  await expectEveryKindToWork({ host, port, enableReadyCheck: false });
+});

@@ -1,0 +1,138 @@
+import { LockLostError, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
+import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { AGES, type Options } from '../support/clients.js';
+import { eventually } from '../support/eventually.js';
+import { keysOf } from '../support/leftovers.js';
+import { aborted, range, watched } from '../support/promises.js';
+import { scripts, startProxy } from '../support/proxy.js';
+import { type RedisServer, startRedis } from '../support/redis-server.js';
+import { until } from '../support/until.js';
+import { open, useRedis } from '../support/use-redis.js';
+
+const main = useRedis();
+let nodes: RedisServer[];
+beforeEach(async () => {
+  nodes = await Promise.all(range(5).map(() => startRedis()));
+  // Registered first, so that it runs after the clients have closed.
+  onTestFinished(async () => {
+    await Promise.all(nodes.map((node) => node.stop()));
+  });
+});
+
+// With this commandTimeout, a call that waited for a silent node would fail its test.
+const connect = (options?: Options, servers: { url: string }[] = nodes) =>
+  open(
+    { redis: main.server.url, nodes: servers.map(({ url }) => url) },
+    { commandTimeout: AGES, ...options },
+  );
+
+const occupy = (node: RedisServer, owner: string, ms = AGES) =>
+  node.admin.multi().hset('job', owner, 1).pexpire('job', ms).exec();
+
+it('is taken on every node and released on every node, and not on the main server', async () => {
+  const handle = await connect().getRedLock('job').lock();
+  await eventually(() => keysOf([main.server, ...nodes]), Array(5).fill('job'));
+  expect(await main.admin.dbsize()).toBe(0);
+  await handle.unlock();
+  await eventually(() => keysOf(nodes), []);
+});
+
+describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
+  const strike = (count: number) =>
+    Promise.all(nodes.slice(0, count).map(async (node) => node[fault]()));
+
+  it('of a minority before start-up, excludes, renews, hands over and closes with no delay', async () => {
+    await strike(2);
+    const [a, b] = [connect({ watchdogTimeout: 2400 }), connect()];
+    await a.ping();
+    const first = await a.getRedLock('job').lock();
+    expect(await b.getRedLock('job').tryLock({ waitTime: 2600 })).toBeNull();
+    const waiter = b.getRedLock('job').lock();
+    await first.unlock();
+    await (await waiter).unlock();
+    await Promise.all([a.close(), b.close()]);
+    expect(await keysOf(nodes.slice(2))).toEqual([]);
+  });
+
+  it('of a majority, tells the holder, and is unavailable and not busy', async () => {
+    const locks = connect({ watchdogTimeout: 1500, commandTimeout: 1000 });
+    const handle = await until(() => locks.getRedLock('job').lock());
+    await strike(3);
+    expect(await aborted(handle.signal)).toBeInstanceOf(LockLostError);
+    await expect(locks.getRedLock('other').tryLock()).rejects.toThrow(
+      'Fewer than 3 of the 5 nodes',
+    );
+    await expect(locks.ping()).rejects.toThrow(LockUnavailableError);
+    await eventually(() => keysOf(nodes.slice(3), 'other'), []);
+  });
+
+  it("of one node, is unavailable with quorum: 'all'", async () => {
+    await strike(1);
+    const lock = connect({ commandTimeout: 1000 }).getRedLock('job', { quorum: 'all' });
+    await expect(lock.lock()).rejects.toThrow(LockUnavailableError);
+    await eventually(() => keysOf(nodes.slice(1)), []);
+  });
+});
+
+it('survives losing its key on a minority, and not on a majority', async () => {
+  const handle = await connect().getRedLock('job').lock();
+  await eventually(async () => (await keysOf(nodes)).length, 5);
+  for (const node of nodes.slice(0, 2)) await node.admin.del('job');
+  await handle.extend(AGES);
+  await nodes[2]!.admin.del('job');
+  await expect(handle.extend(AGES)).rejects.toThrow(LockLostError);
+});
+
+it('takes its votes back after a split, and votes again with no message to wake it', async () => {
+  await Promise.all([occupy(nodes[0]!, 'x:1'), occupy(nodes[1]!, 'x:1'), occupy(nodes[2]!, 'y:1')]);
+  const lock = connect().getRedLock('job');
+  expect(await lock.tryLock()).toBeNull();
+  await eventually(() => keysOf(nodes.slice(3)), []);
+
+  const waiter = watched(lock.lock());
+  expect(await lock.tryLock({ waitTime: 200 })).toBeNull();
+  expect(waiter.isSettled).toBe(false);
+  await nodes[2]!.admin.del('job');
+  expect((await waiter).isHeld).toBe(true);
+});
+
+it('counts the time that the votes took against its lease', async () => {
+  const proxies = await Promise.all(nodes.map(startProxy));
+  const held = proxies.map((proxy) => proxy.holdReplies(scripts));
+  const slow = connect({}, proxies).getRedLock('job').lock({ leaseTime: 3000 });
+  await Promise.all(held.map(({ reached }) => reached));
+  await until(async () => (await nodes[0]!.admin.pttl('job')) < 2000);
+  for (const replies of held) replies.release();
+
+  const handle = await slow;
+  expect(
+    await connect()
+      .getRedLock('job')
+      .withLock({ waitTime: Infinity }, () => handle.isHeld),
+  ).toBe(false);
+});
+
+it('lets a second holder in if nodes restart empty within the lease: the restart rule', async () => {
+  const first = await connect().getRedLock('job').lock();
+  await Promise.all(nodes.slice(0, 3).map((node) => node.restart()));
+  expect([first.isHeld, (await connect().getRedLock('job').lock()).isHeld]).toEqual([true, true]);
+});
+
+it('refuses the same server given twice, however it is spelt', async () => {
+  const [a, b] = nodes as [RedisServer, RedisServer];
+  for (const url of [a.url, `${a.url}/1`, `localhost:${a.port}`]) {
+    expect(() => connect({}, [a, b, { url }])).toThrow('nodes[0] and nodes[2] are the same');
+  }
+  b.freeze();
+  const disguised = connect({}, [a, b, await startProxy(a)]);
+  await disguised.ping();
+  await expect(disguised.getRedLock('job').lock()).rejects.toThrow('are the same Redis server');
+});
+
+it('needs nodes, and a name that no plain lock has on them', async () => {
+  expect(() => main.client().getRedLock('job')).toThrow('needs the nodes option');
+  await connect().getRedLock('job', { quorum: 'all' }).lock();
+  await expect(open({ redis: nodes[0]!.url }).getLock('job').lock()).rejects.toThrow(
+    LockUsageError,
+  );
+});

@@ -1,0 +1,31 @@
+import { beforeAll, expect, it } from 'vitest';
+import { type SentinelSet, startSentinel } from '../support/topologies.js';
+import { untilReplicated } from '../support/topologies/replicated.js';
+import { open } from '../support/use-redis.js';
+import { contestEveryKind } from './every-kind.js';
+
+const password = 'secret';
+let set: SentinelSet;
+beforeAll(async () => {
+  const args = ['--requirepass', password, '--masterauth', password];
+  set = await startSentinel({ args, admin: { password }, downAfter: 2000 });
+});
+
+// A commandTimeout above the length of a failover keeps waiters through it.
+it.each([
+  { how: 'graceful', replicas: { count: 1, timeout: 20_000 } },
+  { how: 'kill', replicas: undefined },
+] as const)(
+  'keeps holders and waiters of every kind through a $how failover',
+  async ({ how, replicas }) => {
+    const connect = () =>
+      open({ redis: { ...set.options, password } }, { commandTimeout: 50_000, replicas });
+    const [holder, waiter] = [connect(), connect()];
+    const handOver = await contestEveryKind(holder, waiter, (kind) => `${how}:${kind}`);
+    await untilReplicated(await set.primary(), 2);
+
+    const { to } = await set.failover(how);
+    await handOver();
+    expect(await holder.withLock('after', () => to.admin.exists('after'))).toBe(1);
+  },
+);

@@ -1,4 +1,4 @@
-import { Global, Injectable, Module, type ModuleMetadata } from '@nestjs/common';
+import { Controller, Get, Global, Injectable, Module, type ModuleMetadata } from '@nestjs/common';
 import { describe, expect, it } from 'vitest';
 import {
   currentLock,
@@ -9,7 +9,7 @@ import {
 } from 'nestjs-rlock';
 import { startWorker } from '../support/processes.js';
 import { until } from '../support/until.js';
-import { gate, useRedis } from './harness.js';
+import { gate, listen, useRedis } from './harness.js';
 
 const redis = useRedis();
 const someoneWaits = async () => (await redis.server.admin.pubsub('CHANNELS')).length > 0;
@@ -22,6 +22,38 @@ it('rejects a wait that has no limit, and the process exits unaided', async () =
   expect(await app.kill('SIGUSR2')).toEqual({ code: 0, signal: null });
   expect([app.messages, app.output()]).toEqual([['LOCK_UNAVAILABLE'], '']);
 });
+
+it('is not held up for ever by a request that waits without limit', async () => {
+  @Controller()
+  class Reports {
+    @Get()
+    @DistributedLock({ key: 'taken', waitTime: Infinity })
+    async get() {}
+  }
+  await redis.occupy('taken');
+  const module = await redis.builder({ controllers: [Reports] }, { shutdownTimeout: 50 }).compile();
+  const app = module.createNestApplication({ logger: false });
+  const response = (await listen(app))('/', { headers: { connection: 'close' } });
+  await until(someoneWaits);
+  await app.close();
+  expect((await response).status).toBe(503);
+});
+
+it.each(['onModuleDestroy', 'onApplicationShutdown'])(
+  'is not held up for ever by %s waiting without limit',
+  async (hook) => {
+    await redis.occupy('taken');
+    let outcome: unknown;
+    const consumer = {
+      [hook]: async () => (outcome = await lock.lock().catch((error) => error)),
+    };
+    const providers = [{ provide: 'consumer', useValue: consumer }];
+    const app = await redis.builder({ providers }, { shutdownTimeout: 50 }).compile();
+    const lock = (await app.init()).get(LockService).getLock('taken');
+    await app.close();
+    expect(outcome).toBeInstanceOf(LockUnavailableError);
+  },
+);
 
 describe('a consumer that finishes its jobs in a shutdown hook', () => {
   @Injectable()

@@ -3,6 +3,7 @@ import {
   Inject,
   Module,
   type OnApplicationShutdown,
+  type OnModuleDestroy,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
@@ -36,7 +37,7 @@ import { MODULE_OPTIONS, ROOT_SERVICE, SERVICE_FACTORY, type ServiceFactory } fr
   ],
   exports: [LockService, ROOT_SERVICE, DistributedLockInterceptor, LockExceptionFilter],
 })
-export class LockCoreModule implements OnModuleInit, OnApplicationShutdown {
+export class LockCoreModule implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
   constructor(
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(DistributedLockInterceptor) private readonly aspect: DistributedLockInterceptor,
@@ -61,6 +62,10 @@ export class LockCoreModule implements OnModuleInit, OnApplicationShutdown {
         if (provider.isNotMetatype) giveAspect(provider.instance, this.aspect);
       }
     }
+  }
+
+  onModuleDestroy(): void {
+    this.closing.begin();
   }
 
   onApplicationShutdown(): Promise<void> {

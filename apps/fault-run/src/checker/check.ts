@@ -33,8 +33,8 @@ export interface Verdict {
 }
 
 export function readHistory(directory: string): History {
-  // Updates first, so that in a run that is still going each one has its grant.
-  return { updates: readUpdates(directory), entries: readJournals(directory) };
+  // Journals first, so that in a run that is still going no recorded update seems to be missing.
+  return { entries: readJournals(directory), updates: readUpdates(directory) };
 }
 
 export function check(history: History): Verdict {

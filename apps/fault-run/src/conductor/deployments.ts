@@ -138,7 +138,9 @@ export async function redLock(): Promise<Deployment> {
     endpoint: { type: 'red', nodes: servers.map(addressOf) },
     servers,
     faults,
-    stop: async () => void (await Promise.all(servers.map((server) => server.stop()))),
+    stop: async () => {
+      await Promise.all(servers.map((server) => server.stop()));
+    },
   };
 }
 

@@ -28,11 +28,17 @@ export function breakOnPurpose(client: LockClient): void {
     return semaphore;
   };
 
-  // progress, leaks: a grant that nobody knows of is renewed for ever.
-  client
-    .getFairLock('fair:0')
-    .lock()
-    .catch(() => {});
+  // progress, leaks: a grant that nobody knows of is renewed for ever, and retaken if it is lost.
+  const hoard = (): void => {
+    client
+      .getFairLock('fair:0')
+      .lock()
+      .then(
+        ({ signal }) => (signal.aborted ? hoard() : signal.addEventListener('abort', hoard)),
+        () => setTimeout(hoard, 20).unref(),
+      );
+  };
+  hoard();
 
   // errors
   void Promise.reject(new Error('A renewal failed, and nobody was listening'));

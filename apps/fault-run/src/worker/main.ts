@@ -29,7 +29,7 @@ let unserved = new Set<string>();
 const bench: Workbench = {
   journal,
   store: new GuardedStore(settings.directory),
-  onGrant: () => void grants++,
+  onGrant: () => grants++,
   onServed(caller) {
     if (unserved.delete(caller) && unserved.size === 0) reply({ type: 'served' });
   },

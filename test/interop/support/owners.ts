@@ -82,7 +82,7 @@ function nodeOwner(lock: RLock, untilWaiting: () => Promise<void>): Owner {
     },
     untilWaiting,
     unlock: () => handles.pop()!.unlock(),
-    holdCount: () => inScope(() => lock.getHoldCount()),
+    holdCount: async () => inScope(() => lock.getHoldCount()),
     isLocked: () => lock.isLocked(),
     forceUnlock: () => lock.forceUnlock(),
   };

@@ -221,7 +221,7 @@ describe('unpaid orders', () => {
     );
 
     // Both statements queue for the order's row, in the order chosen.
-    let payment;
+    let payment!: Promise<unknown>;
     const racers = [() => void (payment = shop.two.pay(order)), () => job.promote()];
     if (first === 'cancellation') racers.reverse();
     for (const [at, start] of racers.entries()) {

@@ -105,9 +105,6 @@ export function exclusionCases(arena: () => Arena, [held, wanted]: Conflict) {
     expect(await javaLock(arena().java(), wanted, name).call('tryLock')).toBe(false);
   });
 
-  // A Java waiter in a fair queue is not told that the lease has become shorter.
-  if (held === 'fair') return;
-
   it('lets a Java waiter in when holdAtLeast ends', async () => {
     const name = newName();
     const hold = await nodeLock(arena().node(), held, name).lock({ holdAtLeast: 300 });

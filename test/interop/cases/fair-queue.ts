@@ -1,6 +1,6 @@
 import { describe, it } from 'vitest';
 import { until } from '../../support/until.js';
-import { newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
+import { LONG_LEASE, newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
 import { DIRECTIONS, ownerOn, type Owner, type Side } from '../support/owners.js';
 
 type Ask = (waiter: Owner) => Promise<unknown>;
@@ -56,7 +56,7 @@ export function fairQueueCases(arena: () => Arena) {
     it.for<[string, Ask]>([
       ['without limit', (waiter) => waiter.lock()],
       ['with a limit', (waiter) => waiter.tryLock(50_000)],
-      ['for as long as Redisson’s fair wait', (waiter) => waiter.tryLock(300_000)],
+      ['with a limit above Redisson’s fair wait', (waiter) => waiter.tryLock(LONG_LEASE)],
     ])('serves in order of arrival a mixed queue that waits %s', async ([, ask], { expect }) => {
       const line = new Line(arena());
       const holder = await line.hold(first);

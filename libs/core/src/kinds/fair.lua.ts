@@ -50,7 +50,11 @@ local function enqueue(q, owner)
   if hasStrangers(q) then
     for _, ahead in ipairs(redis.call('LRANGE', q.queue, 0, -1)) do
       if ahead == owner then break end
-      if not redis.call('ZSCORE', q.alive, ahead) then lapsesAt = lapsesAt + ${JAVA_WAIT_MS} end
+      if not redis.call('ZSCORE', q.alive, ahead) then
+        -- One that waits for longer takes more off, and its own deadline shows how much.
+        local theirs = tonumber(redis.call('ZSCORE', q.deadlines, ahead)) or 0
+        lapsesAt = math.max(lapsesAt + ${JAVA_WAIT_MS}, theirs + ${WAITER_LIFE_MS})
+      end
     end
   end
   redis.call('ZADD', q.deadlines, lapsesAt, owner)
@@ -105,7 +109,12 @@ export const fair = defineScript(helpers, {
     args: ['owner', 'channel', 'linger'],
     lua: `${q}
       local held = redis.call('HEXISTS', lock, owner) == 1
-      if held and linger ~= '0' then return lingerFor(lock, channel, linger) end
+      if held and linger ~= '0' then
+        -- A Java waiter listens on its own channel only, and slept on the old lease.
+        local first = firstWaiter(q)
+        if first then publish(channel .. ':' .. first, '${MESSAGES.free}') end
+        return lingerFor(lock, channel, linger)
+      end
       if held then
         redis.call('DEL', lock)
         -- For callers that use this name as a plain lock.

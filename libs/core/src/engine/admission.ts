@@ -43,30 +43,35 @@ export class Admission {
     const outer = request.scope && this.outerEntry(primitive, request.scope);
     if (outer) return this.enterInside(outer, primitive, request);
     const claim = this.claim(request);
-    return this.wait(primitive, claim, request).then(
-      (grant) => grant && new Entry(this.hold(primitive, claim, grant), request.renewMs),
-    );
+    return this.wait(primitive, claim, request, (grant) => {
+      return new Entry(this.hold(primitive, claim, grant), request.renewMs);
+    });
   }
 
   /** Takes every member of `joint` as a newcomer, or none. */
-  async enterJoint(
+  enterJoint(
     joint: Joint,
     members: readonly Primitive[],
     request: Request,
   ): Promise<Entry[] | null> {
     const claim = this.claim(request);
-    const grant = await this.wait(joint, claim, request);
-    if (!grant) return null;
-    return members.map((member, position) => {
-      const fencingToken = joint.fencingTokens[position];
-      return new Entry(this.hold(member, claim, { ...grant, fencingToken }), request.renewMs);
-    });
+    return this.wait(joint, claim, request, (grant) =>
+      members.map((member, position) => {
+        const fencingToken = joint.fencingTokens[position];
+        return new Entry(this.hold(member, claim, { ...grant, fencingToken }), request.renewMs);
+      }),
+    );
   }
 
   /** Waits as a newcomer. */
-  wait(target: Waitable, claim: Claim, patience: Patience): Promise<Grant | null> {
+  wait<T>(
+    target: Waitable,
+    claim: Claim,
+    patience: Patience,
+    accept: (grant: Grant) => T,
+  ): Promise<T | null> {
     if (!this.takesNewcomers) return Promise.reject(closedError());
-    return this.context.lines.wait(target, claim, patience);
+    return this.context.lines.wait(target, claim, patience, accept);
   }
 
   claim({ leaseMs, terms, askedAt }: Request, under?: string): Claim {
@@ -114,7 +119,7 @@ export class Admission {
     const claim = this.claim({ ...request, leaseMs: Infinity });
     const access = reads ? 'shared' : 'exclusive';
     if (!gate.trySit(claim, access)) {
-      if (!(await this.gateLines.wait(gate.waitable(access), claim, request))) return null;
+      if (!(await this.gateLines.wait(gate.waitable(access), claim, request, Boolean))) return null;
       if (!outer.isOpen || hold.loss) {
         gate.leave(claim);
         return this.enter(primitive, request);
@@ -143,16 +148,17 @@ export class Admission {
     seat: Seat,
   ): Promise<Entry | null> {
     const claim = this.claim(request, writer.claim.owner);
-    let grant: Grant | null = null;
+    let entry: Entry | null = null;
     try {
-      grant = await this.context.lines.wait(primitive, claim, request);
+      entry = await this.context.lines.wait(primitive, claim, request, (grant) => {
+        const hold = this.hold(primitive, claim, grant);
+        hold.seat = seat;
+        return new Entry(hold, request.renewMs);
+      });
+      return entry;
     } finally {
-      if (!grant) seat.gate.leave(seat.claim);
+      if (!entry) seat.gate.leave(seat.claim);
     }
-    if (!grant) return null;
-    const hold = this.hold(primitive, claim, grant);
-    hold.seat = seat;
-    return new Entry(hold, request.renewMs);
   }
 
   /** Only a reader that is alone inside a writer may write: any other wait could never end. */

@@ -8,6 +8,7 @@ import { ignore, now } from '../model/support.js';
 import { Activity } from './activity.js';
 import { Admission, closedError } from './admission.js';
 import type { Request } from './admission.js';
+import type { Entry } from './entry.js';
 import { Gathering } from './gathering.js';
 import { Handle } from './handle.js';
 import type { Hold } from './hold.js';
@@ -24,6 +25,12 @@ export interface Bundle {
 }
 
 export type Lockable = Primitive | Bundle;
+
+interface Call {
+  /** What observers are told of it. */
+  readonly about: LockCall;
+  readonly request: Request;
+}
 
 /** Acquires, runs and closes, for any kind and any store. */
 export class Engine {
@@ -49,42 +56,24 @@ export class Engine {
 
   /** Gives `null` if it stayed busy. */
   async tryAcquire(target: Lockable, terms: Terms): Promise<Handle | null> {
-    const request = this.request(terms, terms.leaseMs || this.settings.watchdogMs);
-    const { name, kind } = target;
-    const call: LockCall = { id: ++this.calls, name, kind, label: terms.label };
-    let entries;
-    try {
-      entries = await (target.kind === 'multi'
-        ? new Gathering(this.admission, this.store, target.members, request).run()
-        : this.admission.enter(target, request));
-    } catch (error) {
-      this.observers.active?.emit({ ...call, type: 'failed', waitedMs: waited(request), error });
-      throw error;
-    }
-    if (!entries) {
-      this.observers.active?.emit({ ...call, type: 'busy', waitedMs: waited(request) });
-      return null;
-    }
-    const all = Array.isArray(entries) ? entries : [entries];
-    const handle = new Handle(this, call, all, terms.holdAtLeastMs);
-    this.observers.active?.emit({
-      ...call,
-      type: 'acquired',
-      waitedMs: waited(request),
-      reentered: all.every((entry) => entry.hold.tenants[0] !== entry),
-    });
-    return handle;
+    const call = this.call(target, terms);
+    return this.handleOf(call, await this.enter(target, call));
   }
 
   async acquire(target: Lockable, terms: Terms): Promise<Handle> {
-    const askedAt = now();
-    return (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
+    const call = this.call(target, terms);
+    return (
+      this.handleOf(call, await this.enter(target, call)) ?? busy(target.name, call.request.askedAt)
+    );
   }
 
   /** The work's own error passes unchanged. Otherwise a loss is an error, and a failed release is not. */
   async runLocked<T>(target: Lockable, terms: Terms, work: LockedWork<T>): Promise<T> {
-    const askedAt = now();
-    const handle = (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
+    // Not by way of `acquire`: with async scopes in use, each promise is a measurable cost.
+    const call = this.call(target, terms);
+    const handle =
+      this.handleOf(call, await this.enter(target, call)) ??
+      busy(target.name, call.request.askedAt);
     let result: T;
     try {
       // Callers that were granted just before this one may have held up the event loop.
@@ -108,7 +97,9 @@ export class Engine {
   /** Waits for something that has no lease and no owner, and says whether it got through. */
   async pass(target: Waitable, terms: Terms): Promise<boolean> {
     const request = this.request(terms, Infinity);
-    return (await this.admission.wait(target, this.admission.claim(request), request)) !== null;
+    return (
+      (await this.admission.wait(target, this.admission.claim(request), request, Boolean)) ?? false
+    );
   }
 
   /** The hold count of the calling scope, if its hold is still good. */
@@ -146,17 +137,48 @@ export class Engine {
     const { lines, settings } = this;
     this.admission.takesNewcomers = false;
     lines.dismiss(closedError(), ({ claim }) => claim.under === undefined);
-    // A grant that has just arrived becomes a hold a step later.
-    await Promise.resolve();
-
     if (settings.shutdownTimeoutMs > 0) await this.holding.idleWithin(settings.shutdownTimeoutMs);
 
     this.isClosed = true;
     lines.close();
     lines.dismiss(closedError(), () => true);
     for (const hold of this.watchdog.all()) hold.lose('the client closed while it was held');
+    this.watchdog.stop();
     await lines.activity.idle();
     this.store.close();
+  }
+
+  private call({ name, kind }: Lockable, terms: Terms): Call {
+    const request = this.request(terms, terms.leaseMs || this.settings.watchdogMs);
+    return { about: { id: ++this.calls, name, kind, label: terms.label }, request };
+  }
+
+  private enter(target: Lockable, { about, request }: Call): Promise<Entry | Entry[] | null> {
+    const entering =
+      target.kind === 'multi'
+        ? new Gathering(this.admission, this.store, target.members, request).run()
+        : this.admission.enter(target, request);
+    if (!this.observers.active) return entering;
+    return entering.catch((error: unknown) => {
+      this.observers.emit({ ...about, type: 'failed', waitedMs: waited(request), error });
+      throw error;
+    });
+  }
+
+  private handleOf({ about, request }: Call, entered: Entry | Entry[] | null): Handle | null {
+    if (!entered) {
+      this.observers.active?.emit({ ...about, type: 'busy', waitedMs: waited(request) });
+      return null;
+    }
+    const entries = Array.isArray(entered) ? entered : [entered];
+    const handle = new Handle(this, about, entries, request.terms.holdAtLeastMs);
+    this.observers.active?.emit({
+      ...about,
+      type: 'acquired',
+      waitedMs: waited(request),
+      reentered: entries.every((entry) => entry.hold.tenants[0] !== entry),
+    });
+    return handle;
   }
 
   private request(terms: Terms, leaseMs: number): Request {

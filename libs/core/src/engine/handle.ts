@@ -83,24 +83,16 @@ export class Handle implements Scoped, EntryOwner {
     return observers.around(this.#call, () => runInScope(this, work));
   }
 
-  async unlock(): Promise<void> {
-    if (this.#released) return;
-    this.#checkLoss();
-    // A listener of the signal may have unlocked just now.
-    if (this.#released) return this.assertHeld();
+  unlock(): Promise<void> {
+    if (this.#released) return Promise.resolve();
     this.#released = true;
+    const left = leaveAll(this.#entries);
+    const observers = this.#context.observers.active;
+    if (!observers) return left;
     const heldMs = now() - this.#acquiredAt;
-    try {
-      await leaveAll(this.#entries);
-    } catch (error) {
-      if (error instanceof LockLostError) this.onLoss(error);
-      else if (!this.#loss) throw error;
-    } finally {
-      if (!this.#loss) {
-        this.#context.observers.active?.emit({ ...this.#call, type: 'released', heldMs });
-      }
-    }
-    if (this.#loss) throw this.#loss;
+    return left.finally(() => {
+      if (!this.#loss) observers.emit({ ...this.#call, type: 'released', heldMs });
+    });
   }
 
   /** Like `unlock`, but a release that merely failed is logged: the work itself was safe. */

@@ -108,9 +108,15 @@ export class Hold implements Watched {
   leave(tenant: Tenant): Promise<void> {
     const { loss } = this;
     this.tenants.splice(this.tenants.lastIndexOf(tenant), 1);
-    if (this.tenants.length > 0) return this.confirm(0);
+    if (this.tenants.length > 0) {
+      return this.confirm(0).catch((error: unknown) => {
+        if (error instanceof LockLostError) tenant.onLoss(error);
+        throw error;
+      });
+    }
     this.seat?.gate.leave(this.seat.claim);
-    if (!loss) return (this.ending = this.release());
+    if (!loss) return (this.ending = this.release(tenant));
+    tenant.onLoss(loss);
     // Redis may keep it a little longer than we trusted it. The answer would change nothing.
     if (!this.keepUntil) this.context.lines.discard(this.primitive, this.claim);
     return Promise.reject(loss);
@@ -137,18 +143,21 @@ export class Hold implements Watched {
     if (time >= this.warnAt) this.warnOfLongHold();
   }
 
-  private release(): Promise<void> {
+  private release(last: Tenant): Promise<void> {
     const { turn, deadline, keepUntil, renewal } = this;
     const { lines } = this.context;
-    const send = (): Promise<boolean> =>
-      lines.release(this.primitive, this.claim, { turn, leaseEndsAt: deadline, keepUntil });
+    const parting = { turn, leaseEndsAt: deadline, keepUntil };
+    const send = (): Promise<void> =>
+      lines.release(this.primitive, this.claim, parting, () => {
+        // A lease that ran out while the release was on its way still covered all the work.
+        if (now() >= deadline) return;
+        last.onLoss(this.lose(GONE));
+        throw this.knownLoss;
+      });
     // A renewal that overtook a lingering release would stretch it to a whole lease.
     const reply = keepUntil && renewal ? lines.activity.track(renewal.then(send)) : send();
     this.stopWatching();
-    return reply.then((held) => {
-      // A lease that ran out while the release was on its way still covered all the work.
-      if (!held && now() < deadline) throw this.lose(GONE);
-    });
+    return reply;
   }
 
   private onRenewalFailure(error: unknown): void {

@@ -3,7 +3,7 @@ import { NoEffectError } from '../model/store.js';
 import type { Claim, Listener, Stay, Succession, Waitable } from '../model/store.js';
 import { jittered, now } from '../model/support.js';
 import type { Activity } from './activity.js';
-import { Alarm } from './alarm.js';
+import { Alarm } from '../model/alarm.js';
 import { trustedUntil } from './lease.js';
 import { WaiterList } from './waiter.js';
 import type { Turn, Waiter, WaiterHost } from './waiter.js';
@@ -129,7 +129,7 @@ export class Line implements Listener, WaiterHost {
   private advance(): void {
     if (this.inFlight > 0) return;
     const { first } = this.waiters;
-    const isDue = this.dueAt <= now();
+    const isDue = this.dueAt === 0 || this.dueAt <= now();
     if (first && (isDue || this.overdue?.size)) return this.try(first);
     if (!first && (isDue || !this.resting)) return this.retire();
     (this.alarm ??= new Alarm(() => this.advance())).ringBy(this.dueAt);

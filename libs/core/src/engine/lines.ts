@@ -32,19 +32,25 @@ export class Lines implements LineHost {
     readonly activity: Activity,
   ) {}
 
-  /** Gives `null` if the store still refused at the deadline. */
-  wait(target: Waitable, claim: Claim, patience: Patience): Promise<Grant | null> {
+  /** Gives what `accept` makes of the grant, or `null` if the store still refused at the deadline. */
+  wait<T>(
+    target: Waitable,
+    claim: Claim,
+    patience: Patience,
+    accept: (grant: Grant) => T,
+  ): Promise<T | null> {
     return new Promise((resolve, reject) => {
       patience.signal?.throwIfAborted();
       const waitsAlone = target.queuesInStore || claim.under !== undefined;
       const key = waitsAlone ? claim.owner : target.id;
       const line = this.lines.get(key) ?? this.open(key);
-      line.join(new Waiter(target, claim, patience, line, resolve, reject));
+      const answer = (grant: Grant | null): void => resolve(grant && accept(grant));
+      line.join(new Waiter(target, claim, patience, line, answer, reject));
     });
   }
 
-  /** Says whether the claim held. If the store does not answer, it goes on trying afterwards. */
-  release(target: Waitable, claim: Claim, parting: Parting): Promise<boolean> {
+  /** If the store does not answer, it rejects, and goes on trying afterwards. */
+  release(target: Waitable, claim: Claim, parting: Parting, onNotHeld = ignore): Promise<void> {
     const lingerMs = parting.keepUntil && Math.max(0, Math.ceil(parting.keepUntil - now()));
     const line = target.takesTurns && lingerMs === 0 ? this.lines.get(target.id) : undefined;
     const next = line?.succession(parting.turn, parting.leaseEndsAt) ?? 'leaves';
@@ -56,7 +62,7 @@ export class Lines implements LineHost {
       (release) => {
         this.afterRelease(target, release);
         this.activity.end();
-        return release.held;
+        if (!release.held) onNotHeld();
       },
       (error: unknown) => {
         if (error instanceof LockUnavailableError) this.retryRelease(target, claim, parting);

@@ -1,6 +1,6 @@
 import type { Claim, Waitable } from '../model/store.js';
 import { onAbort } from './abort.js';
-import { Alarm } from './alarm.js';
+import { Alarm } from '../model/alarm.js';
 
 /** How long a caller is willing to wait. */
 export interface Patience {

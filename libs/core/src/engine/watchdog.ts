@@ -1,5 +1,5 @@
 import { now } from '../model/support.js';
-import { Alarm } from './alarm.js';
+import { Alarm } from '../model/alarm.js';
 
 export interface Watched {
   /** When it next needs attention. Tell the watchdog after changing it. */
@@ -27,7 +27,11 @@ export class Watchdog<Item extends Watched> {
     const last = this.heap.pop();
     if (last && last !== item) this.sift(last, item.position);
     item.position = -1;
-    if (this.heap.length === 0) this.alarm.cancel();
+    if (this.heap.length === 0) this.alarm.windDown();
+  }
+
+  stop(): void {
+    this.alarm.cancel();
   }
 
   all(): Item[] {

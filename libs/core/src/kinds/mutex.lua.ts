@@ -1,5 +1,5 @@
 import { defineScript, RENEWAL_WEIGHT } from '../redis/script.js';
-import { hashLua, HEAD_START_MS, MESSAGES, RESERVATION_MS } from './protocol.js';
+import { FIELDS, hashLua, HEAD_START_MS, MESSAGES, RESERVATION_MS } from './protocol.js';
 
 /** Lua that the plain and the fair lock share. */
 export const exclusiveLua = `${hashLua}
@@ -29,6 +29,15 @@ export const renew = {
     redis.call('HSET', lock, owner, count)
     return 1`,
 } as const;
+
+/**
+ * Takes the lock from `owner`, and keeps it for `client`. The hash stays, so that nobody slips in and
+ * the queue survives. PEXPIRE is allowed when memory is full, and after it so is the rest.
+ */
+const reserve = `
+  redis.call('PEXPIRE', lock, '${RESERVATION_MS}')
+  redis.call('HSET', lock, '${FIELDS.next}', client)
+  redis.call('HDEL', lock, owner, '${FIELDS.info}', '${FIELDS.token}')`;
 
 const helpers = `${exclusiveLua}
 -- How the lock stands for an owner: 'free', 'reserved' for its client, its 'own' or 'taken'.
@@ -79,28 +88,15 @@ local function acquire(lock, counter, owner, lease, about, stay)
   return { untilFree(lock) }
 end
 
--- The hash stays, so that nobody slips in and the queue survives. PEXPIRE comes first because it is
--- allowed when memory is full, and then so is the rest.
-local function reserve(lock, owner, client)
-  redis.call('PEXPIRE', lock, '${RESERVATION_MS}')
-  redis.call('HSET', lock, NEXT, client)
-  redis.call('HDEL', lock, owner, INFO, TOKEN)
-end
-
 local function free(lock, channel, message)
   redis.call('DEL', lock)
-  return publish(channel, message)
+  publish(channel, message)
 end
 
 -- Ends this client's turn, and gives how long it should leave the lock alone.
 -- Each of our clients also listens on a channel of its own, which shows who is still there, and
 -- whether the shared channel has listeners that are not ours.
 local function passOn(lock, owner, channel, waiting, stay)
-  if not waiting and stay == 'leaves' then
-    local heard = free(lock, channel, '${MESSAGES.free}')
-    local others = heard > 0 and heard > (listeners(channel .. ':' .. clientOf(owner)) or 0)
-    return others and ${HEAD_START_MS} or 0
-  end
   local me, queue = clientOf(owner), {}
   local ours = listeners(channel .. ':' .. me)
   for polls, client in string.gmatch(ours and waiting or '', '(~?)(%S+)') do
@@ -118,12 +114,12 @@ local function passOn(lock, owner, channel, waiting, stay)
     free(lock, channel, '${MESSAGES.free}')
     return 0
   end
-  local first = string.match(table.remove(queue, 1), '^~?(.*)')
-  reserve(lock, owner, first)
+  local client = string.match(table.remove(queue, 1), '^~?(.*)')
+  ${reserve}
   if #queue == 0 then redis.call('HDEL', lock, WAITING)
   else redis.call('HSET', lock, WAITING, table.concat(queue, ' ')) end
-  if first == me then return 0 end
-  publish(channel .. ':' .. first, '${MESSAGES.free}')
+  if client == me then return 0 end
+  publish(channel .. ':' .. client, '${MESSAGES.free}')
   if #queue > 0 then publish(channel, '${MESSAGES.passedOn}') end
   return stay == 'leaves' and 0 or ${RESERVATION_MS}
 end`;
@@ -136,6 +132,14 @@ export const mutex = defineScript(helpers, {
   acquire: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about', 'stay'],
+    shortcut: `
+      local isFree = redis.call('EXISTS', lock) == 0
+      if isFree or redis.call('HGET', lock, '${FIELDS.next}') == string.match(owner, '^(.*):') then
+        redis.call('HSET', lock, owner, '1', '${FIELDS.info}', select(2, now()) .. ' ' .. about)
+        redis.call('PEXPIRE', lock, lease)
+        if not isFree then redis.call('HDEL', lock, '${FIELDS.next}') end
+        return 0
+      end`,
     lua: `return acquire(lock, nil, owner, lease, about, stay)`,
   },
 
@@ -153,13 +157,23 @@ export const mutex = defineScript(helpers, {
   release: {
     keys: ['lock'],
     args: ['owner', 'channel', 'following', 'linger'],
-    lua: `
-      local seen = redis.call('HMGET', lock, owner, WAITING)
+    shortcut: `
+      local seen = redis.call('HMGET', lock, owner, '${FIELDS.waiting}')
       if not seen[1] then return end
+      if following == 'keeps' then
+        local client = string.match(owner, '^(.*):')
+        ${reserve}
+        return 0
+      end
+      if following == 'leaves' and linger == '0' and not seen[2] then
+        redis.call('DEL', lock)
+        local heard = publish(channel, '${MESSAGES.free}')
+        local ours = heard > 0 and listeners(channel .. ':' .. string.match(owner, '^(.*):')) or 0
+        return heard > ours and ${HEAD_START_MS} or 0
+      end`,
+    lua: `
       if linger ~= '0' then return lingerFor(lock, channel, linger) end
-      if following ~= 'keeps' then return passOn(lock, owner, channel, seen[2], following) end
-      reserve(lock, owner, clientOf(owner))
-      return 0`,
+      return passOn(lock, owner, channel, redis.call('HGET', lock, WAITING), following)`,
   },
 
   renew,

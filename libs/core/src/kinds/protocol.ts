@@ -56,11 +56,7 @@ export function decodeFlag(reply: unknown): boolean {
 export const hashLua = `
 local INFO, TOKEN, NEXT, WAITING = '${FIELDS.info}', '${FIELDS.token}', '${FIELDS.next}', '${FIELDS.waiting}'
 
-local stamp
-local function stamped(about)
-  stamp = stamp or string.format('%d ', now())
-  return stamp .. about
-end
+local function stamped(about) return select(2, now()) .. ' ' .. about end
 
 local function clientOf(owner) return string.match(owner, '^(.*):') end
 

@@ -139,6 +139,6 @@ export class ExpiringPermits extends Pool implements PermitPrimitive {
   }
 }
 
-function permitsOf({ owner, permits }: Claim): readonly [claimId: Buffer, permits: string] {
-  return [createHash('sha256').update(owner).digest().subarray(0, 12), String(permits)];
+function permitsOf({ owner, permits }: Claim): readonly [claimId: string, permits: string] {
+  return [createHash('sha256').update(owner).digest('base64url').slice(0, 12), String(permits)];
 }

@@ -1,6 +1,6 @@
 import { now } from '../model/support.js';
 import { isDenied, isTransient, refusalOf } from './errors.js';
-import type { Argument, Receiver, Transport } from './link.js';
+import type { Receiver, Transport } from './link.js';
 import { BATCH_WEIGHT, FAILED } from './script.js';
 import type { Operation, Script } from './script.js';
 
@@ -14,7 +14,7 @@ export type Decode<T> = (reply: unknown, mayBeRepeat: boolean) => T;
 interface Call {
   readonly operation: Operation;
   readonly keys: readonly string[];
-  readonly args: readonly Argument[];
+  readonly args: readonly string[];
   readonly decode: Decode<unknown>;
   readonly resolve: (value: never) => void;
   readonly reject: (error: unknown) => void;
@@ -36,10 +36,15 @@ class Batch implements Receiver {
   send(withSource: boolean): void {
     const { transport, timeoutMs, cluster } = this.batcher;
     const { lua, sha } = this.script.source(cluster);
-    const args: Argument[] = [withSource ? lua : sha, ''];
-    for (const { keys } of this.calls) for (const key of keys) args.push(key);
+    const args: string[] = [withSource ? lua : sha, ''];
+    const values: string[] = [];
+    for (const call of this.calls) {
+      args.push(...call.keys);
+      values.push(call.operation.code, ...call.args);
+    }
     args[1] = String(args.length - 2);
-    for (const call of this.calls) args.push(call.operation.code, ...call.args);
+    // One argument for all: each has a cost of its own, in ioredis and in Redis.
+    args.push(JSON.stringify(values));
     const timeLeft = this.deadline === undefined ? timeoutMs : Math.ceil(this.deadline - now());
     this.deadline ??= now() + timeoutMs;
     transport.send(withSource ? 'eval' : 'evalsha', args, Math.max(timeLeft, 1), this.slot, this);
@@ -102,7 +107,7 @@ export class Batcher {
     operation: Operation,
     slot: number,
     keys: readonly string[],
-    args: readonly Argument[],
+    args: readonly string[],
     decode: Decode<T>,
   ): Promise<T> {
     return new Promise((resolve, reject) => {

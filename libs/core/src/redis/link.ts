@@ -1,12 +1,11 @@
 import { Command } from 'ioredis';
+import { Alarm } from '../model/alarm.js';
 import { LockUnavailableError, LockUsageError } from '../model/errors.js';
 import { NoEffectError } from '../model/store.js';
-import { ignore } from '../model/support.js';
+import { ignore, now } from '../model/support.js';
 import { addressOf, isCluster, primariesOf } from './connection.js';
 import type { Client, Connection } from './connection.js';
 import { isDemoted, isOutOfRetries, safeText } from './errors.js';
-
-export type Argument = string | Buffer;
 
 export interface Receiver {
   /** `mayBeRepeat`: it was sent again after a connection dropped, so it may have run twice. */
@@ -19,7 +18,7 @@ export interface Receiver {
 
 /** Carries scripts to Redis. */
 export interface Transport {
-  send(name: string, args: Argument[], timeoutMs: number, slot: number, to: Receiver): void;
+  send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void;
   /** Writes all that `sendAll` sends in one go. */
   together(sendAll: () => void): void;
   /** Redis has answered `text`, so the route may be out of date. */
@@ -37,7 +36,17 @@ class WatchedCommand extends Command {
   socket: { destroyed?: boolean } | undefined;
   mayBeRepeat = false;
   isAbandoned = false;
-  timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    name: string,
+    args: string[],
+    readonly deadline: number,
+    public receiver: Receiver | undefined,
+  ) {
+    // ioredis would flatten and convert them, which takes a tenth of a busy client's time.
+    super(name, [], UTF8);
+    this.args = args;
+  }
 
   override toWritable(socket: object): string | Buffer {
     this.mayBeRepeat ||= this.socket?.destroyed === true;
@@ -50,7 +59,9 @@ class WatchedCommand extends Command {
 /** One ioredis client, on which every command is answered or given up in bounded time. */
 export class Link implements Transport {
   readonly client: Client;
-  private readonly pending = new Map<WatchedCommand, Receiver>();
+  private readonly pending = new Set<WatchedCommand>();
+  /** After a stall timers run before sockets are read, and a reply may be waiting there. */
+  private readonly alarm = new Alarm(() => setImmediate((time) => this.expire(time), now()));
   private lastError: string | undefined;
   private fault: Error | undefined;
 
@@ -69,12 +80,11 @@ export class Link implements Transport {
     if (this.connection.isOurs) this.client.connect().catch(ignore);
   }
 
-  send(name: string, args: Argument[], timeoutMs: number, _slot: number, to: Receiver): void {
+  send(name: string, args: string[], timeoutMs: number, _slot: number, to: Receiver): void {
     if (this.fault) return to.onFailure(this.fault);
-    const command = new WatchedCommand(name, args, UTF8);
-    this.pending.set(command, to);
-    // After a stall timers run before sockets are read, and the reply may be waiting there.
-    command.timer = setTimeout(() => setImmediate(() => this.onTimeout(command)), timeoutMs);
+    const command = new WatchedCommand(name, args, now() + timeoutMs, to);
+    this.pending.add(command);
+    this.alarm.ringBy(command.deadline);
     command.promise.then(
       (reply) => this.settle(command)?.onReply(reply, command.mayBeRepeat),
       (error: Error) => this.onError(command, error),
@@ -83,7 +93,7 @@ export class Link implements Transport {
   }
 
   /** Rejects with Redis's own words if it answers with an error. */
-  call(name: string, args: Argument[], timeoutMs: number): Promise<unknown> {
+  call(name: string, args: string[], timeoutMs: number): Promise<unknown> {
     return new Promise((resolve, reject) => {
       this.send(name, args, timeoutMs, 0, {
         onReply: resolve,
@@ -122,9 +132,10 @@ export class Link implements Transport {
   }
 
   private settle(command: WatchedCommand): Receiver | undefined {
-    const receiver = this.pending.get(command);
-    this.pending.delete(command);
-    clearTimeout(command.timer);
+    const { receiver } = command;
+    // V8 keeps a set's former entries until a full collection, and with them all that they lead to.
+    command.receiver = undefined;
+    if (this.pending.delete(command) && this.pending.size === 0) this.alarm.windDown();
     return receiver;
   }
 
@@ -141,8 +152,14 @@ export class Link implements Transport {
     }
   }
 
+  private expire(time: number): void {
+    for (const command of this.pending) {
+      if (command.deadline <= time) this.onTimeout(command);
+      else this.alarm.ringBy(command.deadline);
+    }
+  }
+
   private onTimeout(command: WatchedCommand): void {
-    if (!this.pending.has(command)) return;
     // A frozen primary sends no redirection when its replica takes over.
     if (isCluster(this.client) && this.client.status === 'ready') this.client.refreshSlotsCache();
     this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
@@ -164,9 +181,10 @@ export class Link implements Transport {
 
   private fail(fault: Error): void {
     this.fault = fault;
-    for (const command of this.pending.keys()) {
+    for (const command of this.pending) {
       command.isAbandoned = true;
       this.settle(command)?.onFailure(fault);
     }
+    this.alarm.cancel();
   }
 }

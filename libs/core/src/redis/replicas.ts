@@ -4,7 +4,7 @@ import type { Settings } from '../model/settings.js';
 import { addressOf, openSideConnection, primaryFor } from './connection.js';
 import { isDemoted, isDenied } from './errors.js';
 import { Link } from './link.js';
-import type { Argument, Receiver, Transport } from './link.js';
+import type { Receiver, Transport } from './link.js';
 
 const MOST_LANES_PER_PRIMARY = 8;
 
@@ -31,7 +31,7 @@ export class ReplicatedTransport implements Transport {
     private readonly commandTimeoutMs: number,
   ) {}
 
-  send(name: string, args: Argument[], timeoutMs: number, slot: number, to: Receiver): void {
+  send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void {
     if (this.isClosed) return to.onFailure(new LockUnavailableError('The lock client is closed'));
     const primary = primaryFor(this.main.client, slot);
     if (!primary) return to.onErrorReply('CLUSTERDOWN no primary is known for the slot', false);

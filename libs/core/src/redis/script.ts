@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
 import { MISUSE } from './errors.js';
-import type { Argument } from './link.js';
 
 /** A Lua function. `keys` and `args` become its parameters, in that order, and all are strings. */
 export interface Definition {
   readonly keys: readonly string[];
   readonly args: readonly string[];
   readonly lua: string;
+  /** Runs before `lua`, and returns if it has dealt with a common case. It has only `commonLua`. */
+  readonly shortcut?: string;
   /** Its share of a batch, which holds `BATCH_WEIGHT`. */
   readonly weight?: number;
 }
@@ -16,7 +17,7 @@ export const BATCH_WEIGHT = 256;
 export const RENEWAL_WEIGHT = 1;
 const ORDINARY_WEIGHT = 8;
 
-export interface Operation<Keys = readonly string[], Args = readonly Argument[]> {
+export interface Operation<Keys = readonly string[], Args = readonly string[]> {
   readonly script: Script;
   readonly code: string;
   readonly weight: number;
@@ -31,7 +32,7 @@ type Values<Names, Value> = Names extends readonly []
 /** An operation with no named keys reads `KEYS` itself, so it needs a whole batch. */
 type OperationOf<It extends Definition> = Operation<
   It['keys'] extends readonly [] ? readonly string[] : Values<It['keys'], string>,
-  Values<It['args'], Argument>
+  Values<It['args'], string>
 >;
 
 export interface Source {
@@ -50,21 +51,24 @@ export const FAILED = 'failed';
  */
 const commonLua = (cluster: boolean): string => `
 local sharded = ${cluster} and redis.REDIS_VERSION_NUM
-local clock
+local clock, clockText
 local function now()
   if not clock then
     local time = redis.call('TIME')
     clock = time[1] * 1000 + math.floor(time[2] / 1000)
+    clockText = string.format('%d', clock)
   end
-  return clock
+  return clock, clockText
 end
-local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
 local function publish(channel, message)
   return tonumber(redis.pcall(sharded and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0
 end
 local function listeners(channel)
   return redis.pcall('PUBSUB', sharded and 'SHARDNUMSUB' or 'NUMSUB', channel)[2]
-end
+end`;
+
+const commonHelpers = `
+local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
 local function prolong(key, ms)
   if ms ~= '0' and redis.call('PTTL', key) < tonumber(ms) then redis.call('PEXPIRE', key, ms) end
 end`;
@@ -84,7 +88,7 @@ export class Script {
   source(cluster: boolean): Source {
     let source = this.sources.get(cluster);
     if (!source) {
-      const lua = [commonLua(cluster), this.helpers, dispatcher(this.definitions)]
+      const lua = [commonLua(cluster), dispatcher(commonHelpers + this.helpers, this.definitions)]
         .join('\n')
         .replaceAll(/^\s*(--.*\n\s*)*/gm, '');
       source = { lua, sha: createHash('sha1').update(lua).digest('hex') };
@@ -106,22 +110,32 @@ export function defineScript<const Definitions extends Record<string, Definition
   return Object.fromEntries(operations);
 }
 
-function dispatcher(definitions: readonly Definition[]): string {
-  const branches = definitions.map(({ keys, args, lua }, index) => {
+/** Defining the helpers takes Redis as long as an operation, so it is left until one is needed. */
+function dispatcher(helpers: string, definitions: readonly Definition[]): string {
+  const parametersOf = ({ keys, args }: Definition): string => [...keys, ...args].join(', ');
+  const bodies = definitions.map((it) => `function(${parametersOf(it)})\n${it.lua}\nend`);
+  const branches = definitions.map((definition, index) => {
+    const { keys, args, shortcut = '' } = definition;
     const values = [
       ...keys.map((_, offset) => `KEYS[k + ${offset + 1}]`),
-      ...args.map((_, offset) => `ARGV[a + ${offset + 1}]`),
+      ...args.map((_, offset) => `values[a + ${offset + 1}]`),
     ];
-    return `if ARGV[a] == '${index}' then
-      ok, reply = pcall(function(${[...keys, ...args].join(', ')})
-        ${lua}
+    return `if code == '${index}' then
+      ok, reply = pcall(function(${parametersOf(definition)})
+        ${shortcut}
+        operations = operations or define()
+        return operations[${index + 1}](${parametersOf(definition)})
       end, ${values.join(', ')})
       k, a = k + ${keys.length}, a + ${args.length + 1}`;
   });
   return `
-    local replies, k, a = {}, 0, 1
-    while ARGV[a] do
-      local ok, reply
+    local function define()
+      ${helpers}
+      return { ${bodies.join(', ')} }
+    end
+    local values, replies, k, a, operations = cjson.decode(ARGV[1]), {}, 0, 1
+    while values[a] do
+      local code, ok, reply = values[a]
       ${branches.join('\nelse')}
       end
       if not ok then reply = { '${FAILED}', type(reply) == 'table' and reply.err or reply } end

@@ -9,7 +9,6 @@ import { addressOf, isCluster, keyPrefixOf, primariesOf } from './connection.js'
 import type { Connection } from './connection.js';
 import { isDenied, safeText } from './errors.js';
 import { Link } from './link.js';
-import type { Argument } from './link.js';
 import { Place } from './names.js';
 import { ReplicatedTransport } from './replicas.js';
 import type { Operation } from './script.js';
@@ -73,7 +72,7 @@ export class Server {
   }
 
   /** With a `confirmation`, and the `replicas` option, it succeeds only once they have the write. */
-  run<Keys extends readonly string[], Args extends readonly Argument[], T>(
+  run<Keys extends readonly string[], Args extends readonly string[], T>(
     operation: Operation<Keys, Args>,
     { slot }: Place,
     keys: NoInfer<Keys>,

@@ -1,6 +1,7 @@
 // What each piece of work costs in commands. Their speed is the benchmark's business.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LockClient } from 'nestjs-rlock/core';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { range } from '../support/promises.js';
 import { type RedisProxy, scripts } from '../support/proxy.js';
@@ -30,6 +31,13 @@ it('sends the calls of one tick together, 32 at most', async () => {
   expect(keyCounts(proxy)).toEqual([32, 32, 32, 4]);
 });
 
+it('sends the calls of separate callbacks together while a command is under way', async () => {
+  const { locks, proxy } = await redis.proxied();
+  const take = (id: number) => nextTurn().then(() => locks.getLock(`job:${id}`).lock());
+  await Promise.all(range(10).map(take));
+  expect(keyCounts(proxy)).toEqual([1, 9]);
+});
+
 it('lets only the first waiter of a process talk to Redis, and it does not poll', async () => {
   const { locks, proxy } = await redis.proxied();
   const lock = locks.getLock('job');
@@ -42,10 +50,13 @@ it('lets only the first waiter of a process talk to Redis, and it does not poll'
   await Promise.all(calls);
 });
 
-it('sends a release and the next grant of a hot lock in one command', async () => {
+it('sends a release and the next grant of a hot lock in one command, but between turns', async () => {
   const { locks, proxy } = await redis.proxied();
+  // With the clock stopped, only the count of grants ends a turn.
+  vi.useFakeTimers({ toFake: ['performance'] });
+  onTestFinished(() => void vi.useRealTimers());
   await Promise.all(range(200).map(() => locks.withLock('job', forever, () => {})));
-  expect(proxy.count(scripts)).toBe(201);
+  expect(proxy.count(scripts)).toBe(1 + 200 + Math.floor(200 / 16));
 });
 
 it('renews in batches of 256', async () => {

@@ -113,7 +113,8 @@ it('counts the time that the votes took against its lease', async () => {
 });
 
 it('lets a second holder in if nodes restart empty within the lease: the restart rule', async () => {
-  const first = await connect().getRedLock('job').lock();
+  // On all, so that no vote is still under way, to be sent again after the restart.
+  const first = await connect().getRedLock('job', { quorum: 'all' }).lock();
   await Promise.all(nodes.slice(0, 3).map((node) => node.restart()));
   expect([first.isHeld, (await connect().getRedLock('job').lock()).isHeld]).toEqual([true, true]);
 });

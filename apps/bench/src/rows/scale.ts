@@ -2,7 +2,7 @@ import { RLOCK } from '../contenders.js';
 import { checkGuardedCounter } from '../guarded-counter.js';
 import { figure, times, withSpread } from '../report/figures.js';
 import type { Findings } from '../report/section.js';
-import { connect, type Stage } from '../rig/stage.js';
+import type { Stage } from '../rig/stage.js';
 import { median, pairedRatio, shuffledRounds, sum, summarise } from '../stats.js';
 import type { Crowd, CrowdCost } from '../worker/crowds.js';
 import type { Row } from './row.js';
@@ -73,8 +73,7 @@ export const manyHolds: Row = {
     let lost = 0;
     // Only holds that outlive their first lease show whether renewal keeps up.
     const keep = async (): Promise<number> => {
-      await connect({ ...ours, settings: { ...ours.settings, leaseMs: 5000 } });
-      const upkeep = { name: stage.newName(), size: LARGE, arrivalMs: 2000, windowMs: 5500 };
+      const upkeep = { name: stage.newName(), size: LARGE, arrivalMs: 0, windowMs: 31_000 };
       ({ lost } = await worker.call('keepHolds', upkeep));
       return lost;
     };
@@ -86,7 +85,7 @@ export const manyHolds: Row = {
     );
     const method =
       `All are taken at once, then released at once. ${findings.method} ` +
-      `Another 100,000 were kept for 5.5 s on a 5 s watchdog, and ${figure(lost)} of them were lost.`;
+      `Another 100,000 were kept for 31 s, past their first lease, and ${figure(lost)} of them were lost.`;
     return { ...findings, method };
   },
 };

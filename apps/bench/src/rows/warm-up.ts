@@ -1,7 +1,7 @@
 import { NO_LOCK } from '../contenders.js';
 import type { Entrant, Slice } from '../rig/stage.js';
 
-const NODE_MS = 500;
+const NODE_MS = 1500;
 /** The JVM's optimising compiler needs about 15 s of CPU for Redisson and Netty. */
 const JAVA_COMPILING_MS = 25_000;
 const JAVA_MS = 4000;

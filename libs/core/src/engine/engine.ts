@@ -35,7 +35,8 @@ interface Call {
 /** Acquires, runs and closes, for any kind and any store. */
 export class Engine {
   readonly observers: Observers;
-  readonly watchdog = new Watchdog<Hold>();
+  /** Behind every renewal and loss notice. */
+  readonly watchdog = new Watchdog<Hold>({ keepsProcessAlive: false });
   readonly holding = new Activity();
   readonly lines: Lines;
   /** Also names a change that the store must apply only once. */
@@ -143,7 +144,6 @@ export class Engine {
     lines.close();
     lines.dismiss(closedError(), () => true);
     for (const hold of this.watchdog.all()) hold.lose('the client closed while it was held');
-    this.watchdog.stop();
     await lines.activity.idle();
     this.store.close();
   }
@@ -160,20 +160,19 @@ export class Engine {
         : this.admission.enter(target, request);
     if (!this.observers.active) return entering;
     return entering.catch((error: unknown) => {
-      this.observers.emit({ ...about, type: 'failed', waitedMs: waited(request), error });
+      this.observers.emit(about, { type: 'failed', waitedMs: waited(request), error });
       throw error;
     });
   }
 
   private handleOf({ about, request }: Call, entered: Entry | Entry[] | null): Handle | null {
     if (!entered) {
-      this.observers.active?.emit({ ...about, type: 'busy', waitedMs: waited(request) });
+      this.observers.active?.emit(about, { type: 'busy', waitedMs: waited(request) });
       return null;
     }
     const entries = Array.isArray(entered) ? entered : [entered];
     const handle = new Handle(this, about, entries, request.terms.holdAtLeastMs);
-    this.observers.active?.emit({
-      ...about,
+    this.observers.active?.emit(about, {
       type: 'acquired',
       waitedMs: waited(request),
       reentered: entries.every((entry) => entry.hold.tenants[0] !== entry),

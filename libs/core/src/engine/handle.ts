@@ -91,7 +91,7 @@ export class Handle implements Scoped, EntryOwner {
     if (!observers) return left;
     const heldMs = now() - this.#acquiredAt;
     return left.finally(() => {
-      if (!this.#loss) observers.emit({ ...this.#call, type: 'released', heldMs });
+      if (!this.#loss) observers.emit(this.#call, { type: 'released', heldMs });
     });
   }
 
@@ -115,12 +115,12 @@ export class Handle implements Scoped, EntryOwner {
     // The other members of a multi-lock must lapse even if `unlock` is never called.
     for (const entry of this.#entries) entry.renewMs = 0;
     const heldMs = now() - this.#acquiredAt;
-    this.#context.observers.active?.emit({ ...this.#call, type: 'lost', heldMs, error });
+    this.#context.observers.active?.emit(this.#call, { type: 'lost', heldMs, error });
     runOutsideScope(() => this.#controller?.abort(error));
   }
 
   onRenewalFailure(error: unknown): void {
-    this.#context.observers.active?.emit({ ...this.#call, type: 'renewalFailed', error });
+    this.#context.observers.active?.emit(this.#call, { type: 'renewalFailed', error });
   }
 
   #checkLoss(): LockLostError | undefined {

@@ -32,7 +32,7 @@ export interface Tenant {
 export class Hold implements Watched {
   dueAt = Infinity;
   position = -1;
-  readonly tenants: Tenant[] = [];
+  tenants: readonly Tenant[] = [];
   readonly fencingToken: number | undefined;
   /** Others stay out until this time, however early the last tenant leaves. */
   keepUntil = 0;
@@ -77,7 +77,9 @@ export class Hold implements Watched {
   }
 
   admit(tenant: Tenant): void {
-    if (this.tenants.push(tenant) > 1) return;
+    // Not `push`, which would make room for 16 more in each of many holds.
+    this.tenants = this.tenants.length === 0 ? [tenant] : [...this.tenants, tenant];
+    if (this.tenants.length > 1) return;
     this.renewAt = tenant.renewMs ? renewalTime(this.confirmedAt, tenant.renewMs) : Infinity;
     this.schedule();
   }
@@ -107,7 +109,7 @@ export class Hold implements Watched {
   /** Rejects if the hold was lost, or if the store did not answer. */
   leave(tenant: Tenant): Promise<void> {
     const { loss } = this;
-    this.tenants.splice(this.tenants.lastIndexOf(tenant), 1);
+    this.tenants = this.tenants.toSpliced(this.tenants.lastIndexOf(tenant), 1);
     if (this.tenants.length > 0) {
       return this.confirm(0).catch((error: unknown) => {
         if (error instanceof LockLostError) tenant.onLoss(error);
@@ -128,7 +130,7 @@ export class Hold implements Watched {
     const loss = (this.knownLoss = new LockLostError(this.primitive.name, reason));
     this.stopWatching();
     this.context.settings.logger.warn(loss.message);
-    for (const tenant of this.tenants.slice()) tenant.onLoss(loss);
+    for (const tenant of this.tenants) tenant.onLoss(loss);
     this.context.lines.wake(this.primitive);
     return loss;
   }
@@ -165,7 +167,7 @@ export class Hold implements Watched {
     this.renewalFailure = error;
     this.renewAt = now() + jittered(Math.min((this.renewMs || Infinity) / 10, SLOWEST_RETRY_MS));
     this.schedule();
-    for (const tenant of this.tenants.slice()) tenant.onRenewalFailure(error);
+    for (const tenant of this.tenants) tenant.onRenewalFailure(error);
   }
 
   private schedule(): void {

@@ -7,6 +7,7 @@ import { Alarm } from '../model/alarm.js';
 import { trustedUntil } from './lease.js';
 import { WaiterList } from './waiter.js';
 import type { Turn, Waiter, WaiterHost } from './waiter.js';
+import type { Watchdog } from './watchdog.js';
 
 /** A process keeps a contended lock for this many grants or this long, and then yields. */
 const TURN_GRANTS = 16;
@@ -17,6 +18,7 @@ const MOST_STALE_GRANTS = 3;
 
 export interface LineHost {
   readonly activity: Activity;
+  readonly deadlines: Watchdog<Waiter>;
   /** Releases a claim that nobody wants, in case it holds. */
   discard(target: Waitable, claim: Claim): void;
   /** The line is finished. `queued` is a waiter whose place in the store must be given up. */
@@ -54,6 +56,10 @@ export class Line implements Listener, WaiterHost {
     private readonly listens: boolean,
     private hearing = listens,
   ) {}
+
+  get deadlines(): Watchdog<Waiter> {
+    return this.host.deadlines;
+  }
 
   join(waiter: Waiter): void {
     const triesAtOnce =
@@ -180,10 +186,10 @@ export class Line implements Listener, WaiterHost {
       ? { startedAt: this.turn?.startedAt ?? time, grants: (this.turn?.grants ?? 0) + 1 }
       : undefined;
     this.turn = undefined;
-    this.remove(waiter).resolve({ sentAt, fencingToken, turn });
+    this.remove(waiter).answer({ sentAt, fencingToken, turn });
 
     if (target.admits === 'one' && this.overdue?.size) {
-      for (const overdue of this.overdue.keys()) this.remove(overdue).resolve(null);
+      for (const overdue of this.overdue.keys()) this.remove(overdue).answer(null);
     } else if (target.admits === 'all' && this.refused) {
       this.refused = false;
       for (const other of this.waiters.toArray()) if (!other.trying) this.try(other);
@@ -216,12 +222,12 @@ export class Line implements Listener, WaiterHost {
     }
     const leaves = waiter.settled || waiter.patience.deadline <= now();
     if (!leaves) waiter.watchDeadline();
-    else if (!waiter.settled) this.remove(waiter).resolve(null);
+    else if (!waiter.settled) this.remove(waiter).answer(null);
 
     for (const [overdue, triesBefore] of this.overdue ?? []) {
       const mayStillFit = leaves && overdue.claim.permits < waiter.claim.permits;
       if (triesBefore < number && !overdue.trying && !mayStillFit) {
-        this.remove(overdue).resolve(null);
+        this.remove(overdue).answer(null);
       }
     }
   }

@@ -6,6 +6,7 @@ import { Line } from './line.js';
 import type { LineHost } from './line.js';
 import { Waiter } from './waiter.js';
 import type { Grant, Patience, Turn } from './waiter.js';
+import { Watchdog } from './watchdog.js';
 
 const RELEASE_RETRY_MS = 500;
 /** How long a failed release is retried when no lease will end the claim in its stead. */
@@ -22,6 +23,7 @@ export interface Parting {
 
 /** Every line of a client: the one way in to a claim, and the one way out. */
 export class Lines implements LineHost {
+  readonly deadlines = new Watchdog<Waiter>({ keepsProcessAlive: true });
   private readonly lines = new Map<string, Line>();
   private readonly retries = new Set<NodeJS.Timeout>();
   private closed = false;
@@ -44,8 +46,7 @@ export class Lines implements LineHost {
       const waitsAlone = target.queuesInStore || claim.under !== undefined;
       const key = waitsAlone ? claim.owner : target.id;
       const line = this.lines.get(key) ?? this.open(key);
-      const answer = (grant: Grant | null): void => resolve(grant && accept(grant));
-      line.join(new Waiter(target, claim, patience, line, answer, reject));
+      line.join(new Waiter(target, claim, patience, line, accept, resolve, reject));
     });
   }
 

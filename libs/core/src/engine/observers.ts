@@ -3,6 +3,9 @@ import type { LockLogger } from '../model/options.js';
 import { messageOf } from '../model/support.js';
 import { runOutsideScope } from './scope.js';
 
+/** An event, less what it says of its call. */
+type News<Event = LockEvent> = Event extends LockCall ? Omit<Event, keyof LockCall> : never;
+
 export class Observers {
   private observers: readonly LockObserver[] = [];
 
@@ -20,7 +23,9 @@ export class Observers {
     };
   }
 
-  emit(event: LockEvent): void {
+  emit({ id, name, kind, label }: LockCall, news: News): void {
+    // Spreading the call into the event takes V8 several times as long.
+    const event: LockEvent = Object.assign({ id, name, kind, label }, news);
     runOutsideScope(() => {
       for (const observer of this.observers) {
         try {

@@ -1,6 +1,6 @@
 import type { Claim, Waitable } from '../model/store.js';
 import { onAbort } from './abort.js';
-import { Alarm } from '../model/alarm.js';
+import type { Watchdog, Watched } from './watchdog.js';
 
 /** How long a caller is willing to wait. */
 export interface Patience {
@@ -22,12 +22,14 @@ export interface Grant {
 }
 
 export interface WaiterHost {
+  readonly deadlines: Watchdog<Waiter>;
   onOverdue(waiter: Waiter): void;
   onCancel(waiter: Waiter, reason: unknown): void;
 }
 
 /** One caller in a line. It is a node of the line's list, so that it can leave in constant time. */
-export class Waiter {
+export class Waiter implements Watched {
+  position = -1;
   previous: Waiter | undefined;
   next: Waiter | undefined;
   trying = false;
@@ -36,7 +38,6 @@ export class Waiter {
   overdue: boolean;
   /** Grants that arrived with their lease already spent. */
   staleGrants = 0;
-  private alarm: Alarm | undefined;
   private readonly stopCancel: (() => void) | undefined;
 
   constructor(
@@ -44,7 +45,8 @@ export class Waiter {
     readonly claim: Claim,
     readonly patience: Patience,
     private readonly host: WaiterHost,
-    readonly resolve: (grant: Grant | null) => void,
+    private readonly accept: (grant: Grant) => unknown,
+    private readonly resolve: (accepted: never) => void,
     readonly reject: (error: unknown) => void,
   ) {
     const { signal, deadline } = patience;
@@ -52,16 +54,28 @@ export class Waiter {
     this.stopCancel = signal && onAbort(signal, () => host.onCancel(this, signal.reason));
   }
 
+  get dueAt(): number {
+    return this.patience.deadline;
+  }
+
   /** Called once it really has to wait, so that taking a free lock sets no timer. */
   watchDeadline(): void {
-    if (this.patience.deadline === Infinity) return;
-    this.alarm ??= new Alarm(() => this.host.onOverdue(this));
-    this.alarm.ringBy(this.patience.deadline);
+    if (this.dueAt < Infinity && !this.overdue) this.host.deadlines.watch(this);
+  }
+
+  onDue(): void {
+    this.host.deadlines.forget(this);
+    this.host.onOverdue(this);
+  }
+
+  /** `null` says that it stayed busy. */
+  answer(grant: Grant | null): void {
+    this.resolve((grant && this.accept(grant)) as never);
   }
 
   settle(): void {
     this.settled = true;
-    this.alarm?.cancel();
+    this.host.deadlines.forget(this);
     this.stopCancel?.();
   }
 }

@@ -3,17 +3,21 @@ import { Alarm } from '../model/alarm.js';
 
 export interface Watched {
   /** When it next needs attention. Tell the watchdog after changing it. */
-  dueAt: number;
+  readonly dueAt: number;
   /** Its place in the watchdog's heap, or -1. */
   position: number;
   /** Must move `dueAt` past `time`, or leave the watchdog. */
   onDue(time: number): void;
 }
 
-/** The one timer behind every renewal and loss notice: a binary heap, soonest first. */
+/** One timer for many deadlines: a binary heap, soonest first. */
 export class Watchdog<Item extends Watched> {
   private readonly heap: Item[] = [];
-  private readonly alarm = new Alarm(() => this.ring(), false);
+  private readonly alarm: Alarm;
+
+  constructor({ keepsProcessAlive }: { keepsProcessAlive: boolean }) {
+    this.alarm = new Alarm(() => this.ring(), keepsProcessAlive);
+  }
 
   /** Adds the item, or moves it to suit its `dueAt`. */
   watch(item: Item): void {
@@ -27,11 +31,7 @@ export class Watchdog<Item extends Watched> {
     const last = this.heap.pop();
     if (last && last !== item) this.sift(last, item.position);
     item.position = -1;
-    if (this.heap.length === 0) this.alarm.windDown();
-  }
-
-  stop(): void {
-    this.alarm.cancel();
+    if (this.heap.length === 0) this.alarm.cancel();
   }
 
   all(): Item[] {

@@ -135,7 +135,7 @@ export const mutex = defineScript(helpers, {
     shortcut: `
       local isFree = redis.call('EXISTS', lock) == 0
       if isFree or redis.call('HGET', lock, '${FIELDS.next}') == string.match(owner, '^(.*):') then
-        redis.call('HSET', lock, owner, '1', '${FIELDS.info}', select(2, now()) .. ' ' .. about)
+        redis.call('HSET', lock, owner, '1', '${FIELDS.info}', stamped(about))
         redis.call('PEXPIRE', lock, lease)
         if not isFree then redis.call('HDEL', lock, '${FIELDS.next}') end
         return 0

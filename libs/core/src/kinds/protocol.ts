@@ -56,8 +56,6 @@ export function decodeFlag(reply: unknown): boolean {
 export const hashLua = `
 local INFO, TOKEN, NEXT, WAITING = '${FIELDS.info}', '${FIELDS.token}', '${FIELDS.next}', '${FIELDS.waiting}'
 
-local function stamped(about) return select(2, now()) .. ' ' .. about end
-
 local function clientOf(owner) return string.match(owner, '^(.*):') end
 
 -- What a key holds: 'mutex', 'read', 'write' or nothing. Anything else is left alone.

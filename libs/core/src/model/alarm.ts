@@ -1,7 +1,6 @@
 import { now } from './support.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const IDLE_MS = 50;
 
 /** One timer, set by the monotonic clock, that never rings early. */
 export class Alarm {
@@ -21,11 +20,6 @@ export class Alarm {
     const delay = Math.min(Math.max(Math.ceil(time - now()), 0), LONGEST_TIMER_MS);
     this.timer = setTimeout(() => this.onTimer(), delay);
     if (!this.keepsProcessAlive) this.timer.unref();
-  }
-
-  /** Nothing is due. One spare ring soon costs less than a new timer for each call of a busy client. */
-  windDown(): void {
-    this.ringBy(now() + IDLE_MS);
   }
 
   cancel(): void {

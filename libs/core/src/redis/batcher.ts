@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import { now } from '../model/support.js';
 import { isDenied, isTransient, refusalOf } from './errors.js';
 import type { Receiver, Transport } from './link.js';
@@ -39,8 +40,9 @@ class Batch implements Receiver {
     const args: string[] = [withSource ? lua : sha, ''];
     const values: string[] = [];
     for (const call of this.calls) {
-      args.push(...call.keys);
-      values.push(call.operation.code, ...call.args);
+      for (const key of call.keys) args.push(key);
+      values.push(call.operation.code);
+      for (const value of call.args) values.push(value);
     }
     args[1] = String(args.length - 2);
     // One argument for all: each has a cost of its own, in ioredis and in Redis.
@@ -93,7 +95,6 @@ class Batch implements Receiver {
 /** Gathers the operations of one tick into as few scripts as their slots allow, in order. */
 export class Batcher {
   private unsent: Batch[] = [];
-  private readonly openBySlot = new Map<number, Batch>();
   private readonly introduced = new Set<Script>();
   private isScheduled = false;
 
@@ -123,19 +124,15 @@ export class Batcher {
     const batches = this.unsent;
     if (batches.length === 0) return;
     this.unsent = [];
-    if (this.cluster) this.openBySlot.clear();
     if (batches.length === 1) return this.send(batches[0]!);
     this.transport.together(() => batches.forEach((batch) => this.send(batch)));
   }
 
   private batchFor({ script, weight }: Operation, slot: number): Batch {
-    const open = this.cluster
-      ? this.openBySlot.get(slot)
-      : this.unsent.findLast((batch) => batch.script === script);
-    if (open?.script === script && open.weight + weight <= BATCH_WEIGHT) return open;
+    const open = this.unsent.findLast((batch) => batch.slot === slot && batch.script === script);
+    if (open && open.weight + weight <= BATCH_WEIGHT) return open;
     const batch = new Batch(this, script, slot);
     this.unsent.push(batch);
-    if (this.cluster) this.openBySlot.set(slot, batch);
     return batch;
   }
 
@@ -146,11 +143,15 @@ export class Batcher {
     batch.send(isNew);
   }
 
-  /** After the promises of this tick have run, so that all the callers that a reply woke are in. */
+  /**
+   * After the promises of this tick have run, so that all the callers that a reply woke are in.
+   * While Redis is at work anyway, after all the timers and sockets of this turn of the loop.
+   */
   private flushSoon(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
-    process.nextTick(this.onTick);
+    if (this.transport.load > 0) setImmediate(this.onTick);
+    else process.nextTick(this.onTick);
   }
 
   private readonly onTick = (): void => {

@@ -18,6 +18,8 @@ export interface Receiver {
 
 /** Carries scripts to Redis. */
 export interface Transport {
+  /** How many commands await their answers. */
+  readonly load: number;
   send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void;
   /** Writes all that `sendAll` sends in one go. */
   together(sendAll: () => void): void;
@@ -25,6 +27,8 @@ export interface Transport {
   reroute(text: string): void;
 }
 
+/** An idle link's timer ends with a spare ring, which costs less than a new one for each command. */
+const IDLE_MS = 50;
 const PING = '*1\r\n$4\r\nPING\r\n';
 const UTF8 = { replyEncoding: 'utf8' } as const;
 
@@ -41,11 +45,16 @@ class WatchedCommand extends Command {
     name: string,
     args: string[],
     readonly deadline: number,
+    private readonly knownSlot: number,
     public receiver: Receiver | undefined,
   ) {
     // ioredis would flatten and convert them, which takes a tenth of a busy client's time.
     super(name, [], UTF8);
     this.args = args;
+  }
+
+  override getSlot(): number {
+    return this.knownSlot;
   }
 
   override toWritable(socket: object): string | Buffer {
@@ -80,9 +89,9 @@ export class Link implements Transport {
     if (this.connection.isOurs) this.client.connect().catch(ignore);
   }
 
-  send(name: string, args: string[], timeoutMs: number, _slot: number, to: Receiver): void {
+  send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void {
     if (this.fault) return to.onFailure(this.fault);
-    const command = new WatchedCommand(name, args, now() + timeoutMs, to);
+    const command = new WatchedCommand(name, args, now() + timeoutMs, slot, to);
     this.pending.add(command);
     this.alarm.ringBy(command.deadline);
     command.promise.then(
@@ -135,7 +144,8 @@ export class Link implements Transport {
     const { receiver } = command;
     // V8 keeps a set's former entries until a full collection, and with them all that they lead to.
     command.receiver = undefined;
-    if (this.pending.delete(command) && this.pending.size === 0) this.alarm.windDown();
+    command.args = [];
+    if (this.pending.delete(command) && this.pending.size === 0) this.alarm.ringBy(now() + IDLE_MS);
     return receiver;
   }
 

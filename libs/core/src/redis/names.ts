@@ -4,8 +4,6 @@ import { LockUsageError } from '../model/errors.js';
 /** Where one lock lives in Redis. The derived names are Redisson's, except for `sibling`. */
 export class Place {
   readonly key: string;
-  /** What derived names contain, so that they share the key's slot. */
-  readonly tagged: string;
   /** 0 outside a cluster. */
   readonly slot: number;
 
@@ -15,7 +13,6 @@ export class Place {
     private readonly cluster: boolean,
   ) {
     this.key = prefix + name;
-    this.tagged = this.key.includes('{') ? this.key : `{${this.key}}`;
     this.slot = cluster ? slotOf(this.key) : 0;
     if (cluster && /[{}]/.test(this.key) && !/^[^{]*\{[^}]+\}/.test(this.key)) {
       throw new LockUsageError(
@@ -23,6 +20,11 @@ export class Place {
           'or its keys would be in different slots',
       );
     }
+  }
+
+  /** What derived names contain, so that they share the key's slot. */
+  get tagged(): string {
+    return this.key.includes('{') ? this.key : `{${this.key}}`;
   }
 
   get lockChannel(): string {

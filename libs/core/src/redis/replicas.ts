@@ -21,6 +21,8 @@ interface Round {
  * each primary, apart from the main connection, and gives each round the least busy one.
  */
 export class ReplicatedTransport implements Transport {
+  /** A round waits for no other, so there is nothing to gain by holding one back. */
+  readonly load = 0;
   private readonly lanes = new Map<string, Link[]>();
   private readonly rounds = new Map<string, Round>();
   private isClosed = false;

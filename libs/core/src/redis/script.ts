@@ -51,14 +51,17 @@ export const FAILED = 'failed';
  */
 const commonLua = (cluster: boolean): string => `
 local sharded = ${cluster} and redis.REDIS_VERSION_NUM
-local clock, clockText
+local clock, stamp
 local function now()
   if not clock then
     local time = redis.call('TIME')
     clock = time[1] * 1000 + math.floor(time[2] / 1000)
-    clockText = string.format('%d', clock)
   end
-  return clock, clockText
+  return clock
+end
+local function stamped(text)
+  stamp = stamp or string.format('%d ', now())
+  return stamp .. text
 end
 local function publish(channel, message)
   return tonumber(redis.pcall(sharded and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0

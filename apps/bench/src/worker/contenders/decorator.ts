@@ -7,8 +7,8 @@ import { HOST, PATIENCE_MS, type Connect, type Work } from '../client.js';
 @Injectable()
 class Jobs {
   @DistributedLock({ key: 'job:#{0}', waitTime: PATIENCE_MS })
-  run(_name: string, work: Work): Promise<void> {
-    return work();
+  async run(_name: string, work: Work): Promise<void> {
+    await work();
   }
 }
 

@@ -58,6 +58,26 @@ describe('rlock run', () => {
     expect(await redis.admin.exists('d')).toBe(0);
   });
 
+  it("keeps the lock while a signalled command's children clean up", async () => {
+    const worker = 'trap "echo cleaning; read x; exit" TERM; echo in; while :; do sleep 0.1; done';
+    const args = ['run', 'h', '--kill-after', '50000', ...shell(`sh -c '${worker}'; echo never`)];
+    const job = startRlock(args, redis.url);
+    await job.said('in');
+    job.child.kill('SIGTERM');
+    await job.said('cleaning');
+    expect(await locks.getLock('h').tryLock({ waitTime: 300 })).toBeNull();
+    job.child.stdin.end('\n');
+    expect(await job.ended).toMatchObject({ code: 143 });
+  });
+
+  it('goes on renewing after Ctrl-Z', async () => {
+    const job = startRlock(['run', 'i', ...shell('echo in; read x')], redis.url);
+    await job.said('in');
+    job.child.kill('SIGTSTP');
+    job.child.stdin.end('\n');
+    expect(await job.ended).toMatchObject({ code: 0 });
+  });
+
   it('stops the command and its children when the lock is lost, even if they ignore SIGTERM', async () => {
     const options = ['--watchdog', '3000', '--kill-after', '100'];
     const job = startRlock(

@@ -48,6 +48,14 @@ describe.each([
   });
 });
 
+it('takes a hash that could be a lock for a holder, but never deletes it', async () => {
+  await redis.admin.multi().hset('k', 'sku:1', 2).expire('k', 600).exec();
+  const lock = redis.client().getLock('k');
+  expect(await lock.tryLock()).toBeNull();
+  await expect(lock.forceUnlock()).rejects.toThrow('not a lock');
+  expect(await redis.admin.hgetall('k')).toEqual({ 'sku:1': '2' });
+});
+
 it('fails only the caller whose key it is, in a script that others share', async () => {
   await redis.admin.set('k', 'hello');
   const { locks, proxy } = await redis.proxied();

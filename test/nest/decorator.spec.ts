@@ -275,6 +275,18 @@ describe('when the class is defined', () => {
     expect(define).toThrow(cause);
   });
 
+  it('a method that declares a boolean, which its promise would pass for, is refused', () => {
+    expect(() => {
+      class Budget {
+        @DistributedLock()
+        allows(): boolean {
+          return false;
+        }
+      }
+      return Budget;
+    }).toThrow('Declare it as "async"');
+  });
+
   it('a static method and an accessor are refused', () => {
     const Anywhere = DistributedLock as () => any;
     expect(() => {

@@ -14,7 +14,8 @@ export const USAGE = `Usage:
 
 Options:
   --redis <url>        Default: REDIS_URL. Any node of a cluster will do
-  --sentinel <name>    The URL is a Sentinel's, and this is the primary's name
+  --sentinel <name>    The URL is a Sentinel's, and this is the primary's name.
+                       A Sentinel's own password goes in REDIS_SENTINEL_PASSWORD
   --prefix <text>      The app's prefix option
   --json               For scripts (list, inspect, unlock)
 

@@ -2,12 +2,11 @@ import { createInterface } from 'node:readline';
 import { lockOfKind } from '../../core/src/api/lock-client.js';
 import { LockUsageError } from '../../core/src/index.js';
 import type { LockClient, LockInspection, LockKind } from '../../core/src/index.js';
+import { isKnownOwner } from '../../core/src/model/owner.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
 import { asJson, complain, details, holdersTable } from './output.js';
-
-const REDISSON_OWNER = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}:-?\d+$/i;
 
 export async function list(session: Session, { name, json }: Invocation): Promise<number> {
   // On a cluster, the primaries are known only once a command has gone through.
@@ -63,7 +62,7 @@ async function force(locks: LockClient, name: string, yes: boolean): Promise<str
 /** Stricter than the library, because a name typed by hand may be any key. */
 async function inspectLock(locks: LockClient, name: string): Promise<LockInspection> {
   const lock = await locks.getLock(name).inspect();
-  if (lock.holders.every(({ host, owner }) => host !== undefined || REDISSON_OWNER.test(owner))) {
+  if (lock.holders.every(({ owner }) => isKnownOwner(owner))) {
     return lock;
   }
   throw new LockUsageError(`${JSON.stringify(name)} holds a hash that is not a lock`);

@@ -38,7 +38,15 @@ async function reach({ redis, sentinel }: Invocation): Promise<Client> {
   const { host, port, username, password, db, tls } = (connection.client as Redis).options;
   const access: RedisOptions = { username, password, tls };
   if (sentinel) {
-    const options = { ...access, db, name: sentinel, sentinels: [{ host, port }] };
+    const options: RedisOptions = {
+      ...access,
+      db,
+      name: sentinel,
+      sentinels: [{ host, port }],
+      sentinelPassword: process.env.REDIS_SENTINEL_PASSWORD || undefined,
+      sentinelTLS: tls,
+      enableTLSForSentinelMode: Boolean(tls),
+    };
     connection = prepareConnection('--redis', options, TIMEOUT_MS);
   }
   const link = new Link(connection);

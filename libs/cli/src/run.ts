@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { lockOfKind } from '../../core/src/api/lock-client.js';
 import { LockBusyError } from '../../core/src/index.js';
 import type { LockHandle } from '../../core/src/index.js';
-import { now } from '../../core/src/model/support.js';
+import { ignore, now } from '../../core/src/model/support.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
@@ -24,6 +24,8 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
   const passOn = (signal: NodeJS.Signals): unknown =>
     child ? signalGroup(child, signal) : waiting.abort(signal);
   for (const signal of PASSED_ON) process.on(signal, passOn);
+  // Ctrl-Z would stop the renewals, and not the command.
+  process.on('SIGTSTP', ignore);
 
   const label = `rlock run ${basename(program[0]!)}`;
   const options = { waitTime, holdAtLeast, label, signal: waiting.signal };
@@ -39,6 +41,7 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
     return invocation.busyExit;
   } finally {
     for (const signal of PASSED_ON) process.off(signal, passOn);
+    process.off('SIGTSTP', ignore);
   }
 }
 
@@ -57,8 +60,11 @@ async function supervise(
   lost.addEventListener('abort', () => (stopped = stop(child, killAfterMs)));
   try {
     const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+    const exitCode = code ?? exitCodeOf(signal);
+    // A signal may end a wrapping shell at once, while what it has started still cleans up.
+    if (exitCode > 128) stopped ??= endGroup(child, killAfterMs);
     await stopped;
-    return code ?? exitCodeOf(signal);
+    return exitCode;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     complain(`cannot run ${child.spawnfile}: ${code}`);
@@ -67,8 +73,12 @@ async function supervise(
 }
 
 async function stop(child: ChildProcess, killAfterMs: number): Promise<void> {
-  const deadline = now() + killAfterMs;
   signalGroup(child, 'SIGTERM');
+  await endGroup(child, killAfterMs);
+}
+
+async function endGroup(child: ChildProcess, killAfterMs: number): Promise<void> {
+  const deadline = now() + killAfterMs;
   while (signalGroup(child, 0) && now() < deadline) await sleep(GROUP_POLL_MS);
   signalGroup(child, 'SIGKILL');
 }

@@ -11,7 +11,6 @@ export type {
   FencedLockHandle,
   LeaseOptions,
   LockCall,
-  LockClientOptions,
   LockedWork,
   LockErrorCode,
   LockEvent,

@@ -1,5 +1,6 @@
 import { currentLock, LockLostError } from 'nestjs-rlock';
 import type { Database } from './database.js';
+import { Refusal } from './refusal.js';
 import type { ShopRedis } from './shop-redis.js';
 
 /** A fencing token as the database stores it, or `null` in a sale that runs without locks. */
@@ -35,7 +36,9 @@ export async function evenIfLockLapsed<T>(fencedWork: Promise<T>): Promise<T> {
   try {
     return await fencedWork;
   } catch (error) {
-    if (error instanceof LockLostError) return error.result as T;
-    throw error;
+    if (!(error instanceof LockLostError)) throw error;
+    // The lock may have lapsed before the work could start.
+    if (error.result === undefined) throw new Refusal('STALE_TOKEN');
+    return error.result as T;
   }
 }

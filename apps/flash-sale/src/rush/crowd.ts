@@ -4,6 +4,8 @@ import type { Replica } from '../launch/replica.js';
 import type { Plan } from './plan.js';
 
 const FINAL_ANSWERS = new Set(['ORDERED', 'ALREADY_ORDERED', 'SOLD_OUT']);
+/** Stands for a confirmation that names no order, which the audit then finds missing. */
+const NO_ORDER = '00000000-0000-0000-0000-000000000000';
 const RETRY_AFTER_MS = 100;
 /** Under chaos a user gives up on a silent replica, and so can overtake their own frozen click. */
 const PATIENCE_MS = 300;
@@ -79,9 +81,9 @@ export class Crowd extends EventEmitter<{ ordered: [Replica] }> {
     try {
       const path = `/vouchers/${this.voucherId}/orders`;
       const { statusCode, body } = await replica.request('POST', path, { userId });
-      const reply = (await body.json()) as { id: string; code?: string };
+      const reply = JSON.parse((await body.text()) || '{}') as { id?: string; code?: string };
       if (statusCode !== 201) return reply.code ?? `HTTP_${statusCode}`;
-      this.confirmedOrders.push(reply.id);
+      this.confirmedOrders.push(reply.id ?? NO_ORDER);
     } catch {
       return 'NO_ANSWER';
     }

@@ -1,5 +1,6 @@
 import { LockUsageError } from '../model/errors.js';
 import type { LockInspection, LockKind } from '../model/inspection.js';
+import { isKnownOwner } from '../model/owner.js';
 import type { Place } from '../redis/names.js';
 import type { Server } from '../redis/server.js';
 import { forceOpen, inspectLock } from './inspection.js';
@@ -24,6 +25,9 @@ export abstract class RedisLock<Kind extends LockKind> extends Leased {
     const { kind, holders } = await this.inspect();
     const [holder] = holders;
     if (!holder) return false;
+    if (!holders.every(({ owner }) => isKnownOwner(owner))) {
+      throw new LockUsageError(`${JSON.stringify(this.name)} holds a hash that is not a lock`);
+    }
     if (isReadWrite(kind) !== isReadWrite(this.kind)) {
       throw new LockUsageError(`${JSON.stringify(this.name)} is held as a ${kind} lock`);
     }

@@ -2,6 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { LockParty } from './inspection.js';
 
+const REDISSON_OWNER = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}:-?\d+$/i;
+
 /** Makes owner ids, `<random>/<pid>@<host>:<n>`. What precedes the last colon names the client. */
 export function ownerSequence(): () => string {
   const host = encodeURIComponent(hostname());
@@ -18,4 +20,9 @@ export function clientOf(owner: string): string {
 export function partyOf(owner: string): LockParty {
   const [, pid, host] = /^[\w-]+\/(\d+)@([^:]*)/.exec(owner) ?? [];
   return pid === undefined ? { owner } : { owner, host, pid: Number(pid) };
+}
+
+/** Whether it is ours or Redisson's. A user's hash of one number can look much like a lock. */
+export function isKnownOwner(owner: string): boolean {
+  return partyOf(owner).pid !== undefined || REDISSON_OWNER.test(owner);
 }

@@ -67,5 +67,10 @@ function chooseRunner(method: Method, returnType: unknown, label: string): Runne
   if (typeof returnType === 'function' && isObservable(returnType.prototype)) {
     return runAsObservable;
   }
+  if (returnType === Boolean && !types.isAsyncFunction(method)) {
+    throw new LockUsageError(
+      `${label}: a locked method gives a promise, which would always pass for true. Declare it as "async"`,
+    );
+  }
   return returnType === Promise || types.isAsyncFunction(method) ? runAsPromise : runAsEither;
 }

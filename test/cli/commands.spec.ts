@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { createLockClient, type LockClient, LockLostError } from 'nestjs-rlock/core';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { startCluster, startSentinel } from '../support/topologies.js';
 import { until } from '../support/until.js';
@@ -160,6 +160,15 @@ describe('other topologies', () => {
     const { url } = cluster.nodes[0]!;
     expect(await rlock(['unlock', 'a', '-y'], url)).toMatchObject({ code: 0 });
     expect(namesIn((await rlock(['list', '--json'], url)).stdout)).toEqual(names.slice(1));
+  });
+
+  it('gives a Sentinel its own password', async () => {
+    const sentinel = [`sentinel monitor main ${redis.host} ${redis.port} 1`, 'requirepass secret'];
+    const { url } = await startRedis({ sentinel });
+    vi.stubEnv('REDIS_SENTINEL_PASSWORD', 'secret');
+    const outcome = rlock(['inspect', 'free', '--sentinel', 'main'], url);
+    vi.unstubAllEnvs();
+    expect(await outcome).toMatchObject({ code: 0, stderr: '' });
   });
 
   it('finds the primary through a Sentinel', async () => {

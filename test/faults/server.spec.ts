@@ -47,6 +47,35 @@ it('keeps a call for all of commandTimeout, though ioredis runs out of retries',
   expect(await locks.withLock('job', () => retries)).toBe(20);
 });
 
+it('undoes a grant whose reply was lost, though its last resend never left', async () => {
+  const proxy = await startProxy(redis.server);
+  const source = { port: proxy.port, host: proxy.host, maxRetriesPerRequest: 1 };
+  let retries = 0;
+  // ioredis gives the first send up at its second retry, and the third outlasts commandTimeout.
+  const retryStrategy = () => (++retries === 3 ? 2500 : 5);
+  const locks = open({ redis: { ...source, retryStrategy } }, { commandTimeout: 2000 });
+  const semaphore = locks.getSemaphore('pool');
+  await semaphore.trySetPermits(1);
+  const call = failureOf(semaphore.acquire());
+  await proxy.dropNextReply();
+  proxy.refuse();
+  expect(await call).toBeInstanceOf(LockUnavailableError);
+  expect(await redis.admin.get('pool')).toBe('0');
+  proxy.resume();
+  await eventually(() => redis.admin.get('pool'), '1');
+});
+
+it('keeps up full renewals between shorter extensions', async () => {
+  const handle = await redis.client({ watchdogTimeout: 6000 }).getLock('job').lock();
+  let last = Infinity;
+  const renewedTo = await until(async () => {
+    await handle.extend(3000);
+    const [before, left] = [last, (last = await redis.admin.pttl('job'))];
+    return left > before && left;
+  });
+  expect(renewedTo).toBeGreaterThan(3000);
+});
+
 it('carries on after SCRIPT FLUSH', async () => {
   const handle = await redis.client().getLock('job').lock();
   await redis.admin.script('FLUSH');

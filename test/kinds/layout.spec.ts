@@ -72,7 +72,7 @@ it('gives each reader and writer a field and a lease key', async () => {
   expect(await stored()).toEqual({
     '{doc}:7~': { mode: 'read', 'C:1': '1' },
     '{doc}:7:C:1:rwlock_timeout:1~': 'T read',
-    'rlock:writers:{doc}:7~': { C: 'T T' },
+    'rlock:waiters:{doc}:7~': { 'C:write': 'T T' },
     'other~': { mode: 'write', 'C:1:write': '1' },
     '{other}:C:1:write:rwlock_timeout:1~': 'T write',
   });

@@ -82,6 +82,33 @@ it('lets a writer read and then write again', async () => {
   expect(await redis.leftovers()).toEqual([]);
 });
 
+it('keeps a write inside a read inside a write apart from other branches that read', async () => {
+  const { read, write } = sides();
+  await write.withLock(() =>
+    read.withLock(async () => {
+      const sibling = await read.lock();
+      await expect(write.lock()).rejects.toThrow(LockUsageError);
+      await sibling.unlock();
+      await using _writer = await write.lock();
+      expect(await read.tryLock()).toBeNull();
+    }),
+  );
+});
+
+it('lets no writer past a reader that has waited longer', async () => {
+  const { locks, proxy } = await redis.proxied();
+  const { write } = sides();
+  const held = await write.lock();
+  const slow = sides(locks).read.lock();
+  await redis.untilQueued(write, 1);
+  proxy.silence();
+  await held.unlock();
+  expect(await write.tryLock()).toBeNull();
+  proxy.resume();
+  await (await slow).unlock();
+  await eventually(redis.leftovers, []);
+});
+
 it('holds back new readers for a waiting writer, but not re-entry', async () => {
   const [a, b, c] = [sides(), sides(), sides()];
   const reader = await a.read.lock();
@@ -90,7 +117,7 @@ it('holds back new readers for a waiting writer, but not re-entry', async () => 
 
   await until(
     async () =>
-      (await redis.time()) > Number.parseInt((await redis.admin.hvals('rlock:writers:{doc}'))[0]!),
+      (await redis.time()) > Number.parseInt((await redis.admin.hvals('rlock:waiters:{doc}'))[0]!),
   );
   for (const { read } of [a, b, c]) expect(await read.tryLock()).toBeNull();
   expect(await reader.run(() => a.read.withLock(() => a.read.getHoldCount()))).toBe(2);
@@ -132,7 +159,7 @@ it('stops holding readers back for a writer that has died', async () => {
   doomed.ask();
   await redis.untilQueued(read, 1);
   await doomed.kill();
-  expect(await redis.admin.pttl('rlock:writers:{doc}')).toBeLessThan(5000);
+  expect(await redis.admin.pttl('rlock:waiters:{doc}')).toBeLessThan(5000);
   expect((await read.lock()).isHeld).toBe(true);
 });
 
@@ -143,8 +170,8 @@ it('serves writers among readers that never let up, and readers among writers', 
   ] as const) {
     let isServed = false;
     let grants = 0;
+    const lock = sides()[many];
     const crowd = range(4).map(async () => {
-      const lock = sides()[many];
       while (!isServed)
         await lock.withLock({ waitTime: Infinity }, () => redis.admin.ping().then(() => grants++));
     });

@@ -96,6 +96,15 @@ it('takes its votes back after a split, and votes again with no message to wake 
   expect((await waiter).isHeld).toBe(true);
 });
 
+it('looks again after votes that seemed a hold are taken back in silence', async () => {
+  await Promise.all(nodes.slice(0, 4).map((node) => occupy(node, 'x:1')));
+  const lock = connect().getRedLock('job', { quorum: 'all' });
+  const waiter = lock.lock();
+  expect(await lock.tryLock({ waitTime: 200 })).toBeNull();
+  for (const node of nodes.slice(0, 4)) await node.admin.del('job');
+  expect((await waiter).isHeld).toBe(true);
+});
+
 it('counts the time that the votes took against its lease', async () => {
   const proxies = await Promise.all(nodes.map(startProxy));
   const held = proxies.map((proxy) => proxy.holdReplies(scripts));

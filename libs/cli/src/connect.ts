@@ -44,7 +44,7 @@ async function reach({ redis, sentinel }: Invocation): Promise<Client> {
       name: sentinel,
       sentinels: [{ host, port }],
       sentinelPassword: process.env.REDIS_SENTINEL_PASSWORD || undefined,
-      sentinelTLS: tls,
+      sentinelTLS: tls ? {} : undefined,
       enableTLSForSentinelMode: Boolean(tls),
     };
     connection = prepareConnection('--redis', options, TIMEOUT_MS);

@@ -113,9 +113,10 @@ export class Admission {
         `Lock ${name} is held by the calling scope with no fencing token. Make the outer lock fenced too.`,
       );
     }
-    if (hold.primitive.kind === 'read') return this.reenter(hold, request);
+    // Readers contend only inside a writer, at its gate.
+    const gate = hold.primitive.kind === 'read' ? hold.seat?.gate : outer.gate;
+    if (!gate) return this.reenter(hold, request);
 
-    const { gate } = outer;
     const claim = this.claim({ ...request, leaseMs: Infinity });
     const access = reads ? 'shared' : 'exclusive';
     if (!gate.trySit(claim, access)) {
@@ -125,8 +126,10 @@ export class Admission {
         return this.enter(primitive, request);
       }
     }
-    if (reads) return this.downgrade(hold, primitive, request, { gate, claim });
-    return this.reenter(hold, request, { gate, claim });
+    const seat = { gate, claim };
+    if (reads && hold.primitive.kind === 'write')
+      return this.downgrade(hold, primitive, request, seat);
+    return this.reenter(hold, request, seat);
   }
 
   private async reenter(hold: Hold, request: Request, seat?: Seat): Promise<Entry> {

@@ -97,7 +97,12 @@ export class Hold implements Watched {
     this.deadline = Math.max(this.deadline, trustedUntil(sentAt, leaseMs));
     this.renewalFailure = undefined;
     const { renewMs } = this;
-    if (renewMs) this.renewAt = renewalTime(sentAt, Math.min(leaseMs, renewMs));
+    if (renewMs > leaseMs) {
+      // A shorter lease is no reason to put off the full renewal.
+      this.renewAt = Math.min(this.renewAt, renewalTime(sentAt, leaseMs));
+    } else if (renewMs) {
+      this.renewAt = renewalTime(sentAt, renewMs);
+    }
     this.schedule();
   }
 

@@ -11,7 +11,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
    */
   describe: {
     keys: ['lock'],
-    args: ['tagged', 'queue', 'writers', 'channel', 'readWriteChannel'],
+    args: ['tagged', 'queue', 'places', 'channel', 'readWriteChannel'],
     weight: 32,
     lua: `
       local shape, left, holders, waiters = shapeOf(lock), redis.call('PTTL', lock), {}, {}
@@ -33,7 +33,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
       end
       local queued = redis.pcall('LRANGE', queue, 0, -1)
       for _, waiter in ipairs(queued) do waiters[#waiters + 1] = waiter end
-      for _, client in ipairs(redis.pcall('HKEYS', writers)) do waiters[#waiters + 1] = client end
+      for _, client in ipairs(redis.pcall('HKEYS', places)) do waiters[#waiters + 1] = client end
       if shape and shape ~= 'mutex' and #holders == 0 then left = -2 end
       local listening = (listeners(channel) or 0) + (listeners(readWriteChannel) or 0)
       return { left, now(), listening, waiters, holders }`,

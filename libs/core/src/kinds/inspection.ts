@@ -16,7 +16,7 @@ export function inspectLock(
   const args = [
     tagged,
     fairQueue,
-    place.sibling('writers'),
+    place.sibling('waiters'),
     lockChannel,
     readWriteChannel,
   ] as const;

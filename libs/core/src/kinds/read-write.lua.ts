@@ -71,31 +71,50 @@ local function regrant(lock, leaseAt, lease)
   return 0
 end
 
--- 'writers' maps each client with a waiting writer to '<arrived at> <lapses at>'.
--- Gives when the last lapses of those that arrived by 'time', other than 'client'.
-local function writerAhead(writers, time, client)
-  local entries, latest = redis.call('HGETALL', writers), nil
+-- 'queue' has a place for each client with a waiting writer, '<client>:write', or reader,
+-- '<client>:read'. Its value is '<arrived at> <lapses at>'.
+local function arrival(queue, place)
+  return tonumber(string.match(redis.call('HGET', queue, place) or '', '%d+'))
+end
+
+-- How long those that came before 'place' and conflict with it can last. A writer wins a tie.
+local function ahead(queue, place, time)
+  local entries, latest = redis.call('HGETALL', queue), nil
   for i = 1, #entries, 2 do
-    local arrivedAt, lapsesAt = string.match(entries[i + 1], '(%d+) (%d+)')
+    local other, arrivedAt, lapsesAt = entries[i], string.match(entries[i + 1], '(%d+) (%d+)')
     arrivedAt, lapsesAt = tonumber(arrivedAt), tonumber(lapsesAt)
-    if lapsesAt <= now() then redis.call('HDEL', writers, entries[i])
-    elseif arrivedAt < time or (arrivedAt == time and (not client or entries[i] < client)) then
+    local winsTie = isWriter(other) and (not isWriter(place) or other < place)
+    if lapsesAt <= now() and other ~= place then redis.call('HDEL', queue, other)
+    elseif (isWriter(place) or isWriter(other)) and (arrivedAt < time or (arrivedAt == time and winsTie)) then
       latest = math.max(latest or 0, lapsesAt)
     end
   end
   return latest and latest - now() + 1
+end
+
+local function leaveQueue(queue, place, channel)
+  if redis.call('HDEL', queue, place) == 1 then announce(channel) end
+end
+
+local function refuse(queue, place, time, stay, channel, left)
+  if stay == 'leaves' then leaveQueue(queue, place, channel) else
+    redis.call('HSET', queue, place, string.format('%d %d', time, now() + ${WAITER_LIFE_MS}))
+    redis.call('PEXPIRE', queue, ${WAITER_LIFE_MS})
+  end
+  return { math.min(left, ${HEARTBEAT_MS}) }
 end`;
 
-const keys = ['lock', 'leaseAt', 'writers'] as const;
+const keys = ['lock', 'leaseAt', 'queue'] as const;
+const asking = ['field', 'tagged', 'lease', 'about', 'stay', 'place', 'channel'] as const;
 
 export const readWrite = defineScript(helpers, {
   /**
    * Admits a reader unless a writer holds, or has waited since before this reader came. The writer
-   * named by `under` does not count. Reply: 0, or {ms to wait}. Replay: one hold.
+   * named by `under` does not count. Reply: 0, or {ms to wait}. Replay: one hold, one place.
    */
   read: {
     keys,
-    args: ['field', 'tagged', 'lease', 'about', 'waited', 'under'],
+    args: [...asking, 'waited', 'under'],
     lua: `
       local mode, left = modeOf(lock)
       if mode and holds(lock, leaseAt, field) then return regrant(lock, leaseAt, lease) end
@@ -103,45 +122,37 @@ export const readWrite = defineScript(helpers, {
         return grant(lock, leaseAt, field, 'write', lease, about)
       end
       if mode == 'write' then mode, left = survey(lock, tagged) end
-      if mode == 'write' then return { left < math.huge and left or ${HEARTBEAT_MS} } end
-      left = writerAhead(writers, now() - waited)
-      if left then return { left } end
+      local queuedAt = arrival(queue, place)
+      local time = queuedAt or now() - waited
+      if mode ~= 'write' then left = ahead(queue, place, time) end
+      if left then return refuse(queue, place, time, stay, channel, left) end
+      if queuedAt then redis.call('HDEL', queue, place) end
       return grant(lock, leaseAt, field, 'read', lease, about)`,
   },
 
   /**
-   * Admits a writer if nobody holds and no other has waited longer. One that stays keeps its place,
-   * and holds back new readers. Reply: 0, or {ms to wait}. Replay: one hold, one place.
+   * Admits a writer if nobody holds and nobody has waited longer.
+   * Reply: 0, or {ms to wait}. Replay: one hold, one place.
    */
   write: {
     keys,
-    args: ['field', 'tagged', 'lease', 'about', 'stay', 'client', 'channel'],
+    args: asking,
     lua: `
       local mode, left = modeOf(lock)
       if mode and holds(lock, leaseAt, field) then return regrant(lock, leaseAt, lease) end
       if mode then mode, left = survey(lock, tagged) end
-      local place = redis.call('HGET', writers, client)
-      local arrivedAt = place and tonumber(string.match(place, '%d+'))
-      if not mode then left = writerAhead(writers, arrivedAt or math.huge, client) end
-      if not left then
-        if place then redis.call('HDEL', writers, client) end
-        return grant(lock, leaseAt, field, 'write', lease, about)
-      end
-      if stay ~= 'leaves' then
-        redis.call('HSET', writers, client, string.format('%d %d', arrivedAt or now(), now() + ${WAITER_LIFE_MS}))
-        redis.call('PEXPIRE', writers, ${WAITER_LIFE_MS})
-      elseif place then
-        redis.call('HDEL', writers, client)
-        announce(channel)
-      end
-      return { math.min(left, ${HEARTBEAT_MS}) }`,
+      local queuedAt = arrival(queue, place)
+      if not mode then left = ahead(queue, place, queuedAt or math.huge) end
+      if left then return refuse(queue, place, queuedAt or now(), stay, channel, left) end
+      if queuedAt then redis.call('HDEL', queue, place) end
+      return grant(lock, leaseAt, field, 'write', lease, about)`,
   },
 
-  /** Ends a client's wait to write, and wakes those that it held back. */
+  /** Gives up a client's place, and wakes those that it held back. */
   withdraw: {
-    keys: ['writers'],
-    args: ['client', 'channel'],
-    lua: `if redis.call('HDEL', writers, client) == 1 then announce(channel) end`,
+    keys: ['queue'],
+    args: ['place', 'channel'],
+    lua: `leaveQueue(queue, place, channel)`,
   },
 
   /**

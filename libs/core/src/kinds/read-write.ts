@@ -27,11 +27,10 @@ export class ReadWriteSide extends RedisLock<'read' | 'write'> implements LockPr
     return this.server.run(readWrite.release, place, this.keys(field), args, decodeRelease);
   }
 
-  async withdraw({ owner }: Claim): Promise<void> {
-    if (this.kind === 'read') return;
+  withdraw(claim: Claim): Promise<unknown> {
     const { place } = this;
-    const args = [clientOf(owner), place.readWriteChannel] as const;
-    await this.server.run(readWrite.withdraw, place, [place.sibling('writers')], args, Boolean);
+    const args = [this.placeInQueue(claim), place.readWriteChannel] as const;
+    return this.server.run(readWrite.withdraw, place, [place.sibling('waiters')], args, Boolean);
   }
 
   listen(_claim: Claim, listener: Listener): () => void {
@@ -43,14 +42,19 @@ export class ReadWriteSide extends RedisLock<'read' | 'write'> implements LockPr
     const { server, place, kind } = this;
     const field = this.field(claim);
     const keys = this.keys(field);
-    const common = [field, place.tagged, String(claim.leaseMs), describe(kind, claim)] as const;
-    if (kind === 'write') {
-      const args = [...common, stay, clientOf(claim.owner), place.readWriteChannel] as const;
-      return server.run(readWrite.write, place, keys, args, decodeAttempt);
-    }
+    const args = [
+      field,
+      place.tagged,
+      String(claim.leaseMs),
+      describe(kind, claim),
+      stay,
+      this.placeInQueue(claim),
+      place.readWriteChannel,
+    ] as const;
+    if (kind === 'write') return server.run(readWrite.write, place, keys, args, decodeAttempt);
     const waited = String(Math.floor(now() - claim.askedAt));
     const under = claim.under ? `${claim.under}:write` : '';
-    return server.run(readWrite.read, place, keys, [...common, waited, under], decodeAttempt);
+    return server.run(readWrite.read, place, keys, [...args, waited, under], decodeAttempt);
   }
 
   protected touch(
@@ -70,7 +74,11 @@ export class ReadWriteSide extends RedisLock<'read' | 'write'> implements LockPr
     return this.kind === 'write' ? `${owner}:write` : owner;
   }
 
+  private placeInQueue({ owner }: Claim): string {
+    return `${clientOf(owner)}:${this.kind}`;
+  }
+
   private keys(field: string): readonly [string, string, string] {
-    return [this.place.key, this.place.leaseKey(field), this.place.sibling('writers')];
+    return [this.place.key, this.place.leaseKey(field), this.place.sibling('waiters')];
   }
 }

@@ -17,7 +17,7 @@ import { mutex } from './mutex.lua.js';
 import type { Nodes } from './nodes.js';
 import { poll } from './poll.js';
 import type { Tally } from './poll.js';
-import { describe } from './protocol.js';
+import { describe, RECHECK_MS } from './protocol.js';
 
 const SPLIT_RETRY_MS = 40;
 /** Waiters vote about this long after a release, at random, or the nearest would always win. */
@@ -158,6 +158,7 @@ export class RedLock implements LockPrimitive {
     const holder = objections[0]?.holder;
     const alike = objections.filter((it) => it?.holder === holder);
     if (alike.length < this.nodes.majority) return undefined;
-    return Math.min(...alike.map((it) => it?.retryInMs ?? 0));
+    // It may be a round that is still lost and taken back in silence, so look again soon.
+    return Math.min(RECHECK_MS, ...alike.map((it) => it?.retryInMs ?? 0));
   }
 }

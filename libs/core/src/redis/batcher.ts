@@ -1,4 +1,6 @@
 import { setImmediate } from 'node:timers';
+import { LockUnavailableError } from '../model/errors.js';
+import { NoEffectError } from '../model/store.js';
 import { now } from '../model/support.js';
 import { isDenied, isTransient, refusalOf } from './errors.js';
 import type { Receiver, Transport } from './link.js';
@@ -71,7 +73,10 @@ class Batch implements Receiver {
   }
 
   onFailure(error: Error): void {
-    for (const call of this.calls) call.reject(error);
+    // That this send had no effect says nothing of an earlier one.
+    const isUnknown = this.mayBeRepeat && error instanceof NoEffectError;
+    const failure = isUnknown ? new LockUnavailableError(error.message) : error;
+    for (const call of this.calls) call.reject(failure);
   }
 
   private refuse(calls: readonly Call[], text: string, mayHaveRun: boolean): void {

@@ -99,7 +99,7 @@ export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
   }
 
   private get queues(): boolean {
-    return this.kind === 'fair' || this.kind === 'write';
+    return this.kind === 'fair' || this.counterpart !== undefined;
   }
 
   private checkFamily(cell: Cell): void {
@@ -114,7 +114,11 @@ export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
     }
     const writer = cell.holders.find(({ kind }) => kind === 'write');
     if (writer) return writer.claim.owner === claim.under;
-    return [...cell.queue.values()].every((arrivedAt) => arrivedAt > claim.askedAt);
+    const places = [...cell.queue];
+    const own = places.findIndex(([place]) => place === this.placeOf(claim));
+    const ahead =
+      own === -1 ? places.filter(([, at]) => at <= claim.askedAt) : places.slice(0, own);
+    return ahead.every(([place]) => place.endsWith(':read'));
   }
 
   private leaveQueue(cell: Cell, claim: Claim): void {
@@ -122,7 +126,7 @@ export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
   }
 
   private placeOf({ owner }: Claim): string {
-    return this.kind === 'write' ? clientOf(owner) : owner;
+    return this.counterpart ? `${clientOf(owner)}:${this.kind}` : owner;
   }
 
   private holder({

@@ -16,7 +16,7 @@ export interface Lease {
 /** All that is known of one name. Leases lapse when it is read, so it needs no timer. */
 export class Cell {
   readonly leases = new Map<string, Lease>();
-  /** Fair waiters by owner, or waiting writers by client, each with its time of arrival. */
+  /** Fair waiters by owner, or waiting readers and writers by client, each with its time of arrival. */
   readonly queue = new Map<string, number>();
   readonly listeners = new Set<Listener>();
   /** The owners whose plain permits can still be taken back. */

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it, vi } from 'vitest';
 import { readArguments } from '../../apps/fault-run/src/arguments.js';
 import { check, readHistory } from '../../apps/fault-run/src/checker/check.js';
 import { FAULTS_A_ROUND } from '../../apps/fault-run/src/conductor/conductor.js';
@@ -29,8 +29,10 @@ const EVERYWHERE = [
 ];
 const FAMILY = ['reentrant', 'fair', 'fenced', 'read-write', 'multi', 'permits', 'semaphore'];
 
+// Pairs, because a failover leaves the processors idle.
+vi.setConfig({ maxConcurrency: 2 });
+
 describe('a short run', { timeout: 300_000 }, () => {
-  // Pairs, because a failover leaves the processors idle.
   const promises = it.concurrent.for<[SetUpName, string[], string[]]>([
     ['sentinel-replicas', FAMILY, ['failover after a crash', 'failover with two primaries']],
     [

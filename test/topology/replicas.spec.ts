@@ -66,7 +66,7 @@ it('reports no success, and undoes the write, when one of two replicas is stoppe
   const { primary, replica } = await start(2);
   const locks = open({ redis: primary.url }, { replicas: { count: 2, timeout: 100 } });
   const pools = [locks.getSemaphore('plain'), locks.getPermitExpirableSemaphore('expiring')];
-  for (const pool of pools) await pool.trySetPermits(1);
+  await primary.admin.mset('plain', 1, 'expiring', 1);
   replica.freeze();
 
   const calls = [
@@ -83,6 +83,14 @@ it('reports no success, and undoes the write, when one of two replicas is stoppe
   }
   expect(await leftoversOf([primary])).toEqual([]);
   expect(await Promise.all(pools.map((pool) => pool.availablePermits()))).toEqual([1, 1]);
+});
+
+it('reports no success for a count-down or a release that the replicas lack', async () => {
+  const { primary, replica } = await start(1);
+  await promote(replica);
+  const locks = open({ redis: primary.url }, { replicas: { count: 1, timeout: 100 } });
+  await expect(locks.getCountDownLatch('latch').countDown()).rejects.toThrow('did not confirm');
+  await expect(locks.getSemaphore('pool').release()).rejects.toThrow('did not confirm');
 });
 
 it('does not count a renewal that the replicas lack', async () => {

@@ -48,7 +48,13 @@ export function connect({ endpoint, routes, replicas }: ClientSettings): Connect
       return open({ redis: via(endpoint.server) });
     case 'sentinel':
       return open({
-        redis: { name: endpoint.name, sentinels: endpoint.sentinels, natMap: routes },
+        // Told of a failover at once, no worker would stay with the old primary.
+        redis: {
+          name: endpoint.name,
+          sentinels: endpoint.sentinels,
+          natMap: routes,
+          failoverDetector: false,
+        },
       });
     case 'cluster': {
       const cluster = new Cluster(endpoint.seeds.map(via), { natMap: routes });

@@ -5,7 +5,7 @@ import { Conductor, FAULTS_A_ROUND } from './conductor/conductor.js';
 import type { SetUp } from './set-ups.js';
 
 /** Far above what recovery needs, so that a busy machine is not taken for a stall. */
-const PATIENCE_MS = 30_000;
+const PATIENCE_MS = 60_000;
 /** The broken lock stalls by design, so there is no point in waiting long. */
 const PATIENCE_WITH_BROKEN_MS = 1500;
 /** These need a finished run. */

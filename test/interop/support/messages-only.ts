@@ -1,5 +1,5 @@
 import { onTestFinished, vi } from 'vitest';
-import { Alarm } from '../../../libs/core/src/engine/alarm.js';
+import { Alarm } from '../../../libs/core/src/model/alarm.js';
 
 /**
  * Some Node waiters look again every second in case a message was lost, which would hide a missing

@@ -6,7 +6,7 @@ import type { Admission, Request } from './admission.js';
 import type { Entry } from './entry.js';
 import { leaveAll } from './handle.js';
 
-const FIRST_PATIENCE_MS = 500;
+const LEAST_PATIENCE_MS = 1000;
 
 /**
  * Takes all the members of a multi-lock, or none.
@@ -19,7 +19,6 @@ export class Gathering {
   private readonly held = new Map<Primitive, Entry>();
   private readonly request: Request;
   private readonly once: Request;
-  private patienceMs = FIRST_PATIENCE_MS;
   private steps = 0;
 
   constructor(
@@ -63,7 +62,8 @@ export class Gathering {
     if (joint) {
       this.steps++;
       const entries = await this.admission.enterJoint(joint, fresh, this.once);
-      if (!entries) return fresh[joint.blocker];
+      // At first it waits with nothing in hand. Later it goes in order, which is sure to advance.
+      if (!entries) return this.steps === 1 ? fresh[joint.blocker] : this.missing()[0];
       entries.forEach((entry, position) => this.held.set(fresh[position]!, entry));
     }
     // The first alone, so that two callers with the same members do not each get a part.
@@ -76,11 +76,11 @@ export class Gathering {
 
   private async waitFor(blocker: Primitive): Promise<boolean> {
     if (this.held.size > 0) {
-      const deadline = Math.min(this.asked.deadline, now() + jittered(this.patienceMs));
+      // It grows with the wait so far, so that members with long holds or queues are gathered too.
+      const patienceMs = LEAST_PATIENCE_MS + 4 * (now() - this.asked.askedAt);
+      const deadline = Math.min(this.asked.deadline, now() + jittered(patienceMs));
       if (await this.take(blocker, { ...this.request, deadline })) return true;
       if (deadline === this.asked.deadline) return false;
-      // It grows, so that members with long holds can still be gathered in the end.
-      this.patienceMs *= 2;
       await this.letGo(this.members);
     }
     return this.take(blocker, this.request);

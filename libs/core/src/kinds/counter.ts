@@ -1,5 +1,8 @@
+import { LockUnavailableError } from '../model/errors.js';
 import type { Listener } from '../model/store.js';
+import type { Decode } from '../redis/batcher.js';
 import type { Place } from '../redis/names.js';
+import type { Operation } from '../redis/script.js';
 import type { Server } from '../redis/server.js';
 import { counters } from './counters.lua.js';
 import { decodeFlag } from './protocol.js';
@@ -28,21 +31,54 @@ export class Counter {
 
   trySet(count: number, message: string, changeId: string): Promise<boolean> {
     const args = [this.receiptLife, this.channel, String(count), message] as const;
-    return this.server.run(counters.trySet, this.place, this.keys(changeId), args, decodeFlag);
+    return this.change(counters.trySet, this.keys(changeId), args, decodeFlag);
   }
 
   async add(amount: number, changeId: string): Promise<void> {
     const args = [this.receiptLife, this.channel, String(amount)] as const;
-    await this.server.run(counters.add, this.place, this.keys(changeId), args, Number);
+    await this.change(counters.add, this.keys(changeId), args, Number);
+  }
+
+  drain(changeId: string): Promise<number> {
+    return this.change(counters.drain, this.keys(changeId), [this.receiptLife], Number);
+  }
+
+  async countDown(changeId: string): Promise<void> {
+    const args = [this.receiptLife, this.channel] as const;
+    await this.change(counters.countDown, this.keys(changeId), args, Number);
   }
 
   delete(changeId: string, companion = this.place.key): Promise<boolean> {
     const keys = [...this.keys(changeId), companion] as const;
-    const args = [this.receiptLife, this.channel] as const;
-    return this.server.run(counters.delete, this.place, keys, args, decodeFlag);
+    return this.change(counters.delete, keys, [this.receiptLife, this.channel], decodeFlag);
   }
 
   listen(listener: Listener): () => void {
     return this.server.listen({ channels: [this.channel], slot: this.place.slot }, listener);
+  }
+
+  /** Writes a receipt again for the replicas to confirm, and says whether it was there. */
+  confirm(receipt: string): Promise<boolean> {
+    const { server, place, receiptLife } = this;
+    return server.run(counters.touch, place, [receipt], [receiptLife], decodeFlag, 'grant');
+  }
+
+  /** No lease would make up for a change that a failover loses, so `replicas` applies to it too. */
+  private async change<
+    Keys extends readonly [string, string, ...string[]],
+    Args extends readonly string[],
+    T,
+  >(
+    operation: Operation<Keys, Args>,
+    keys: NoInfer<Keys>,
+    args: NoInfer<Args>,
+    decode: Decode<T>,
+  ): Promise<T> {
+    const { server, place } = this;
+    const answer = await server.run(operation, place, keys, args, decode);
+    if (!server.settings.replicas || (await this.confirm(keys[1]))) return answer;
+    throw new LockUnavailableError(
+      `A change to ${JSON.stringify(place.name)} was gone before the replicas could confirm it`,
+    );
   }
 }

@@ -129,11 +129,11 @@ export const counters = defineScript(helpers, {
       return 0`,
   },
 
-  /** Writes again, for WAIT to count, if the permits were taken. Reply: 1 or 0. */
-  retake: {
+  /** Writes a receipt again, for WAIT to count. Reply: 1, or 0 if it is not there. */
+  touch: {
     keys: ['receipt'],
     args: ['life'],
-    lua: `return redis.call('GET', receipt) == '1' and redis.call('PEXPIRE', receipt, life) or 0`,
+    lua: `return redis.call('PEXPIRE', receipt, life)`,
   },
 
   /** Gives back what `take` took, if it ran, and stops it from running late if it has not. */

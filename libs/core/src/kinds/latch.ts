@@ -3,7 +3,6 @@ import type { Attempt, Claim, LatchPrimitive, Listener, Release } from '../model
 import type { Place } from '../redis/names.js';
 import type { Server } from '../redis/server.js';
 import { Counter } from './counter.js';
-import { counters } from './counters.lua.js';
 import { RECHECK_MS } from './protocol.js';
 
 /** Tells Redisson's waiters that the latch is counting again. */
@@ -16,10 +15,7 @@ export class Latch implements LatchPrimitive {
   readonly id: string;
   private readonly counter: Counter;
 
-  constructor(
-    private readonly server: Server,
-    private readonly place: Place,
-  ) {
+  constructor(server: Server, place: Place) {
     this.name = place.name;
     this.id = `latch:${place.name}`;
     this.counter = new Counter(server, place, place.latchChannel);
@@ -30,10 +26,8 @@ export class Latch implements LatchPrimitive {
     return count === 0 ? (await this.count()) === 0 : this.counter.trySet(count, CLOSED, changeId);
   }
 
-  async countDown(changeId: string): Promise<void> {
-    const { counter, place } = this;
-    const args = [counter.receiptLife, counter.channel] as const;
-    await this.server.run(counters.countDown, place, counter.keys(changeId), args, Number);
+  countDown(changeId: string): Promise<void> {
+    return this.counter.countDown(changeId);
   }
 
   count(): Promise<number> {

@@ -47,14 +47,7 @@ export class Semaphore extends Pool implements SemaphorePrimitive {
   }
 
   drain(changeId: string): Promise<number> {
-    const { counter, place } = this;
-    return this.server.run(
-      counters.drain,
-      place,
-      counter.keys(changeId),
-      [counter.receiptLife],
-      Number,
-    );
+    return this.counter.drain(changeId);
   }
 
   release({ owner, permits }: Claim): Promise<Release> {
@@ -70,16 +63,7 @@ export class Semaphore extends Pool implements SemaphorePrimitive {
   }
 
   protected touch({ owner }: Claim): Promise<boolean> {
-    const { counter, place } = this;
-    const [, receipt] = counter.keys(owner);
-    return this.server.run(
-      counters.retake,
-      place,
-      [receipt],
-      [counter.receiptLife],
-      decodeFlag,
-      'grant',
-    );
+    return this.counter.confirm(this.counter.keys(owner)[1]);
   }
 }
 

@@ -1,5 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type LockClient, LockLostError, LockUsageError } from 'nestjs-rlock/core';
+import {
+  type LockClient,
+  LockLostError,
+  LockUnavailableError,
+  LockUsageError,
+} from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { aborted, failureOf, range } from '../support/promises.js';
@@ -109,6 +114,16 @@ it('starts every fixed lease once the last member is taken', async () => {
     const endsAt = (await redis.admin.pttl(name)) + (await redis.time());
     expect(endsAt).toBeGreaterThanOrEqual(lastFreeAt + 60_000 - 1);
   }
+});
+
+it('gives up, in place of starting again for ever, if it cannot keep its members', async () => {
+  const { locks, proxy } = await redis.proxied();
+  // Each member is granted within its lease, and has lapsed by the time the next is confirmed.
+  proxy.delay(150);
+  const members = ['a', 'b'].map((name) => locks.getFairLock(name));
+  const call = locks.getMultiLock(...members).lock({ leaseTime: 390 });
+  await expect(call).rejects.toThrow(LockUnavailableError);
+  await eventually(redis.leftovers, []);
 });
 
 it('takes plain and fenced members in one script', async () => {

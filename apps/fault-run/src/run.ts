@@ -28,7 +28,7 @@ export async function run(setUp: SetUp, settings: RunSettings): Promise<void> {
     setUp,
     seed: settings.seed,
     directory: settings.directory,
-    namesPerKind: (settings.long ? 4 : 2) * (setUp.kinds.length === 1 ? 4 : 1),
+    namesPerKind: (settings.long ? 12 : 2) * (setUp.kinds.length === 1 ? 4 : 1),
     patienceMs: setUp.broken ? PATIENCE_WITH_BROKEN_MS : PATIENCE_MS,
   });
   try {

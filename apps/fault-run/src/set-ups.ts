@@ -14,21 +14,22 @@ export interface SetUp {
   readonly long?: { readonly grants: number; readonly rounds: number };
 }
 
+/** The longest comes first, so that the others run beside it. */
 export const SET_UPS = {
+  single: { deploy: single, kinds: FAMILY, long: { grants: 650_000, rounds: 32 } },
   'sentinel-replicas': {
     deploy: sentinel,
     kinds: FAMILY,
     replicas: 2,
-    long: { grants: 100_000, rounds: 16 },
+    long: { grants: 80_000, rounds: 12 },
   },
   'cluster-replicas': {
     deploy: () => cluster(1),
     kinds: FAMILY,
     replicas: 1,
-    long: { grants: 100_000, rounds: 18 },
+    long: { grants: 60_000, rounds: 12 },
   },
-  cluster: { deploy: () => cluster(0), kinds: FAMILY, long: { grants: 250_000, rounds: 22 } },
-  single: { deploy: single, kinds: FAMILY, long: { grants: 500_000, rounds: 24 } },
+  cluster: { deploy: () => cluster(0), kinds: FAMILY, long: { grants: 160_000, rounds: 24 } },
   redlock: { deploy: redLock, kinds: ['red'], long: { grants: 50_000, rounds: 24 } },
   broken: {
     deploy: single,

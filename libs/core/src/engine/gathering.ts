@@ -7,6 +7,8 @@ import type { Entry } from './entry.js';
 import { leaveAll } from './handle.js';
 
 const LEAST_PATIENCE_MS = 1000;
+/** A lease that is too short to be kept up would otherwise have it start again for ever. */
+const MOST_LOSSES = 3;
 
 /**
  * Takes all the members of a multi-lock, or none.
@@ -20,6 +22,7 @@ export class Gathering {
   private readonly request: Request;
   private readonly once: Request;
   private steps = 0;
+  private losses = 0;
 
   constructor(
     private readonly admission: Admission,
@@ -95,6 +98,11 @@ export class Gathering {
       await unlessAborted(Promise.all(confirmations), signal);
     }
     const lost = this.members.find((member) => this.held.get(member)?.hold.loss);
+    if (lost && ++this.losses === MOST_LOSSES) {
+      throw new LockUnavailableError(
+        `A multi-lock could not keep ${JSON.stringify(lost.name)} on a lease of ${leaseMs} ms while it took its other members`,
+      );
+    }
     if (!lost) for (const entry of entries) entry.renewMs = renewMs;
     return lost;
   }

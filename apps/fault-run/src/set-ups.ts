@@ -16,7 +16,7 @@ export interface SetUp {
 
 /** The longest comes first, so that the others run beside it. */
 export const SET_UPS = {
-  single: { deploy: single, kinds: FAMILY, long: { grants: 650_000, rounds: 32 } },
+  single: { deploy: single, kinds: FAMILY, long: { grants: 720_000, rounds: 40 } },
   'sentinel-replicas': {
     deploy: sentinel,
     kinds: FAMILY,
@@ -27,10 +27,10 @@ export const SET_UPS = {
     deploy: () => cluster(1),
     kinds: FAMILY,
     replicas: 1,
-    long: { grants: 60_000, rounds: 12 },
+    long: { grants: 50_000, rounds: 10 },
   },
-  cluster: { deploy: () => cluster(0), kinds: FAMILY, long: { grants: 160_000, rounds: 24 } },
-  redlock: { deploy: redLock, kinds: ['red'], long: { grants: 50_000, rounds: 24 } },
+  cluster: { deploy: () => cluster(0), kinds: FAMILY, long: { grants: 120_000, rounds: 20 } },
+  redlock: { deploy: redLock, kinds: ['red'], long: { grants: 30_000, rounds: 18 } },
   broken: {
     deploy: single,
     kinds: ['reentrant', 'fair', 'fenced', 'semaphore'],

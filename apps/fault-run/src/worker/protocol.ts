@@ -52,5 +52,7 @@ export type Reply =
   | { readonly type: 'tally'; readonly grants: number };
 
 export function namesOf(kind: Kind, { namesPerKind }: Workload): string[] {
-  return Array.from({ length: namesPerKind }, (_, index) => `${kind}:${index}`);
+  // All the multi-locks share one pool, where a larger crowd only forms a longer convoy.
+  const length = kind === 'multi' ? Math.min(namesPerKind, 2) : namesPerKind;
+  return Array.from({ length }, (_, index) => `${kind}:${index}`);
 }

@@ -7,7 +7,8 @@ import { install, NEST_10, NEST_11, NEST_12 } from './apps.js';
 import { run } from './shell.js';
 import { gitUrl, pack } from './sources.js';
 
-// An install from git fetches every development dependency, and builds.
+// An install from git fetches every development dependency and builds, which takes minutes.
+const fromGit = process.env.INSTALL_FROM_GIT === '1';
 vi.setConfig({ hookTimeout: 600_000, testTimeout: 120_000 });
 
 const ENTRY_POINTS = ['nestjs-rlock', 'nestjs-rlock/core', 'nestjs-rlock/testing'];
@@ -15,11 +16,7 @@ const OPTIONAL_ENTRY_POINTS = ['nestjs-rlock/otel', 'nestjs-rlock/terminus'];
 
 let redis: RedisServer;
 let packed: Awaited<ReturnType<typeof pack>>;
-let installedFromGit: Promise<string>;
 beforeAll(async () => {
-  // The slowest step runs beside the other apps. Its own suite reports a failure.
-  installedFromGit = gitUrl().then((url) => install(NEST_11, url));
-  installedFromGit.catch(() => {});
   [redis, packed] = await Promise.all([startRedis(), pack()]);
 });
 
@@ -49,8 +46,8 @@ describe.each([
   });
 });
 
-describe('Nest 11, CommonJS, from a git URL', () => {
-  const app = useApp(() => installedFromGit);
+describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () => {
+  const app = useApp(async () => install(NEST_11, fromGit ? await gitUrl() : packed.tarball));
   everyApp(app, ENTRY_POINTS);
 
   it('leaves out the optional peers', () => {

@@ -90,7 +90,11 @@ export class Channels {
     const { redis } = subscriber;
     const isCurrent = (): boolean => subscription.subscriber === subscriber;
     (this.sharded ? redis.ssubscribe(...channels) : redis.subscribe(...channels)).then(
-      () => isCurrent() && this.tell(subscription, true),
+      () => {
+        if (isCurrent()) return this.tell(subscription, true);
+        // While it connects, ioredis 5 lets an UNSUBSCRIBE overtake the SUBSCRIBE that it queued.
+        if (!this.byChannel.has(channels[0])) this.leave(redis, channels);
+      },
       (error: unknown) => isCurrent() && this.onRefusal(subscription, safeText(error)),
     );
   }
@@ -114,10 +118,11 @@ export class Channels {
     for (const channel of channels) this.byChannel.delete(channel);
     this.stranded.delete(subscription);
     subscription.subscriber = undefined;
-    const redis = subscriber?.redis;
-    (this.sharded ? redis?.sunsubscribe(...channels) : redis?.unsubscribe(...channels))?.catch(
-      ignore,
-    );
+    if (subscriber) this.leave(subscriber.redis, channels);
+  }
+
+  private leave(redis: Redis, channels: readonly string[]): void {
+    (this.sharded ? redis.sunsubscribe(...channels) : redis.unsubscribe(...channels)).catch(ignore);
   }
 
   private subscriberTo(primary: Redis): Subscriber {

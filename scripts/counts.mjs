@@ -1,4 +1,5 @@
-// Prints the summed counts of the test runs that the arguments name.
-import { countsOf } from './lib/vitest.mjs';
+// Ends a long log with what matters: the failures and the counts of the runs that the arguments name.
+import { countsOf, failuresOf } from './lib/vitest.mjs';
 
-console.log(countsOf(process.argv.slice(2)));
+const reports = process.argv.slice(2);
+console.log([...failuresOf(reports), countsOf(reports)].join('\n\n'));

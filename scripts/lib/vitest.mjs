@@ -1,8 +1,9 @@
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { root, run } from './commands.mjs';
 
 const REPORTS = join(root, '.cache/reports');
+const MESSAGE_LENGTH = 2000;
 
 /** Runs vitest, and keeps its results under the name `report`. Gives the exit code. */
 export function vitest(report, args, env = {}) {
@@ -17,9 +18,7 @@ export function vitest(report, args, env = {}) {
 
 /** The summed counts of some runs. A spec file that failed outside its tests counts as a failure. */
 export function countsOf(reports) {
-  const files = reports.flatMap(
-    (report) => JSON.parse(readFileSync(join(REPORTS, `${report}.json`), 'utf8')).testResults,
-  );
+  const files = filesOf(reports);
   const having = (status, file) =>
     file.assertionResults.filter((it) => it.status === status).length;
   const sum = (count) => files.reduce((total, file) => total + count(file), 0);
@@ -27,4 +26,23 @@ export function countsOf(reports) {
   const failed = sum((file) => having('failed', file) || Number(file.status === 'failed'));
   const skipped = sum((file) => file.assertionResults.length - having('failed', file)) - passed;
   return `${passed} passed, ${failed} failed${skipped > 0 ? `, ${skipped} skipped` : ''}`;
+}
+
+/** Each failure of some runs, with the start of its message. */
+export function failuresOf(reports) {
+  return filesOf(reports)
+    .filter((file) => file.status === 'failed')
+    .flatMap((file) => {
+      const tests = file.assertionResults.filter((it) => it.status === 'failed');
+      const reasons = tests.map((it) => `${it.fullName}\n${it.failureMessages.join('\n')}`);
+      return (reasons.length > 0 ? reasons : [file.message]).map(
+        (reason) => `FAILED ${relative(root, file.name)}: ${reason.slice(0, MESSAGE_LENGTH)}`,
+      );
+    });
+}
+
+function filesOf(reports) {
+  return reports.flatMap(
+    (report) => JSON.parse(readFileSync(join(REPORTS, `${report}.json`), 'utf8')).testResults,
+  );
 }

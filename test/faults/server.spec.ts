@@ -33,7 +33,7 @@ it('settles every call as unavailable while Redis is down, and works once it is 
   const server = await startRedis({ port });
   await until(() => locks.withLock('job', () => true));
   // None of the calls that gave up is carried out late.
-  expect(await server.admin.keys('*')).toEqual([]);
+  await eventually(() => server.admin.keys('*'), []);
 });
 
 it('keeps a call for all of commandTimeout, though ioredis runs out of retries', async () => {

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { WAITER_LIFE_MS } from '../../libs/core/src/kinds/protocol.js';
+import { STURDY_LEASE } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { eventually } from '../support/eventually.js';
 import { failureOf, range } from '../support/promises.js';
@@ -71,7 +72,7 @@ it('wakes the next waiter when the first gives up with the lock free', async () 
 });
 
 it('drops all the waiters of a dead process together, within 5 s', async () => {
-  const options = { watchdogTimeout: 3000 };
+  const options = { watchdogTimeout: STURDY_LEASE };
   const doomed = await startContender(redis.server.url, {
     kind: 'fair',
     name: 'job',

@@ -6,6 +6,7 @@ import {
   LockUsageError,
 } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
+import { STURDY_LEASE } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { aborted, failureOf, range } from '../support/promises.js';
 import { scripts } from '../support/proxy.js';
@@ -71,7 +72,7 @@ describe.each([
   });
 
   it('loses the whole with one member, and lets the rest lapse', async () => {
-    const handle = await multi(redis.client({ watchdogTimeout: 1500 }), 'abc').lock();
+    const handle = await multi(redis.client({ watchdogTimeout: STURDY_LEASE }), 'abc').lock();
     await redis.admin.del('b');
     expect(await aborted(handle.signal)).toMatchObject({ code: 'LOCK_LOST', lockName: 'b' });
     await eventually(redis.leftovers, []);

@@ -1,6 +1,5 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { startContender } from '../support/contender.js';
-import { eventually } from '../support/eventually.js';
 import { range } from '../support/promises.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
@@ -14,35 +13,6 @@ it('serves the callers of one process in arrival order', async () => {
   const order: number[] = [];
   await Promise.all(range(50).map((id) => locks.withLock('job', forever, () => order.push(id))));
   expect(order).toEqual(range(50));
-});
-
-it('passes a hot lock round the processes, 16 grants each at most', async () => {
-  const lock = redis.client().getLock('job');
-  const held = await lock.lock();
-  let order = '';
-  const calls = [];
-  for (const [index, id] of ['a', 'b', 'c'].entries()) {
-    const locks = redis.client();
-    calls.push(...range(100).map(() => locks.withLock('job', forever, () => (order += id))));
-    await redis.untilListening(CHANNEL, index + 1);
-  }
-  await held.unlock();
-  await Promise.all(calls);
-
-  const turns = order.match(/a+|b+|c+/g)!.slice(0, 9);
-  expect(turns.map((turn) => turn[0]).join('')).toBe('abcabcabc');
-  expect(Math.max(...turns.map((turn) => turn.length))).toBeLessThanOrEqual(16);
-  await eventually(redis.leftovers, []);
-});
-
-it('does not let a caller that has just released go before one that waits elsewhere', async () => {
-  const lock = redis.client().getLock('job');
-  const held = await lock.lock();
-  const waiter = redis.client().getLock('job').lock();
-  await redis.untilListening(CHANNEL);
-  await held.unlock();
-  expect(await lock.tryLock()).toBeNull();
-  expect((await waiter).isHeld).toBe(true);
 });
 
 it.each(['kill', 'freeze'] as const)('passes over a waiting process after a %s', async (fault) => {

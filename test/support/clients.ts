@@ -14,6 +14,9 @@ export interface Address {
 /** Far longer than any test, so that no lease or time-out can rescue one. */
 export const AGES = 600_000;
 
+/** A short lease that must not lapse. Renewed a third of the way in, it outlasts a 2 s pause. */
+export const STURDY_LEASE = 3600;
+
 export interface TestClient extends LockClient {
   /** What it has logged. */
   readonly warnings: string[];

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:net';
-import { onFreePort } from '#scripts/children';
+import { type AddressInfo, createServer } from 'node:net';
 import { stopAtEnd } from './cleanup.js';
 import {
   Link,
@@ -66,10 +65,9 @@ export class RedisProxy {
   }
 
   async listen(): Promise<void> {
-    this.port = await onFreePort(async (port) => {
-      await once(this.listener.listen(port, this.host), 'listening');
-      return port;
-    });
+    // Not in the servers' range, where it could take the port of one that another test has killed.
+    await once(this.listener.listen(0, this.host), 'listening');
+    this.port = (this.listener.address() as AddressInfo).port;
   }
 
   /** How many recorded commands match. */

@@ -11,7 +11,7 @@ describe.concurrent('topologies', { timeout: 120_000 }, () => {
   });
 
   it('fails a Sentinel set over both ways, and revives the dead', async () => {
-    const set = await startSentinel();
+    const set = await startSentinel({ downAfter: 3000 });
     const client = new Redis({ ...set.options, maxRetriesPerRequest: null }).on('error', () => {});
     try {
       await client.incr('count');
@@ -31,7 +31,7 @@ describe.concurrent('topologies', { timeout: 120_000 }, () => {
   });
 
   it('moves a Cluster slot key by key, fails over both ways, and revives the dead', async () => {
-    const cluster = await startCluster({ replicas: 1 });
+    const cluster = await startCluster({ replicas: 1, nodeTimeout: 3000 });
     const client = cluster.connect();
     await client.mset('{a}1', 'one', '{a}2', 'two');
 

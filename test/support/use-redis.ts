@@ -1,4 +1,4 @@
-import { afterEach, beforeAll, onTestFinished } from 'vitest';
+import { beforeAll, beforeEach, onTestFinished } from 'vitest';
 import { type Address, connect, type Options, type TestClient } from './clients.js';
 import { leftoversOf } from './leftovers.js';
 import { startProxy } from './proxy.js';
@@ -16,7 +16,12 @@ export function open(address: Address, options?: Options): TestClient {
 export function useRedis(options?: StartRedisOptions) {
   let server: RedisServer;
   beforeAll(async () => void (server = await startRedis(options)));
-  afterEach(() => server.admin.flushall());
+  // Registered first, so that it runs last: a waiter that is still open would take an emptied lock.
+  beforeEach((test) => {
+    test.onTestFinished(async () => {
+      await server.admin.flushall();
+    });
+  });
 
   return {
     get server() {
@@ -31,8 +36,8 @@ export function useRedis(options?: StartRedisOptions) {
     async proxied(options?: Options) {
       const proxy = await startProxy(server);
       const locks = open({ redis: proxy.url }, options);
-      await locks.ping();
-      await locks.ping();
+      // Connecting may outlast a short commandTimeout. The second ping follows the set-up checks.
+      await until(async () => [await locks.ping(), await locks.ping()]);
       proxy.commands.length = 0;
       return { locks, proxy };
     },

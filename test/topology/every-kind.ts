@@ -50,6 +50,7 @@ export const CONTESTS: Record<string, Contest> = {
   async latch(holder, waiter, name) {
     await holder.getCountDownLatch(name).trySetCount(1);
     const waiting = waiter.getCountDownLatch(name).await();
+    expect(await waiter.getCountDownLatch(name).await({ waitTime: 0 })).toBe(false);
     return async () => {
       await Promise.all([holder.getCountDownLatch(name).countDown(), waiting]);
     };

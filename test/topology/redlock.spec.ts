@@ -1,6 +1,6 @@
 import { LockLostError, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
-import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { AGES, type Options } from '../support/clients.js';
+import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { AGES, type Options, STURDY_LEASE } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { keysOf } from '../support/leftovers.js';
 import { aborted, range, watched } from '../support/promises.js';
@@ -43,10 +43,10 @@ describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
 
   it('of a minority before start-up, excludes, renews, hands over and closes with no delay', async () => {
     await strike(2);
-    const [a, b] = [connect({ watchdogTimeout: 2400 }), connect()];
+    const [a, b] = [connect({ watchdogTimeout: STURDY_LEASE }), connect()];
     await a.ping();
     const first = await a.getRedLock('job').lock();
-    expect(await b.getRedLock('job').tryLock({ waitTime: 2600 })).toBeNull();
+    expect(await b.getRedLock('job').tryLock({ waitTime: 1.1 * STURDY_LEASE })).toBeNull();
     const waiter = b.getRedLock('job').lock();
     await first.unlock();
     await (await waiter).unlock();
@@ -77,6 +77,9 @@ describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
 it('survives losing its key on a minority, and not on a majority', async () => {
   const handle = await connect().getRedLock('job').lock();
   await eventually(async () => (await keysOf(nodes)).length, 5);
+  // When the first answers are split, the rest get only a short grace. Here all must be heard.
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
   for (const node of nodes.slice(0, 2)) await node.admin.del('job');
   await handle.extend(AGES);
   await nodes[2]!.admin.del('job');

@@ -1,6 +1,6 @@
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { AGES } from '../support/clients.js';
+import { AGES, STURDY_LEASE } from '../support/clients.js';
 import { leftoversOf } from '../support/leftovers.js';
 import { aborted, failureOf, watched } from '../support/promises.js';
 import { startProxy } from '../support/proxy.js';
@@ -117,7 +117,7 @@ it.each(['grant', 'renewal'])(
     const proxy = await startProxy(primary);
     const locks = open(
       { redis: proxy.url },
-      { watchdogTimeout: 2400, replicas: { count: 1, timeout: 20_000 } },
+      { watchdogTimeout: STURDY_LEASE, replicas: { count: 1, timeout: 20_000 } },
     );
     const fixed = await locks.getLock('fixed').lock({ leaseTime: AGES });
     const renewed = await locks.getLock('renewed').lock();
@@ -135,7 +135,9 @@ it.each(['grant', 'renewal'])(
     await stuck.reached;
 
     expect(
-      await open({ redis: primary.url }).getLock('renewed').tryLock({ waitTime: 3000 }),
+      await open({ redis: primary.url })
+        .getLock('renewed')
+        .tryLock({ waitTime: 1.2 * STURDY_LEASE }),
     ).toBeNull();
     expect([renewed.isHeld, call.isSettled]).toEqual([true, false]);
     stuck.release();

@@ -8,7 +8,7 @@ const password = 'secret';
 let set: SentinelSet;
 beforeAll(async () => {
   const args = ['--requirepass', password, '--masterauth', password];
-  set = await startSentinel({ args, admin: { password }, downAfter: 2000 });
+  set = await startSentinel({ args, admin: { password }, downAfter: 3000 });
 });
 
 // A commandTimeout above the length of a failover keeps waiters through it.

@@ -1,8 +1,8 @@
 import { LockLostError, LockUnavailableError, type RLock } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
-import { AGES } from '../../support/clients.js';
+import { AGES, STURDY_LEASE } from '../../support/clients.js';
 import { failureOf, watched } from '../../support/promises.js';
-import { type Case, expectBusy, expectFree, LEASE } from '../support/scene.js';
+import { type Case, expectBusy, expectFree } from '../support/scene.js';
 
 export function closing(it: Case): void {
   it('turns waiters and newcomers away when its client closes', async (scene) => {
@@ -17,7 +17,7 @@ export function closing(it: Case): void {
   });
 
   it('aborts a hold that outlasts shutdownTimeout, and leaves it to lapse', async (scene) => {
-    const a = await scene.replica({ watchdogTimeout: LEASE, shutdownTimeout: 50 });
+    const a = await scene.replica({ watchdogTimeout: STURDY_LEASE, shutdownTimeout: 50 });
     const b = await scene.replica();
     const { signal } = await a.lock.lock();
     await a.locks.close();
@@ -29,12 +29,12 @@ export function closing(it: Case): void {
 
 export function closingHolders(it: Case<RLock>): void {
   it('is renewed, re-entered and released while its client closes', async (scene) => {
-    const a = await scene.replica({ watchdogTimeout: LEASE, shutdownTimeout: AGES });
+    const a = await scene.replica({ watchdogTimeout: STURDY_LEASE, shutdownTimeout: AGES });
     const b = await scene.replica();
     const handle = await a.lock.lock();
     const closed = watched(a.locks.close());
 
-    expect(await b.rival.tryLock({ waitTime: 1.1 * LEASE })).toBeNull();
+    expect(await b.rival.tryLock({ waitTime: 1.1 * STURDY_LEASE })).toBeNull();
     expect(await handle.run(() => a.lock.withLock(() => a.lock.getHoldCount()))).toBe(2);
     expect(closed.isSettled).toBe(false);
     await handle.unlock();

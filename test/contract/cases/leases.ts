@@ -1,15 +1,15 @@
 import { LockLostError, type RLock } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
-import { AGES } from '../../support/clients.js';
+import { AGES, STURDY_LEASE } from '../../support/clients.js';
 import { eventually } from '../../support/eventually.js';
 import { aborted, failureOf } from '../../support/promises.js';
-import { type Case, expectBusy, expectFree, LEASE } from '../support/scene.js';
+import { type Case, expectBusy, expectFree, LEASE, reasonByNow } from '../support/scene.js';
 
 export function leases(it: Case): void {
   it('is renewed past its first lease', async (scene) => {
-    const [a, b] = [await scene.replica({ watchdogTimeout: LEASE }), await scene.replica()];
+    const [a, b] = [await scene.replica({ watchdogTimeout: STURDY_LEASE }), await scene.replica()];
     await a.lock.withLock(async () => {
-      expect(await b.rival.tryLock({ waitTime: 1.3 * LEASE })).toBeNull();
+      expect(await b.rival.tryLock({ waitTime: 1.2 * STURDY_LEASE })).toBeNull();
     });
   });
 
@@ -18,7 +18,7 @@ export function leases(it: Case): void {
     const first = await a.lock.lock({ leaseTime: LEASE / 2 });
     const { signal } = first;
     await using second = await b.rival.lock();
-    expect(signal.reason).toBeInstanceOf(LockLostError);
+    expect(await reasonByNow(signal)).toBeInstanceOf(LockLostError);
     expect(() => first.assertHeld()).toThrow('its lease ran out');
 
     await expect(first.unlock()).rejects.toThrow(LockLostError);
@@ -28,10 +28,10 @@ export function leases(it: Case): void {
 
   it('is extended, and never shortened', async (scene) => {
     const [a, b] = [await scene.replica(), await scene.replica()];
-    await using handle = await a.lock.lock({ leaseTime: LEASE });
+    await using handle = await a.lock.lock({ leaseTime: STURDY_LEASE });
     await handle.extend(AGES);
     await handle.extend(1);
-    expect(await b.rival.tryLock({ waitTime: 1.1 * LEASE })).toBeNull();
+    expect(await b.rival.tryLock({ waitTime: 1.1 * STURDY_LEASE })).toBeNull();
     expect(handle.isHeld).toBe(true);
   });
 
@@ -72,7 +72,7 @@ export function lockState(it: Case<RLock>): void {
   });
 
   it('is forced open by anyone, which lets a waiter in and is a loss to its holder', async (scene) => {
-    const [a, b] = [await scene.replica({ watchdogTimeout: LEASE }), await scene.replica()];
+    const [a, b] = [await scene.replica({ watchdogTimeout: STURDY_LEASE }), await scene.replica()];
     expect(await b.lock.forceUnlock()).toBe(false);
     const first = await a.lock.lock();
     const waiter = b.rival.lock();

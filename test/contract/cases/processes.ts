@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { STURDY_LEASE } from '../../support/clients.js';
 import { startWorker, type Worker } from '../../support/processes.js';
 import { leasedKinds } from '../support/kinds.js';
-import { expectBusy, expectFree, LEASE, Scene } from '../support/scene.js';
+import { expectBusy, expectFree, Scene } from '../support/scene.js';
 import type { RedisWorld } from '../support/world.js';
 
 const rows = leasedKinds.map(({ name }, index) => ({ name, index }));
@@ -12,7 +13,7 @@ async function startHolder(world: RedisWorld) {
   const rivals = await Promise.all(scenes.map(async (scene) => (await scene.replica()).rival));
   const names = Object.fromEntries(rows.map(({ name, index }) => [name, scenes[index]!.name]));
   const holder: Worker = startWorker(new URL('../support/holder.ts', import.meta.url), [
-    JSON.stringify({ address: world.address, names, lease: LEASE }),
+    JSON.stringify({ address: world.address, names, lease: STURDY_LEASE }),
   ]);
   for (const { name } of rows) await holder.next(`holds ${name}`);
   await Promise.all(rivals.map(expectBusy));

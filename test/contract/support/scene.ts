@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import type { Options, TestClient } from '../../support/clients.js';
 import { eventually } from '../../support/eventually.js';
@@ -7,7 +8,7 @@ import { until } from '../../support/until.js';
 import type { Kind, Leased } from './kinds.js';
 import type { RedisWorld, World } from './world.js';
 
-/** A lease that tests wait out. It is long enough to be renewed on a busy machine. */
+/** A lease that tests wait out, and that may lapse early on a busy machine. */
 export const LEASE = 2400;
 
 /** One replica: its client, the lock on trial, and the lock that this keeps out. */
@@ -118,6 +119,12 @@ export function casesOf<Lock extends Leased, Place extends World>(
         await scene.close();
       }
     });
+}
+
+/** Why `signal` has aborted by now. After a stall, a grant can be seen before an overdue timer. */
+export async function reasonByNow(signal: AbortSignal): Promise<unknown> {
+  await sleep(0);
+  return signal.reason;
 }
 
 export async function expectBusy(lock: Leased): Promise<void> {

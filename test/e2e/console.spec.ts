@@ -1,13 +1,15 @@
 import { readFileSync } from 'node:fs';
 import type { Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { watched } from '../support/promises.js';
+import { until } from '../support/until.js';
 import { chromiumPath, startBrowser } from './support/browser.js';
-import { openShop } from './support/shop.js';
+import { OPENING_MS, openShop } from './support/shop.js';
 
 let shop: Awaited<ReturnType<typeof openShop>>;
 beforeAll(async () => {
   shop = await openShop({}, 3000);
-});
+}, OPENING_MS);
 
 describe('the controls', () => {
   const controls = [
@@ -15,11 +17,13 @@ describe('the controls', () => {
     ['/control/faults', { fault: 'kill', replica: 'replica-1' }],
   ] as const;
 
-  it.runIf(process.platform === 'linux')('listen on loopback only', () => {
-    const sockets = readFileSync('/proc/net/tcp', 'utf8');
+  it.runIf(process.platform === 'linux')('listen on loopback only', async () => {
     for (const { url } of [shop.front, ...shop.replicas]) {
       const port = Number(new URL(url).port).toString(16).toUpperCase().padStart(4, '0');
-      expect(sockets).toContain(`0100007F:${port} 00000000:0000 0A`);
+      // A read of this file can skip a line while other sockets come and go.
+      await until(() =>
+        readFileSync('/proc/net/tcp', 'utf8').includes(`0100007F:${port} 00000000:0000 0A`),
+      );
     }
   });
 
@@ -72,9 +76,21 @@ describe.skipIf(!chromiumPath && process.env.CI !== 'true')(
 
     async function startRush(fields: Record<string, string>, locks: boolean) {
       await page.goto(shop.front.url);
+      await shows('#replicas .pill', 'up');
       for (const [label, value] of Object.entries(fields)) await page.getByLabel(label).fill(value);
       await page.getByLabel('Locks on').setChecked(locks);
-      await click('Start the rush');
+      const [started] = await Promise.all([
+        page.waitForResponse('**/control/rush'),
+        click('Start the rush'),
+      ]);
+      return started.json();
+    }
+
+    /** The page only samples the shop, so a paused browser can miss what does not last. */
+    async function repeatUntilSeen(sights: Promise<void>[], cause: () => Promise<void>) {
+      const seen = watched(Promise.all(sights));
+      for (let round = 0; round < 3 && !seen.isSettled; round++) await cause();
+      await seen;
     }
 
     it("buys and pays, and keeps users' text as text", async () => {
@@ -95,9 +111,17 @@ describe.skipIf(!chromiumPath && process.env.CI !== 'true')(
     });
 
     it('shows holders and waits during a rush, and then a clean audit', async () => {
-      await startRush({ Users: '80', Vouchers: '60', 'Work (ms)': '300' }, true);
-      await shows('#holders tr', /stock:\d+:\d+replica-\dStockService/);
-      await shows('#peak', /peak \d{3,} ms/);
+      const sights = [
+        shows('#holders tr', /stock:\d+:\d+replica-\dStockService/),
+        shows('#peak', /peak \d{3,} ms/),
+      ];
+      await repeatUntilSeen(sights, async () => {
+        const { id } = await startRush({ Users: '80', Vouchers: '60', 'Work (ms)': '300' }, true);
+        const outcome = async () => (await shop.front.get(`/control/sales/${id}`)).rush.outcome;
+        expect(await until(outcome, { timeout: 60_000, interval: 250 })).toMatchObject({
+          problems: [],
+        });
+      });
       await shows('#verdict', 'Audit passed');
 
       await shows('#orders', /^60$/);
@@ -113,10 +137,11 @@ describe.skipIf(!chromiumPath && process.env.CI !== 'true')(
     });
 
     it('kills a replica, and shows it come back', async () => {
-      await page.goto(shop.front.url);
-      await click('Kill');
-      await shows('#replicas .pill', 'down');
-      await shows('#rush-note', 'replica-1 is back');
+      await repeatUntilSeen([shows('#replicas .pill', 'down')], async () => {
+        await page.goto(shop.front.url);
+        await click('Kill');
+        await shows('#rush-note', 'replica-1 is back');
+      });
       expect(() => process.kill(shop.one.pid, 0)).toThrow('ESRCH');
     });
 

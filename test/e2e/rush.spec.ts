@@ -14,7 +14,10 @@ const CLEAN = { duplicateOrders: 0, oversold: 0, stockDrift: 0, missingOrders: 0
 it('sells exactly the stock, one to a user', SLOW, async () => {
   const { code, stdout, report } = await rush('');
 
-  expect(report).toMatchObject({ ...CLEAN, requests: 5000, orders: 500 });
+  expect(report).toMatchObject({ ...CLEAN, orders: 500 });
+  // Users click again only if a stall of the machine has cost them an answer.
+  const stalled = 'LOCK_UNAVAILABLE' in report.answers || 'NO_ANSWER' in report.answers;
+  expect(stalled ? Math.min(report.requests, 5000) : report.requests).toBe(5000);
   // The lock alone kept clicks apart: the fence behind it never had to refuse one.
   expect(report.answers).not.toHaveProperty('STALE_TOKEN');
   expect(report.answers.LOCK_BUSY).toBeGreaterThan(0);

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { until } from '../support/until.js';
-import { openGlassShop, type GlassShop } from './support/shop.js';
+import { openGlassShop, OPENING_MS, type GlassShop } from './support/shop.js';
 
 let shop: GlassShop;
 beforeAll(async () => {
   shop = await openGlassShop();
-});
+}, OPENING_MS);
 
 const inHours = (hours: number) => new Date(Date.now() + hours * 3_600_000).toISOString();
 const refusal = (status: number, code: string) => ({ status, body: { code } });

@@ -4,9 +4,9 @@ import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import { descendantsOf, processes, run } from './support/launcher.js';
-import { openShop } from './support/shop.js';
+import { OPENING_MS, openShop } from './support/shop.js';
 
-const SLOW = { timeout: 240_000 };
+const SLOW = { timeout: 2 * OPENING_MS };
 
 it('stops every process on Ctrl-C, a frozen replica too', SLOW, async () => {
   const shop = await openShop();
@@ -56,7 +56,7 @@ it("leaves the user's Redis as it was when the database is its own", SLOW, async
   expect(await redis.admin.keys('*')).toEqual(['flash-sale:theirs']);
 });
 
-it('names a server that it cannot use, and keeps the password to itself', async () => {
+it('names a server that it cannot use, and keeps the password to itself', SLOW, async () => {
   const [redis, postgres] = await Promise.all([
     startRedis({ args: ['--requirepass', 'right'], admin: { password: 'right' } }),
     startPostgres(),

@@ -8,6 +8,9 @@ import { startRedis } from '../../support/redis-server.js';
 import { until } from '../../support/until.js';
 import { launch } from './launcher.js';
 
+/** Starting the servers and replicas can take over a minute on a busy machine. */
+export const OPENING_MS = 300_000;
+
 export function clientOf(url: string) {
   const call = async (method: string, path: string, body?: unknown, headers = {}) => {
     const response = await request(url + path, {
@@ -42,7 +45,7 @@ export async function openShop(env = {}, leaseMs = 30_000) {
   const launcher = await launch('start', ['--port', '0', '--lease-ms', String(leaseMs)], env);
   const { child, output } = launcher;
   await until(() => output.stdout.includes('Ctrl-C') || child.exitCode !== null, {
-    timeout: 110_000,
+    timeout: OPENING_MS - 10_000,
   });
   if (child.exitCode !== null) throw new Error(output.stderr);
 

@@ -15,7 +15,7 @@ afterAll(() => rmSync(root, { recursive: true }));
 async function verdictOf(name: SetUpName) {
   const directory = mkdtempSync(join(root, name));
   // The same run as `npm run faults -- --seed 1`.
-  await run(SET_UPS[name], { seed: `1/${name}`, directory, deadline: performance.now() + 150_000 });
+  await run(SET_UPS[name], { seed: `1/${name}`, directory, deadline: performance.now() + 400_000 });
   return check(readHistory(directory));
 }
 
@@ -32,7 +32,7 @@ const FAMILY = ['reentrant', 'fair', 'fenced', 'read-write', 'multi', 'permits',
 // Pairs, because a failover leaves the processors idle.
 vi.setConfig({ maxConcurrency: 2 });
 
-describe('a short run', { timeout: 300_000 }, () => {
+describe('a short run', { timeout: 600_000 }, () => {
   const promises = it.concurrent.for<[SetUpName, string[], string[]]>([
     ['sentinel-replicas', FAMILY, ['failover after a crash', 'failover with two primaries']],
     [

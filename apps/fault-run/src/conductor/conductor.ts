@@ -16,6 +16,11 @@ const WORKERS = 4;
 const STRUCK_WORKERS = WORKERS - 1;
 /** The others are one on the servers, and SCRIPT FLUSH. */
 export const FAULTS_A_ROUND = STRUCK_WORKERS + 2;
+/**
+ * How often callers that are still unserved get a new plain semaphore. A pause of the machine can
+ * time releases out even in a calm, and no lease brings those permits back.
+ */
+const SEMAPHORE_MS = 5000;
 
 export interface ConductorSettings {
   readonly setUp: SetUp;
@@ -87,6 +92,12 @@ export class Conductor {
     await this.counts.nextSemaphore();
     this.announceStage();
     await this.counts.openLatch();
+    while (
+      await Promise.race([served.then(() => false), sleep(SEMAPHORE_MS, true, { ref: false })])
+    ) {
+      await this.counts.nextSemaphore();
+      this.announceStage();
+    }
     return served;
   }
 

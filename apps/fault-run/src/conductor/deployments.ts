@@ -70,7 +70,10 @@ export async function sentinel(): Promise<Deployment> {
 
 /** Three primaries. They fail over only if they have `replicas`. */
 export async function cluster(replicas: 0 | 1): Promise<Deployment> {
-  const nodes = await startCluster({ replicas });
+  const nodeTimeout = replicas > 0 ? 1500 : 5000;
+  const nodes = await startCluster({ replicas, nodeTimeout });
+  const setNodeTimeout = (ms: number): Promise<unknown> =>
+    Promise.all(nodes.nodes.map(({ admin }) => admin.config('SET', 'cluster-node-timeout', ms)));
   const shardOf = async (name: string): Promise<[RedisServer, RedisServer]> => {
     const primary = await nodes.primaryOf(name);
     return [primary, await until(async () => (await nodes.replicasOf(primary))[0], SLOWLY)];
@@ -80,6 +83,9 @@ export async function cluster(replicas: 0 | 1): Promise<Deployment> {
 
   /** Each slot stays half moved for a while, with a lock's keys on both sides. */
   const resharding: ServerFault = async ({ random, names }) => {
+    // A pause of the machine must not replace a primary, whose slot could then not finish its move.
+    await setNodeTimeout(10_000);
+    await nodes.settled();
     for (const name of random.shuffle(names).slice(0, 3)) {
       const from = await nodes.primaryOf(name);
       const others = (await nodes.primaries()).filter((primary) => primary !== from);
@@ -89,6 +95,7 @@ export async function cluster(replicas: 0 | 1): Promise<Deployment> {
       await sleep(random.between(20, 200));
       await move.finish();
     }
+    await setNodeTimeout(nodeTimeout);
     await nodes.settled();
   };
 

@@ -1,8 +1,11 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { compileExamples, root } from './compile.js';
 import { brokenLinksOf, examplesOf, readPage, type Page } from './markdown.js';
+
+// The compiler takes tens of seconds on a busy machine.
+vi.setConfig({ hookTimeout: 300_000, testTimeout: 300_000 });
 
 const manual = readdirSync(join(root, 'docs'))
   .filter((name) => name.endsWith('.md'))

@@ -11,13 +11,14 @@ export interface App {
   readonly fixtures: string[];
 }
 
+const COMMON_FIXTURES = ['orders.ts', 'replicas.ts', 'misuse.ts', 'copies.mjs', 'compile.cjs'];
 const OPEN_TELEMETRY = { '@opentelemetry/api': '^1', '@opentelemetry/sdk-trace-base': '^2' };
 
 export const NEST_12: App = {
   nest: 12,
   type: 'module',
   dependencies: { ioredis: '^6', typescript: '~6.0', '@nestjs/terminus': '^12', ...OPEN_TELEMETRY },
-  compilerOptions: { module: 'nodenext', target: 'ES2023', skipLibCheck: true },
+  compilerOptions: { module: 'nodenext', target: 'ES2023' },
   fixtures: ['integrations.ts'],
 };
 
@@ -31,7 +32,7 @@ export const NEST_11: App = {
     jest: '^30',
     'ts-jest': '^29',
   },
-  compilerOptions: { module: 'nodenext', target: 'ES2023', skipLibCheck: true },
+  compilerOptions: { module: 'nodenext', target: 'ES2023' },
   fixtures: ['orders.test.ts'],
 };
 
@@ -39,7 +40,6 @@ export const NEST_10: App = {
   nest: 10,
   type: 'commonjs',
   dependencies: { ioredis: '^5', typescript: '^5', '@nestjs/terminus': '^10', ...OPEN_TELEMETRY },
-  // Checking every declaration file is slow, so only the app with the oldest settings does it.
   compilerOptions: { module: 'commonjs', moduleResolution: 'node10', target: 'ES2021' },
   fixtures: ['integrations.ts'],
 };
@@ -68,13 +68,12 @@ export async function install(app: App, source: string): Promise<string> {
       isolatedModules: true,
       experimentalDecorators: true,
       emitDecoratorMetadata: true,
-      skipDefaultLibCheck: true,
       types: ['node'],
       outDir: 'dist',
       ...app.compilerOptions,
     },
   });
-  for (const name of ['orders.ts', 'replicas.ts', 'misuse.ts', 'copies.mjs', ...app.fixtures]) {
+  for (const name of [...COMMON_FIXTURES, ...app.fixtures]) {
     copyFileSync(new URL(`fixtures/${name}`, import.meta.url), join(folder, name));
   }
   await run(folder, 'npm', ['install']);

@@ -9,7 +9,7 @@ import { gitUrl, pack } from './sources.js';
 
 // An install from git fetches every development dependency and builds, which takes minutes.
 const fromGit = process.env.INSTALL_FROM_GIT === '1';
-vi.setConfig({ hookTimeout: 600_000, testTimeout: 120_000 });
+vi.setConfig({ hookTimeout: 600_000, testTimeout: 600_000 });
 
 const ENTRY_POINTS = ['nestjs-rlock', 'nestjs-rlock/core', 'nestjs-rlock/testing'];
 const OPTIONAL_ENTRY_POINTS = ['nestjs-rlock/otel', 'nestjs-rlock/terminus'];
@@ -56,7 +56,11 @@ describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () 
   });
 
   it('works under ts-jest, on Redis and with fake timers', async () => {
-    const config = JSON.stringify({ preset: 'ts-jest', testRegex: '\\.test\\.ts$' });
+    const config = JSON.stringify({
+      preset: 'ts-jest',
+      testRegex: '\\.test\\.ts$',
+      testTimeout: 120_000,
+    });
     const args = ['--config', config, '--cacheDirectory', app.path('.cache'), '--json'];
     const results = JSON.parse(await app.bin('jest', args, { REDIS: redis.url }));
     expect(results).toMatchObject({ numPassedTests: 3, numTotalTests: 3 });
@@ -111,7 +115,7 @@ function useApp(installed: () => Promise<string>) {
 
     /** Compiles the app once, runs one of its programs, and gives the JSON that it prints. */
     async report(...args: string[]) {
-      await (compiled ??= app.bin('tsc', []));
+      await (compiled ??= run(folder, process.execPath, ['compile.cjs']));
       return JSON.parse(await run(folder, process.execPath, args));
     },
   };

@@ -2,12 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { createLockClient, type LockClient, LockLostError } from 'nestjs-rlock/core';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
+import { AGES, testOptions } from '../support/clients.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { startCluster, startSentinel } from '../support/topologies.js';
 import { until } from '../support/until.js';
 import { rlock, startRlock } from './rlock.js';
 
-const quiet = { shutdownTimeout: 0, logger: { warn() {} } };
+const quiet = testOptions({}, []);
 const namesIn = (json: string) => JSON.parse(json).map(({ name }: { name: string }) => name);
 let redis: RedisServer;
 let locks: LockClient;
@@ -24,8 +25,8 @@ describe('rlock list', () => {
     await locks.getReadWriteLock('list:b').readLock().lock();
     await locks.getLock('elsewhere').lock();
     const java = `${randomUUID()}:7`;
-    await redis.admin.multi().hset('list:c', java, 2).pexpire('list:c', 60_000).exec();
-    await redis.admin.multi().hset('list:cart', 'sku:1', 3).pexpire('list:cart', 60_000).exec();
+    await redis.admin.multi().hset('list:c', java, 2).pexpire('list:c', AGES).exec();
+    await redis.admin.multi().hset('list:cart', 'sku:1', 3).pexpire('list:cart', AGES).exec();
     await redis.admin.multi().hset('list:user', 'a', 'b', 'c', 'd').set('list:text', '1').exec();
 
     const table = (await rlock(['list', 'list:*'], ` ${redis.url} `)).stdout.trim().split('\n');
@@ -172,7 +173,7 @@ describe('other topologies', () => {
   });
 
   it('finds the primary through a Sentinel', async () => {
-    const set = await startSentinel();
+    const set = await startSentinel({ downAfter: AGES });
     await using client = createLockClient({ redis: set.options, ...quiet });
     await client.getLock('job').lock();
     const { stdout } = await rlock(

@@ -1,5 +1,6 @@
 import { createLockClient, type LockClient } from 'nestjs-rlock/core';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { testOptions } from '../support/clients.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import { rlock, startRlock } from './rlock.js';
@@ -10,7 +11,7 @@ const shell = (script: string) => ['--', 'sh', '-c', script];
 
 beforeAll(async () => {
   redis = await startRedis();
-  locks = createLockClient({ redis: redis.url, shutdownTimeout: 0, logger: { warn() {} } });
+  locks = createLockClient({ redis: redis.url, ...testOptions({}, []) });
 });
 afterAll(() => locks.close());
 

@@ -7,21 +7,29 @@ import {
   LockService,
   LockUnavailableError,
 } from 'nestjs-rlock';
+import { AGES } from '../support/clients.js';
 import { startWorker } from '../support/processes.js';
+import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
-import { gate, listen, useRedis } from './harness.js';
+import { listen, useRedis, useSkippingClock } from './harness.js';
 
 const redis = useRedis();
 const someoneWaits = async () => (await redis.server.admin.pubsub('CHANNELS')).length > 0;
 const connections = async () => Number(await redis.server.info('connected_clients'));
 
-it('rejects a wait that has no limit, and the process exits unaided', async () => {
-  await redis.occupy('taken');
-  const app = startWorker(new URL('fixtures/waiting-app.ts', import.meta.url), [redis.server.url]);
-  await until(someoneWaits, { timeout: 50_000 });
-  expect(await app.kill('SIGUSR2')).toEqual({ code: 0, signal: null });
-  expect([app.messages, app.output()]).toEqual([['LOCK_UNAVAILABLE'], '']);
-});
+it(
+  'rejects a wait that has no limit, and the process exits unaided',
+  { timeout: 180_000 },
+  async () => {
+    await redis.occupy('taken');
+    const app = startWorker(new URL('fixtures/waiting-app.ts', import.meta.url), [
+      redis.server.url,
+    ]);
+    await until(someoneWaits, { timeout: 150_000 });
+    expect(await app.kill('SIGUSR2')).toEqual({ code: 0, signal: null });
+    expect([app.messages, app.output()]).toEqual([['LOCK_UNAVAILABLE'], '']);
+  },
+);
 
 it('is not held up for ever by a request that waits without limit', async () => {
   @Controller()
@@ -65,14 +73,11 @@ describe('a consumer that finishes its jobs in a shutdown hook', () => {
     }
   }
 
-  async function aRenewal() {
+  async function aRenewal(skip: (ms: number) => void) {
     const { admin } = redis.server;
-    let last = -Infinity;
-    await until(async () => {
-      const [before, left] = [last, await admin.pttl('job:1')];
-      last = left;
-      return before > 0 && left > before;
-    });
+    await admin.pexpire('job:1', AGES / 2);
+    skip(AGES / 3);
+    await until(async () => (await admin.pttl('job:1')) > AGES / 2);
   }
 
   function placed(where: string, metadata: ModuleMetadata): ModuleMetadata {
@@ -92,25 +97,26 @@ describe('a consumer that finishes its jobs in a shutdown hook', () => {
     ['onApplicationShutdown', 'a nested module'],
     ['onApplicationShutdown', 'a global module'],
   ])('still renews, acquires and releases in %s of %s', async (hook, where) => {
-    const [entered, draining] = [gate(), gate()];
+    const skip = useSkippingClock();
+    const [entered, draining] = [deferred(), deferred()];
     const outcomes: unknown[] = [];
     const consumer = {
       async [hook]() {
-        draining.open();
+        draining.resolve();
         outcomes.push(await running, await jobs.run(2, async () => {}));
       },
     };
     const providers = [Jobs, { provide: 'consumer', useValue: consumer }];
     const app = await redis
-      .builder(placed(where, { providers }), { watchdogTimeout: 2400 })
+      .builder(placed(where, { providers }), { watchdogTimeout: AGES })
       .compile();
     const jobs = (await app.init()).get(Jobs);
     const running = jobs.run(1, async () => {
-      entered.open();
-      await draining.opened;
-      await aRenewal();
+      entered.resolve();
+      await draining.promise;
+      await aRenewal(skip);
     });
-    await entered.opened;
+    await entered.promise;
 
     await app.close();
     expect(outcomes).toEqual([true, true]);

@@ -10,9 +10,10 @@ import {
   LockService,
   LockUsageError,
 } from 'nestjs-rlock';
+import { deferred } from '../support/promises.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
-import { gate, useRedis } from './harness.js';
+import { useRedis } from './harness.js';
 
 const redis = useRedis();
 
@@ -233,12 +234,12 @@ describe('two stacked decorators', () => {
 
   it('hold both locks', async () => {
     const service = await redis.instance(Stacked);
-    const inside = gate();
-    const finish = gate();
-    const call = service.run(1, () => (inside.open(), finish.opened));
-    await inside.opened;
+    const inside = deferred();
+    const finish = deferred();
+    const call = service.run(1, () => (inside.resolve(), finish.promise));
+    await inside.promise;
     expect(await redis.server.admin.exists('outer:1', 'inner:1')).toBe(2);
-    finish.open();
+    finish.resolve();
     await call;
     expect(await redis.server.admin.exists('outer:1', 'inner:1')).toBe(0);
   });

@@ -1,18 +1,24 @@
 import 'reflect-metadata';
 import type { INestApplication, ModuleMetadata } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
-import { afterEach, beforeAll, onTestFinished } from 'vitest';
+import { beforeAll, beforeEach, onTestFinished, vi } from 'vitest';
 import { LockModule, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { createLockClient, type LockClient } from 'nestjs-rlock/core';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 
 export const quiet = { warn() {} };
 
-/** A promise that a test settles by hand. */
-export function gate<T = void>() {
-  let open!: (value: T) => void;
-  const opened = new Promise<T>((resolve) => (open = resolve));
-  return { open, opened };
+/**
+ * Until the test ends, gives this process a clock that can skip ahead, and that stands still while
+ * the process is paused. So a lease can be too long to lapse, and yet be due for renewal at once.
+ */
+export function useSkippingClock() {
+  vi.useFakeTimers({
+    toFake: ['setTimeout', 'clearTimeout', 'performance'],
+    shouldAdvanceTime: true,
+  });
+  onTestFinished(() => void vi.useRealTimers());
+  return (ms: number) => void vi.advanceTimersByTime(ms);
 }
 
 /** One Redis for the spec file, emptied after each test, and apps that close with their test. */
@@ -21,8 +27,11 @@ export function useRedis() {
   beforeAll(async () => {
     server = await startRedis();
   });
-  afterEach(async () => {
-    await server.admin.flushall();
+  // Registered first, so that it runs last: a try still on its way would take an emptied lock.
+  beforeEach((test) => {
+    test.onTestFinished(async () => {
+      await server.admin.flushall();
+    });
   });
 
   function builder(metadata: ModuleMetadata, options: Partial<LockModuleOptions> = {}) {

@@ -32,14 +32,15 @@ import {
   LockService,
   LockUsageError,
 } from 'nestjs-rlock';
+import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
-import { gate, useRedis } from './harness.js';
+import { useRedis } from './harness.js';
 import { PLATFORMS, serverOn } from './platforms.js';
 
 const redis = useRedis();
-let [entered, finish, gaveUp] = [gate(), gate(), gate()];
+let [entered, finish, gaveUp] = [deferred(), deferred(), deferred()];
 beforeEach(() => {
-  [entered, finish, gaveUp] = [gate(), gate(), gate()];
+  [entered, finish, gaveUp] = [deferred(), deferred(), deferred()];
 });
 
 /** rxjs's `timeout`, on a clock that the test moves. */
@@ -59,7 +60,7 @@ class TimeLimit implements NestInterceptor {
         first: 1,
         scheduler,
         with: () => {
-          gaveUp.open();
+          gaveUp.resolve();
           return throwError(() => new RequestTimeoutException());
         },
       }),
@@ -78,8 +79,8 @@ class Carts {
 }
 
 async function slowly() {
-  entered.open();
-  await finish.opened;
+  entered.resolve();
+  await finish.promise;
   return 'done';
 }
 
@@ -167,17 +168,17 @@ describe.each(PLATFORMS)('@LockRequest on %s', (platform) => {
     const global = { provide: APP_INTERCEPTOR, useExisting: DistributedLockInterceptor };
     const { call } = await serve({ ...metadata, providers: [Carts, global] });
     expect(await text(call('/count/7'))).toBe('2');
-    finish.open();
+    finish.resolve();
     expect(await text(call('/method-limit'))).toBe('done');
   });
 
   it('answers 409 to a second request for the same key', async () => {
     const { call } = await serve(metadata);
     const first = call('/slow');
-    await entered.opened;
+    await entered.promise;
     expect((await call('/count/7')).status).toBe(409);
     expect((await call('/count/8')).status).toBe(200);
-    finish.open();
+    finish.resolve();
     expect(await text(first)).toBe('done');
   });
 
@@ -203,12 +204,12 @@ describe.each(PLATFORMS)('@LockRequest on %s', (platform) => {
     async (path) => {
       const { call } = await serve(metadata);
       const response = call(path);
-      await entered.opened;
+      await entered.promise;
       TimeLimit.expiry.next();
-      await gaveUp.opened;
+      await gaveUp.promise;
       // On the app's own connection, so it comes after any release that the time-out sent.
       expect((await call('/count/7')).status).toBe(409);
-      finish.open();
+      finish.resolve();
       expect((await response).status).toBe(408);
       await until(isFree);
     },
@@ -228,25 +229,27 @@ describe.each(PLATFORMS)('@LockRequest on %s', (platform) => {
 
   it('holds until the handler ends when the client hangs up', async () => {
     const { app, call } = await serve(metadata);
-    const noticed = gate();
-    app.getHttpServer().once('connection', (socket: Socket) => socket.once('close', noticed.open));
+    const noticed = deferred();
+    app
+      .getHttpServer()
+      .once('connection', (socket: Socket) => socket.once('close', noticed.resolve));
     const client = new AbortController();
     const response = call('/slow', { signal: client.signal });
-    await entered.opened;
+    await entered.promise;
     client.abort();
     await expect(response).rejects.toThrow('aborted');
-    await noticed.opened;
+    await noticed.promise;
     expect((await call('/count/7')).status).toBe(409);
-    finish.open();
+    finish.resolve();
     await until(isFree);
   });
 
   it('answers 500 when the lock is lost', async () => {
     const { call } = await serve(metadata);
     const response = call('/slow');
-    await entered.opened;
+    await entered.promise;
     await redis.server.admin.del('cart:7');
-    finish.open();
+    finish.resolve();
     expect(await (await response).json()).toMatchObject({ statusCode: 500, code: 'LOCK_LOST' });
   });
 

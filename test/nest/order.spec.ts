@@ -11,7 +11,8 @@ import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitte
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { describe, expect, it } from 'vitest';
 import { currentLock, DistributedLock } from 'nestjs-rlock';
-import { gate, useRedis } from './harness.js';
+import { deferred } from '../support/promises.js';
+import { useRedis } from './harness.js';
 import { serverOn } from './platforms.js';
 
 const redis = useRedis();
@@ -55,17 +56,17 @@ describe.each(['above', 'below'])('@DistributedLock %s', (place) => {
   });
 
   it('@Cron keeps the job, and locks it', async () => {
-    const ran = gate<string | undefined>();
+    const ran = deferred<string | undefined>();
     @Injectable()
     class Jobs {
       @lockAnd(undefined, Cron('0 0 1 1 *', { name: 'yearly' }))
       async settle() {
-        ran.open(currentLock()?.name);
+        ran.resolve(currentLock()?.name);
       }
     }
     const app = await redis.start({ imports: [ScheduleModule.forRoot()], providers: [Jobs] });
     await app.get(SchedulerRegistry).getCronJob('yearly').fireOnTick();
-    expect(await ran.opened).toBe('Jobs.settle');
+    expect(await ran.promise).toBe('Jobs.settle');
   });
 
   it('@OnEvent keeps the listener, and takes its key from the event', async () => {

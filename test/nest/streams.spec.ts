@@ -23,8 +23,9 @@ import {
   LockLostError,
   LockService,
 } from 'nestjs-rlock';
+import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
-import { gate, useRedis } from './harness.js';
+import { useRedis } from './harness.js';
 
 const redis = useRedis();
 const collect = <T>(source: Observable<T>) => lastValueFrom(source.pipe(toArray()));
@@ -174,9 +175,12 @@ describe.each(['declared', 'inferred', 'promised', 'stacked', 'stackedPromised']
 
     it('holds nothing while nobody subscribes, and is locked for a late subscriber', async () => {
       const service = await redis.instance(Streams);
-      const ran = gate();
-      const { stream } = await call(service, () => (ran.open(), defer(() => redis.isLocked('k'))));
-      if (method !== 'declared' && method !== 'stacked') await ran.opened;
+      const ran = deferred();
+      const { stream } = await call(
+        service,
+        () => (ran.resolve(), defer(() => redis.isLocked('k'))),
+      );
+      if (method !== 'declared' && method !== 'stacked') await ran.promise;
       await until(async () => (await redis.server.admin.exists('k', 'outer')) === 0);
       expect(await collect(stream)).toEqual([true]);
     });
@@ -218,10 +222,10 @@ describe('a method declared to return an Observable', () => {
 
 describe('a method that declares no return type', () => {
   it('runs though nobody awaits it', async () => {
-    const ran = gate<unknown>();
+    const ran = deferred<unknown>();
     const service = await redis.instance(Streams);
-    const call = service.undeclaredPromise(async () => ran.open(currentLock()));
-    expect(await ran.opened).toHaveProperty('name', 'k');
+    const call = service.undeclaredPromise(async () => ran.resolve(currentLock()));
+    expect(await ran.promise).toHaveProperty('name', 'k');
     await call;
   });
 

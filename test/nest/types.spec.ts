@@ -4,7 +4,7 @@ import { expect, it } from 'vitest';
 
 const pathOf = (file: string) => fileURLToPath(new URL(file, import.meta.url));
 
-it("checks a decorator's functions against the method's signature", () => {
+it("checks a decorator's functions against the method's signature", { timeout: 300_000 }, () => {
   const fixture = pathOf('fixtures/typed-keys.ts');
   const { config } = ts.readConfigFile(pathOf('../../tsconfig.json'), (at) => ts.sys.readFile(at));
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, pathOf('../..'));

@@ -2,7 +2,8 @@ import { BullModule, getQueueToken, Processor, WorkerHost } from '@nestjs/bullmq
 import type { Job, Queue } from 'bullmq';
 import { beforeEach, expect, it } from 'vitest';
 import { DistributedLock, LockService } from 'nestjs-rlock';
-import { gate, useRedis } from '../nest/harness.js';
+import { useRedis } from '../nest/harness.js';
+import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -41,17 +42,17 @@ async function startReplica(processor: typeof Payouts | typeof Impatient = Payou
 it("runs one account's jobs one at a time, across workers", async () => {
   const [{ queue }] = await Promise.all([startReplica(), startReplica()]);
   const { admin } = redis.server;
-  const allTaken = gate();
+  const allTaken = deferred();
   work = async (accountId) => {
     const balance = Number(await admin.get(`balance:${accountId}`));
-    await allTaken.opened;
+    await allTaken.promise;
     await admin.set(`balance:${accountId}`, balance + 1);
   };
   await queue.addBulk(
     [1, 2, 1, 2, 1, 2].map((accountId) => ({ name: 'pay', data: { accountId } })),
   );
   await until(async () => (await queue.getActiveCount()) === 6);
-  allTaken.open();
+  allTaken.resolve();
   await until(async () => (await queue.getCompletedCount()) === 6);
   expect(await admin.mget('balance:1', 'balance:2')).toEqual(['3', '3']);
 });
@@ -71,13 +72,13 @@ it('finishes and releases a job that is running when the app closes', async () =
   const { app, queue } = await startReplica();
   const events: string[] = [];
   app.get(LockService).events.subscribe(({ type }) => events.push(type));
-  const entered = gate();
+  const entered = deferred();
   work = () => {
-    entered.open();
+    entered.resolve();
     return until(() => app.get(Payouts).worker.closing !== undefined);
   };
   await queue.add('pay', { accountId: 1 });
-  await entered.opened;
+  await entered.promise;
   await app.close();
   expect(events).toEqual(['acquired', 'released']);
   expect(await redis.server.admin.zcard('bull:payouts:completed')).toBe(1);

@@ -31,13 +31,14 @@ class Billing {
 async function startReplica(name: string) {
   const app = await redis.start({ imports: [ScheduleModule.forRoot()], providers: [Billing] });
   const job = app.get(SchedulerRegistry).getCronJob(name);
+  // At the tick itself: a slow call could otherwise be overtaken by the next.
+  job.addCallback(() => job.stop());
   const ends = app.get(LockService).events.pipe(filter(({ type }) => type !== 'acquired'));
   return {
     /** Lets the scheduler's own clock fire the job once. */
     async onTheClock() {
       job.start();
       const { type } = await firstValueFrom(ends);
-      await job.stop();
       return type;
     },
     async now() {

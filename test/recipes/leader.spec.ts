@@ -74,7 +74,8 @@ it('has one leader, which hands over when it closes', async () => {
 it('a leader that is cut off stops before the next starts, and later stands again', async () => {
   const { log, join } = election();
   const proxy = await startProxy(redis.server);
-  const a = await join('a', { redis: proxy.url, watchdogTimeout: 2400 });
+  // This lease has to run out in Redis, and yet outlast a pause of the test's process.
+  const a = await join('a', { redis: proxy.url, watchdogTimeout: 3600 });
   await until(() => log.length);
   const b = await join('b');
   proxy.silence();

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { filter, firstValueFrom, lastValueFrom, map, toArray } from 'rxjs';
+import { lastValueFrom, map, toArray } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import {
   DistributedLock,
@@ -9,8 +9,10 @@ import {
   LockService,
   LockUnavailableError,
 } from 'nestjs-rlock';
-import { useRedis } from '../nest/harness.js';
+import { useRedis, useSkippingClock } from '../nest/harness.js';
+import { AGES } from '../support/clients.js';
 import { startProxy } from '../support/proxy.js';
+import { until } from '../support/until.js';
 
 const redis = useRedis();
 
@@ -80,12 +82,15 @@ describe('LockService.events', () => {
 
   it('tells of a renewal that failed, though the hold survives it', async () => {
     const proxy = await startProxy(redis.server);
-    const options = { redis: proxy.url, watchdogTimeout: 6000, commandTimeout: 1000 };
-    const { locks, orders } = await setUp(options);
+    const skip = useSkippingClock();
+    const { orders, events } = await setUp({ redis: proxy.url, watchdogTimeout: AGES });
     const failure = await orders.place(7, () => {
       proxy.silence();
-      const failures = locks.events.pipe(filter(({ type }) => type === 'renewalFailed'));
-      return firstValueFrom(failures).finally(() => proxy.resume());
+      skip(AGES / 3);
+      return until(() => {
+        skip(1000);
+        return events.find(({ type }) => type === 'renewalFailed');
+      }).finally(() => proxy.resume());
     });
     expect(failure).toEqual({
       ...CALL,

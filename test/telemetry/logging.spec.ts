@@ -1,7 +1,8 @@
 import { Injectable } from '@nestjs/common';
 import { expect, it } from 'vitest';
 import { DistributedLock, type LockModuleOptions } from 'nestjs-rlock';
-import { useRedis } from '../nest/harness.js';
+import { useRedis, useSkippingClock } from '../nest/harness.js';
+import { AGES } from '../support/clients.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -37,8 +38,12 @@ it("reports a loss to Nest's logger", async () => {
 });
 
 it("reports a long hold to Nest's logger, with its method", async () => {
-  const { lines, reports } = await setUp({ watchdogTimeout: 3000, longHoldWarning: 1 });
-  await reports.build(() => until(() => lines.length));
+  const skip = useSkippingClock();
+  const { lines, reports } = await setUp({ watchdogTimeout: AGES, longHoldWarning: 1 });
+  await reports.build(() => {
+    skip(AGES / 3);
+    return until(() => lines.length);
+  });
   expect(lines).toEqual([
     [expect.stringContaining('"report" has been held by Reports.build'), 'LockService'],
   ]);

@@ -10,7 +10,9 @@ import {
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { DistributedLock, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { instrumentLocks, type LockTelemetryOptions } from 'nestjs-rlock/otel';
-import { gate, useRedis } from '../nest/harness.js';
+import { useRedis, useSkippingClock } from '../nest/harness.js';
+import { AGES } from '../support/clients.js';
+import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -81,17 +83,17 @@ describe('spans', () => {
 
   it("stay in a waiter's own trace when another caller wakes it", async () => {
     const { orders, tracer, spans } = await setUp();
-    const [entered, finish] = [gate(), gate()];
+    const [entered, finish] = [deferred(), deferred()];
     const first = tracer.startActiveSpan('first', () =>
       orders.place(7, () => {
-        entered.open();
-        return finish.opened;
+        entered.resolve();
+        return finish.promise;
       }),
     );
-    await entered.opened;
+    await entered.promise;
     const traceId = await tracer.startActiveSpan('second', async (span) => {
       const second = orders.queue(7);
-      finish.open();
+      finish.resolve();
       await Promise.all([first, second]);
       return span.spanContext().traceId;
     });
@@ -169,10 +171,12 @@ describe('metrics', () => {
 });
 
 it('records a failed renewal as a count, and on the span of its hold', async () => {
-  const { orders, points, spans } = await setUp({}, { watchdogTimeout: 3000 });
+  const skip = useSkippingClock();
+  const { orders, points, spans } = await setUp({}, { watchdogTimeout: AGES });
   const { admin } = redis.server;
   const failures = await orders.place(7, async () => {
     await admin.acl('SETUSER', 'default', '-@scripting');
+    skip(AGES / 3);
     return until(() => points('lock.renewal.failures')).finally(() =>
       admin.acl('SETUSER', 'default', '+@scripting'),
     );

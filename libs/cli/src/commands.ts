@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { lockOfKind } from '../../core/src/api/lock-client.js';
 import { LockUsageError } from '../../core/src/index.js';
 import type { LockClient, LockInspection, LockKind } from '../../core/src/index.js';
-import { isKnownOwner } from '../../core/src/model/owner.js';
+import { checkOwners } from '../../core/src/model/owner.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
@@ -62,10 +62,8 @@ async function force(locks: LockClient, name: string, yes: boolean): Promise<str
 /** Stricter than the library, because a name typed by hand may be any key. */
 async function inspectLock(locks: LockClient, name: string): Promise<LockInspection> {
   const lock = await locks.getLock(name).inspect();
-  if (lock.holders.every(({ owner }) => isKnownOwner(owner))) {
-    return lock;
-  }
-  throw new LockUsageError(`${JSON.stringify(name)} holds a hash that is not a lock`);
+  checkOwners(lock);
+  return lock;
 }
 
 function skipOtherKeys(error: unknown): undefined {

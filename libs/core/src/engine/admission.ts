@@ -99,18 +99,17 @@ export class Admission {
     const { hold } = outer;
     request.signal?.throwIfAborted();
     if (hold.loss) throw hold.loss;
-    const name = JSON.stringify(primitive.name);
     const reads = primitive.kind === 'read';
     if (hold.primitive.kind === 'read' && !reads) return this.upgrade(hold, primitive, request);
     if (!request.terms.reentrant) {
       if (request.terms.waitMs === 0) return null;
       throw new LockUsageError(
-        `Lock ${name} is held by the calling scope, so with reentrant: false it would wait for itself`,
+        `Lock ${JSON.stringify(primitive.name)} is held by the calling scope, so with reentrant: false it would wait for itself`,
       );
     }
     if (primitive.kind === 'fenced' && hold.fencingToken === undefined) {
       throw new LockUsageError(
-        `Lock ${name} is held by the calling scope with no fencing token. Make the outer lock fenced too.`,
+        `Lock ${JSON.stringify(primitive.name)} is held by the calling scope with no fencing token. Make the outer lock fenced too.`,
       );
     }
     // Readers contend only inside a writer, at its gate.

@@ -62,10 +62,8 @@ export class Engine {
   }
 
   async acquire(target: Lockable, terms: Terms): Promise<Handle> {
-    const call = this.call(target, terms);
-    return (
-      this.handleOf(call, await this.enter(target, call)) ?? busy(target.name, call.request.askedAt)
-    );
+    const askedAt = now();
+    return (await this.tryAcquire(target, terms)) ?? busy(target.name, askedAt);
   }
 
   /** The work's own error passes unchanged. Otherwise a loss is an error, and a failed release is not. */

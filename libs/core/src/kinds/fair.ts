@@ -7,15 +7,12 @@ import type {
   Stay,
   Succession,
 } from '../model/store.js';
-import type { Confirmation } from '../redis/server.js';
+import { ExclusiveLock } from './exclusive.js';
 import { fair } from './fair.lua.js';
-import { decodeAttempt, decodeFlag, decodeRelease, describe } from './protocol.js';
-import { RedisLock } from './redis-lock.js';
+import { decodeAttempt, decodeRelease, describe } from './protocol.js';
 
 /** Every waiter has a place in one queue in Redis, and each of its tries is a heartbeat. */
-export class FairLock extends RedisLock<'fair'> implements LockPrimitive {
-  readonly id = `lock:${this.name}`;
-  readonly admits = 'one';
+export class FairLock extends ExclusiveLock<'fair'> implements LockPrimitive {
   readonly queuesInStore = true;
 
   release({ owner }: Claim, _next: Succession, lingerMs: number): Promise<Release> {
@@ -45,21 +42,8 @@ export class FairLock extends RedisLock<'fair'> implements LockPrimitive {
     return this.server.run(fair.acquire, place, this.keys, args, decodeAttempt);
   }
 
-  protected touch(
-    { owner }: Claim,
-    leaseMs: number,
-    holdCount: number,
-    confirmation: Confirmation | undefined,
-  ): Promise<boolean> {
-    const args = [owner, String(leaseMs), String(holdCount)] as const;
-    return this.server.run(
-      fair.renew,
-      this.place,
-      [this.place.key],
-      args,
-      decodeFlag,
-      confirmation,
-    );
+  protected get renewal(): typeof fair.renew {
+    return fair.renew;
   }
 
   private get keys(): readonly [string, string, string, string] {

@@ -9,23 +9,19 @@ import type {
   Succession,
 } from '../model/store.js';
 import { jittered } from '../model/support.js';
-import type { Confirmation } from '../redis/server.js';
+import { ExclusiveLock } from './exclusive.js';
 import { mutex } from './mutex.lua.js';
 import {
   decodeAttempt,
-  decodeFlag,
   decodeRelease,
   describe,
   HEAD_START_MS,
   MESSAGES,
   RESERVATION_MS,
 } from './protocol.js';
-import { RedisLock } from './redis-lock.js';
 
 /** The reentrant and the fenced lock. Processes that wait for it take turns. */
-export class Mutex extends RedisLock<'reentrant' | 'fenced' | 'red'> implements LockPrimitive {
-  readonly id = `lock:${this.name}`;
-  readonly admits = 'one';
+export class Mutex extends ExclusiveLock<'reentrant' | 'fenced' | 'red'> implements LockPrimitive {
   readonly takesTurns = true;
 
   release({ owner }: Claim, next: Succession, lingerMs: number): Promise<Release> {
@@ -53,15 +49,8 @@ export class Mutex extends RedisLock<'reentrant' | 'fenced' | 'red'> implements 
       : server.run(mutex.acquire, place, [place.key], args, decodeAttempt);
   }
 
-  protected touch(
-    { owner }: Claim,
-    leaseMs: number,
-    holdCount: number,
-    confirmation: Confirmation | undefined,
-  ): Promise<boolean> {
-    const { place } = this;
-    const args = [owner, String(leaseMs), String(holdCount)] as const;
-    return this.server.run(mutex.renew, place, [place.key], args, decodeFlag, confirmation);
+  protected get renewal(): typeof mutex.renew {
+    return mutex.renew;
   }
 }
 

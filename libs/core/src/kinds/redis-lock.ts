@@ -1,6 +1,6 @@
 import { LockUsageError } from '../model/errors.js';
 import type { LockInspection, LockKind } from '../model/inspection.js';
-import { isKnownOwner } from '../model/owner.js';
+import { checkOwners } from '../model/owner.js';
 import type { Place } from '../redis/names.js';
 import type { Server } from '../redis/server.js';
 import { forceOpen, inspectLock } from './inspection.js';
@@ -22,12 +22,10 @@ export abstract class RedisLock<Kind extends LockKind> extends Leased {
 
   /** Looks first, and then removes only the hold that it saw, so that a replay spares the next. */
   async forceUnlock(): Promise<boolean> {
-    const { kind, holders } = await this.inspect();
-    const [holder] = holders;
-    if (!holder) return false;
-    if (!holders.every(({ owner }) => isKnownOwner(owner))) {
-      throw new LockUsageError(`${JSON.stringify(this.name)} holds a hash that is not a lock`);
-    }
+    const seen = await this.inspect();
+    const { kind, holders } = seen;
+    if (holders.length === 0) return false;
+    checkOwners(seen);
     if (isReadWrite(kind) !== isReadWrite(this.kind)) {
       throw new LockUsageError(`${JSON.stringify(this.name)} is held as a ${kind} lock`);
     }

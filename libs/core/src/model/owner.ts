@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { LockParty } from './inspection.js';
+import { LockUsageError } from './errors.js';
+import type { LockInspection, LockParty } from './inspection.js';
 
 const REDISSON_OWNER = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}:-?\d+$/i;
 
@@ -22,7 +23,8 @@ export function partyOf(owner: string): LockParty {
   return pid === undefined ? { owner } : { owner, host, pid: Number(pid) };
 }
 
-/** Whether it is ours or Redisson's. A user's hash of one number can look much like a lock. */
-export function isKnownOwner(owner: string): boolean {
-  return partyOf(owner).pid !== undefined || REDISSON_OWNER.test(owner);
+/** Refuses owners that are neither ours nor Redisson's: a user's hash can look much like a lock. */
+export function checkOwners({ name, holders }: LockInspection): void {
+  if (holders.every(({ owner }) => 'pid' in partyOf(owner) || REDISSON_OWNER.test(owner))) return;
+  throw new LockUsageError(`${JSON.stringify(name)} holds a hash that is not a lock`);
 }

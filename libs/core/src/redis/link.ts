@@ -163,16 +163,18 @@ export class Link implements Transport {
   }
 
   private expire(time: number): void {
+    let hasTimedOut = false;
     for (const command of this.pending) {
-      if (command.deadline <= time) this.onTimeout(command);
-      else this.alarm.ringBy(command.deadline);
+      if (command.deadline > time) {
+        this.alarm.ringBy(command.deadline);
+      } else {
+        hasTimedOut = true;
+        this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
+      }
     }
-  }
-
-  private onTimeout(command: WatchedCommand): void {
     // A frozen primary sends no redirection when its replica takes over.
-    if (isCluster(this.client) && this.client.status === 'ready') this.client.refreshSlotsCache();
-    this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
+    const { client } = this;
+    if (hasTimedOut && isCluster(client) && client.status === 'ready') client.refreshSlotsCache();
   }
 
   private giveUp(command: WatchedCommand, why: string): void {

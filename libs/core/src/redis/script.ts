@@ -25,14 +25,12 @@ export interface Operation<Keys = readonly string[], Args = readonly string[]> {
   readonly shape?: [Keys, Args];
 }
 
-type Values<Names, Value> = Names extends readonly []
-  ? readonly []
-  : { readonly [Position in keyof Names]: Value };
+type Strings<Names> = { readonly [Position in keyof Names]: string };
 
 /** An operation with no named keys reads `KEYS` itself, so it needs a whole batch. */
 type OperationOf<It extends Definition> = Operation<
-  It['keys'] extends readonly [] ? readonly string[] : Values<It['keys'], string>,
-  Values<It['args'], string>
+  It['keys'] extends readonly [] ? readonly string[] : Strings<It['keys']>,
+  Strings<It['args']>
 >;
 
 export interface Source {

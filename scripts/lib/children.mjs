@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 
@@ -66,17 +67,24 @@ export async function startServer(program, args, { ready, stopSignal = 'SIGKILL'
   return { child, stop, log: () => log };
 }
 
+/**
+ * A port that a killed server finds still free when it comes back. It is below the range that
+ * outgoing connections use, Redis Cluster's bus (port + 10000) included. And this process keeps
+ * the UDP port of that number, which tells other callers that it is spoken for.
+ */
 export async function freePort() {
-  // Below the range that outgoing connections use, Redis Cluster's bus (port + 10000) included,
-  // so that a killed server finds its port still free when it comes back.
   for (let attempt = 1; ; attempt++) {
     const port = randomInt(10_000, 20_000);
-    const probe = createServer().listen(port, '127.0.0.1');
+    const claim = createSocket('udp4').bind(port, '127.0.0.1');
     try {
+      await once(claim, 'listening');
+      const probe = createServer().listen(port, '127.0.0.1');
       await once(probe, 'listening');
       await once(probe.close(), 'close');
+      claim.unref();
       return port;
     } catch (error) {
+      claim.close();
       if (attempt === PORT_ATTEMPTS) throw error;
     }
   }

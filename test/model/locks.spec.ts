@@ -62,8 +62,6 @@ inEachStore((check) => {
         } else if (action === 'force' && kind !== 'multi') {
           const forced = met.filter((hold) => hold.shared === shared);
           expect(await lock.forceUnlock()).toBe(forced.length > 0);
-          // A majority of free nodes ends the call, and the last node could force the next holder.
-          if (kind === 'red') await open(who, `${base}barrier`, 0).lock.withLock(() => {});
           for (const hold of forced) {
             takeFrom(holds, holds.indexOf(hold));
             for (const it of hold.handles)

@@ -1,5 +1,5 @@
 import { LockLostError, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
-import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { AGES, type Options, STURDY_LEASE } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { keysOf } from '../support/leftovers.js';
@@ -77,13 +77,42 @@ describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
 it('survives losing its key on a minority, and not on a majority', async () => {
   const handle = await connect().getRedLock('job').lock();
   await eventually(async () => (await keysOf(nodes)).length, 5);
-  // When the first answers are split, the rest get only a short grace. Here all must be heard.
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-  onTestFinished(() => void vi.useRealTimers());
   for (const node of nodes.slice(0, 2)) await node.admin.del('job');
   await handle.extend(AGES);
   await nodes[2]!.admin.del('job');
   await expect(handle.extend(AGES)).rejects.toThrow(LockLostError);
+});
+
+it('waits for a slow node whose answer decides a renewal', async () => {
+  const slow = await startProxy(nodes[2]!);
+  const handle = await connect({}, [nodes[0]!, nodes[1]!, slow]).getRedLock('job').lock();
+  await eventually(async () => (await keysOf(nodes)).length, 3);
+  await nodes[0]!.admin.del('job');
+  slow.delay(250);
+  await handle.extend(AGES);
+  expect(handle.isHeld).toBe(true);
+});
+
+it('does not let a slow node force open a hold that began after forceUnlock', async () => {
+  const slow = await startProxy(nodes[2]!);
+  const forcer = connect({}, [nodes[0]!, nodes[1]!, slow]);
+  const requests = slow.holdRequests(scripts);
+  expect(await forcer.getRedLock('job').forceUnlock()).toBe(false);
+  const handle = await connect({}, nodes.slice(0, 3)).getRedLock('job', { quorum: 'all' }).lock();
+  requests.release();
+  // Two round trips to every node, by which time the slow one has done all that it will.
+  await forcer.getRedLock('other', { quorum: 'all' }).withLock(() => {});
+  expect(await keysOf([nodes[2]!])).toEqual(['job']);
+  await handle.unlock();
+});
+
+it("with quorum: 'all', sees and forces open a hold that only the slowest node has", async () => {
+  const slow = await startProxy(nodes[2]!);
+  slow.delay(100);
+  await occupy(nodes[2]!, 'gone/1@host:1');
+  const lock = connect({}, [nodes[0]!, nodes[1]!, slow]).getRedLock('job', { quorum: 'all' });
+  expect([await lock.isLocked(), await lock.forceUnlock()]).toEqual([true, true]);
+  expect(await keysOf(nodes)).toEqual([]);
 });
 
 it('takes its votes back after a split, and votes again with no message to wake it', async () => {

@@ -10,33 +10,38 @@ export interface Tally<Answer> {
 }
 
 /**
- * Hears independent servers until their verdict is clear, so that a dead minority adds no delay.
- * If a quorum has answered but is split, the rest get a short grace. Rejects if no quorum answers.
+ * What to do when a quorum has answered but is split. A `brief` grace keeps a dead server from
+ * adding delay. `full` waits for the rest, for a caller that would fail without them anyway.
  */
+export type Grace = 'brief' | 'full';
+
+/** Hears independent servers until their verdict is clear. Rejects if no quorum answers. */
 export function poll<Answer>(
   asked: readonly Promise<Answer>[],
   quorum: number,
   isYes: (answer: Answer) => boolean,
+  grace: Grace = 'brief',
 ): Promise<Tally<Answer>> {
   const spare = asked.length - quorum;
   const startedAt = now();
   const { yes, no, errors }: Tally<Answer> = { yes: [], no: [], errors: [] };
   return new Promise((resolve, reject) => {
-    let grace: NodeJS.Timeout | undefined;
+    let timer: NodeJS.Timeout | undefined;
     let isOver = false;
     const finish = (): void => {
       isOver = true;
-      clearTimeout(grace);
+      clearTimeout(timer);
       if (errors.length > spare) reject(noQuorum(quorum, asked.length, errors));
       else resolve({ yes: [...yes], no: [...no], errors: [...errors] });
     };
     const review = (): void => {
       if (isOver) return;
-      const isMajority = no.length > asked.length / 2;
-      if (yes.length >= quorum || isMajority || errors.length > spare) return finish();
+      const isRefused = no.length > (grace === 'full' ? spare : asked.length / 2);
+      if (yes.length >= quorum || isRefused || errors.length > spare) return finish();
       if (yes.length + no.length < quorum) return;
       if (yes.length + no.length + errors.length === asked.length) return finish();
-      grace ??= setTimeout(finish, Math.max(LEAST_GRACE_MS, 2 * (now() - startedAt)));
+      if (grace === 'full') return;
+      timer ??= setTimeout(finish, Math.max(LEAST_GRACE_MS, 2 * (now() - startedAt)));
     };
     for (const answer of asked) {
       void answer

@@ -16,7 +16,7 @@ import { Mutex } from './mutex.js';
 import { mutex } from './mutex.lua.js';
 import type { Nodes } from './nodes.js';
 import { poll } from './poll.js';
-import type { Tally } from './poll.js';
+import type { Grace, Tally } from './poll.js';
 import { describe, RECHECK_MS } from './protocol.js';
 
 const SPLIT_RETRY_MS = 40;
@@ -95,7 +95,11 @@ export class RedLock implements LockPrimitive {
 
   async renew(claim: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
     const ballot = ballots.get(claim) ?? claim;
-    const { yes, no } = await this.ask((it) => it.renew(ballot, leaseMs, holdCount), Boolean);
+    const { yes, no } = await this.ask(
+      (it) => it.renew(ballot, leaseMs, holdCount),
+      Boolean,
+      'full',
+    );
     if (yes.length >= this.quorum) return true;
     if (no.length > this.spare) return false;
     throw new LockUnavailableError(
@@ -131,26 +135,37 @@ export class RedLock implements LockPrimitive {
     return () => stops.forEach((stop) => stop());
   }
 
+  /** It is taken for as long as too few servers are free to make a quorum. */
   async inspect(): Promise<LockInspection> {
-    const { yes, no } = await this.ask(
+    const { yes: free, no: taken } = await this.ask(
       (it) => it.inspect(),
-      (it) => it.locked,
+      (it) => !it.locked,
     );
-    // It is taken for as long as too few servers are free to make a quorum.
-    const byLease = yes.toSorted((a, b) => b.remainingLeaseMs - a.remainingLeaseMs);
-    return byLease[this.spare] ?? byLease.at(-1) ?? no[0]!;
+    if (free.length >= this.quorum) return free[0]!;
+    const byLease = taken.toSorted((a, b) => b.remainingLeaseMs - a.remainingLeaseMs);
+    return byLease[this.spare] ?? byLease.at(-1)!;
   }
 
+  /** Removes only the owners that it saw by the verdict: a slow node may show the next holder. */
   async forceUnlock(): Promise<boolean> {
-    const { yes } = await this.ask((it) => it.forceUnlock(), Boolean);
-    return yes.length > 0;
+    const { yes: free, no: taken } = await this.ask(
+      (it) => it.holdersToForce(),
+      (holders) => holders.length === 0,
+    );
+    if (free.length >= this.quorum) return false;
+    await this.ask(
+      (it) => it.force(taken.flat()),
+      () => true,
+    );
+    return true;
   }
 
   private ask<Answer>(
     question: (voter: Voter) => Promise<Answer>,
     isYes: (answer: Answer) => boolean,
+    grace?: Grace,
   ): Promise<Tally<Answer>> {
-    return poll(this.voters.map(question), this.quorum, isYes);
+    return poll(this.voters.map(question), this.quorum, isYes, grace);
   }
 
   /** How long one owner has a majority. Nothing after a split vote, which its rivals undo. */

@@ -1,5 +1,5 @@
 import { LockUsageError } from '../model/errors.js';
-import type { LockInspection, LockKind } from '../model/inspection.js';
+import type { LockHolder, LockInspection, LockKind } from '../model/inspection.js';
 import { checkOwners } from '../model/owner.js';
 import type { Place } from '../redis/names.js';
 import type { Server } from '../redis/server.js';
@@ -22,16 +22,24 @@ export abstract class RedisLock<Kind extends LockKind> extends Leased {
 
   /** Looks first, and then removes only the hold that it saw, so that a replay spares the next. */
   async forceUnlock(): Promise<boolean> {
+    const holders = await this.holdersToForce();
+    if (holders.length > 0) await this.force(holders);
+    return holders.length > 0;
+  }
+
+  /** Refuses a key that is not this kind's to force. */
+  async holdersToForce(): Promise<readonly LockHolder[]> {
     const seen = await this.inspect();
     const { kind, holders } = seen;
-    if (holders.length === 0) return false;
     checkOwners(seen);
     if (isReadWrite(kind) !== isReadWrite(this.kind)) {
       throw new LockUsageError(`${JSON.stringify(this.name)} is held as a ${kind} lock`);
     }
-    if (isReadWrite(kind) && kind !== this.kind) return false;
-    await forceOpen(this.server, this.place, holders);
-    return true;
+    return isReadWrite(kind) && kind !== this.kind ? [] : holders;
+  }
+
+  force(holders: readonly LockHolder[]): Promise<unknown> {
+    return forceOpen(this.server, this.place, holders);
   }
 }
 

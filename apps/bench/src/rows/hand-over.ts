@@ -39,7 +39,7 @@ async function heat({ contender, workers }: Entrant, stage: Stage): Promise<void
     ),
   );
   if (contender === RELAY) return;
-  const load = { name: stage.newName(), counter: stage.newName(), callers: 1, durationMs: 400 };
+  const load = { name: stage.newName(), counter: stage.newName(), callers: 1, durationMs: 3000 };
   const tallies = await Promise.all(workers.map((worker) => worker.call('hot', load)));
   const increments = sum(tallies.map((tally) => tally.increments));
   checkGuardedCounter(contender.label, await stage.servers.readCounter(load.counter), increments);

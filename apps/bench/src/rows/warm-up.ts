@@ -1,7 +1,8 @@
 import { NO_LOCK } from '../contenders.js';
 import type { Entrant, Slice } from '../rig/stage.js';
 
-const NODE_MS = 1500;
+/** For each process, since they share the cores and the grants. V8 needs thousands to settle. */
+const NODE_MS = 2500;
 /** The JVM's optimising compiler needs about 15 s of CPU for Redisson and Netty. */
 const JAVA_COMPILING_MS = 25_000;
 const JAVA_MS = 4000;
@@ -21,7 +22,7 @@ export async function warmUp(entrants: readonly Entrant[], slice: Slice<unknown>
     const java = entrant.contender.role === 'java';
     // With many threads the compiler gets no core, and Redisson stays at half its speed.
     if (java) await freeLocks(2)(entrant, JAVA_COMPILING_MS);
-    const halfMs = (java ? JAVA_MS : NODE_MS) / 2;
+    const halfMs = (java ? JAVA_MS : NODE_MS * entrant.workers.length) / 2;
     await slice(entrant, halfMs);
     await slice(entrant, halfMs);
   }

@@ -113,6 +113,10 @@ it("with quorum: 'all', sees and forces open a hold that only the slowest node h
   const lock = connect({}, [nodes[0]!, nodes[1]!, slow]).getRedLock('job', { quorum: 'all' });
   expect([await lock.isLocked(), await lock.forceUnlock()]).toEqual([true, true]);
   expect(await keysOf(nodes)).toEqual([]);
+
+  await Promise.all([1, 1, 2].map((owner, node) => occupy(nodes[node]!, `gone/1@host:${owner}`)));
+  expect(await lock.forceUnlock()).toBe(true);
+  expect(await keysOf(nodes)).toEqual([]);
 });
 
 it('takes its votes back after a split, and votes again with no message to wake it', async () => {

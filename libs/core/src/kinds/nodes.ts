@@ -33,7 +33,7 @@ export class Nodes {
     if (this.servers.length === 0) return;
     await poll(
       this.servers.map((server) => server.ping()),
-      this.majority,
+      { quorum: this.majority, refusals: this.majority },
       () => true,
     );
   }

@@ -9,39 +9,44 @@ export interface Tally<Answer> {
   readonly errors: unknown[];
 }
 
-/**
- * What to do when a quorum has answered but is split. A `brief` grace keeps a dead server from
- * adding delay. `full` waits for the rest, for a caller that would fail without them anyway.
- */
-export type Grace = 'brief' | 'full';
+/** When a poll is over. */
+export interface Rule {
+  /** This many in favour end it, and so do too many failures to leave as many. */
+  readonly quorum: number;
+  /** This many against end it. */
+  readonly refusals: number;
+  /** If a quorum has answered but is split: waits for the rest, in place of a short grace. */
+  readonly isPatient?: boolean;
+}
 
-/** Hears independent servers until their verdict is clear. Rejects if no quorum answers. */
+/**
+ * Hears independent servers until their verdict is clear, so that a dead minority adds no delay.
+ * Rejects if no quorum answers.
+ */
 export function poll<Answer>(
   asked: readonly Promise<Answer>[],
-  quorum: number,
+  { quorum, refusals, isPatient }: Rule,
   isYes: (answer: Answer) => boolean,
-  grace: Grace = 'brief',
 ): Promise<Tally<Answer>> {
   const spare = asked.length - quorum;
   const startedAt = now();
   const { yes, no, errors }: Tally<Answer> = { yes: [], no: [], errors: [] };
   return new Promise((resolve, reject) => {
-    let timer: NodeJS.Timeout | undefined;
+    let grace: NodeJS.Timeout | undefined;
     let isOver = false;
     const finish = (): void => {
       isOver = true;
-      clearTimeout(timer);
+      clearTimeout(grace);
       if (errors.length > spare) reject(noQuorum(quorum, asked.length, errors));
       else resolve({ yes: [...yes], no: [...no], errors: [...errors] });
     };
     const review = (): void => {
       if (isOver) return;
-      const isRefused = no.length > (grace === 'full' ? spare : asked.length / 2);
-      if (yes.length >= quorum || isRefused || errors.length > spare) return finish();
+      if (yes.length >= quorum || no.length >= refusals || errors.length > spare) return finish();
       if (yes.length + no.length < quorum) return;
       if (yes.length + no.length + errors.length === asked.length) return finish();
-      if (grace === 'full') return;
-      timer ??= setTimeout(finish, Math.max(LEAST_GRACE_MS, 2 * (now() - startedAt)));
+      if (isPatient) return;
+      grace ??= setTimeout(finish, Math.max(LEAST_GRACE_MS, 2 * (now() - startedAt)));
     };
     for (const answer of asked) {
       void answer

@@ -16,7 +16,7 @@ import { Mutex } from './mutex.js';
 import { mutex } from './mutex.lua.js';
 import type { Nodes } from './nodes.js';
 import { poll } from './poll.js';
-import type { Grace, Tally } from './poll.js';
+import type { Rule, Tally } from './poll.js';
 import { describe, RECHECK_MS } from './protocol.js';
 
 const SPLIT_RETRY_MS = 40;
@@ -98,7 +98,8 @@ export class RedLock implements LockPrimitive {
     const { yes, no } = await this.ask(
       (it) => it.renew(ballot, leaseMs, holdCount),
       Boolean,
-      'full',
+      // Without a slow node's answer it would fail anyway.
+      { refusals: this.spare + 1, isPatient: true },
     );
     if (yes.length >= this.quorum) return true;
     if (no.length > this.spare) return false;
@@ -151,6 +152,7 @@ export class RedLock implements LockPrimitive {
     const { yes: free, no: taken } = await this.ask(
       (it) => it.holdersToForce(),
       (holders) => holders.length === 0,
+      { refusals: this.quorum },
     );
     if (free.length >= this.quorum) return false;
     await this.ask(
@@ -163,9 +165,10 @@ export class RedLock implements LockPrimitive {
   private ask<Answer>(
     question: (voter: Voter) => Promise<Answer>,
     isYes: (answer: Answer) => boolean,
-    grace?: Grace,
+    rule?: Partial<Rule>,
   ): Promise<Tally<Answer>> {
-    return poll(this.voters.map(question), this.quorum, isYes, grace);
+    const usual = { quorum: this.quorum, refusals: this.nodes.majority };
+    return poll(this.voters.map(question), { ...usual, ...rule }, isYes);
   }
 
   /** How long one owner has a majority. Nothing after a split vote, which its rivals undo. */

@@ -6,7 +6,6 @@ const HOLDERS_SHOWN = 8;
 const byId = (id) => document.getElementById(id);
 const waits = [];
 let order;
-let latestListing;
 
 async function call(path, body) {
   const post = { method: 'POST', headers: { 'content-type': 'application/json' } };
@@ -34,14 +33,12 @@ function show(element, text, tone = '') {
 }
 
 async function listVouchers(selected) {
-  const listing = (latestListing = call('vouchers'));
-  const vouchers = await listing;
-  // A slow answer must not undo the choice of a later one.
-  if (listing !== latestListing) return;
-  const options = vouchers.map(
+  const options = (await call('vouchers')).map(
     ({ id, title, priceCents }) =>
       new Option(priceCents ? `${title}, $${(priceCents / 100).toFixed(2)}` : title, id),
   );
+  // The first listing may arrive after a rush has chosen its voucher.
+  if (!selected && byId('voucher').value) return;
   byId('voucher').replaceChildren(...options);
   if (selected) byId('voucher').value = selected;
 }

@@ -40,7 +40,9 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
       await until(async () => (await waitersOf(arena(), job)) >= waiting);
       await gate.unlock();
 
-      const [java, ...nodes] = await Promise.all([javaCount, ...nodeCounts]);
+      const nodes = await Promise.all(nodeCounts);
+      if (kind === 'write') await wakeStragglers(arena(), job.name, javaCount);
+      const java = await javaCount;
       await annotate(`Java ${java}, Node ${nodes.join(' + ')}`, 'shares');
       const node = nodes.reduce((sum, count) => sum + count);
       expect({ made: java + node, counted: Number(await redis.get(job.counter)) }).toEqual({
@@ -50,6 +52,16 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
       expect(Math.min(java, node) / TOTAL).toBeGreaterThanOrEqual(SMALLEST_SHARE);
     },
   );
+}
+
+/**
+ * The count is complete, and each Java thread still needs the lock once to see that. Redisson's
+ * write release misses a thread that is not asleep yet, and ours does not.
+ */
+async function wakeStragglers(arena: Arena, name: string, javaCount: Promise<unknown>) {
+  const lock = nodeLock(arena.node(), 'write', name);
+  const javaIsDone = Promise.allSettled([javaCount]);
+  await until(() => Promise.race([javaIsDone, lock.withLock({ waitTime: Infinity }, () => false)]));
 }
 
 /** Each caller of a fair lock; for other kinds, each process. */

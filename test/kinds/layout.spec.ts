@@ -113,14 +113,23 @@ it('respects a hold that is already there in this layout', async () => {
   ]);
 });
 
-it.each(['a b', 'é😀', `"'\\\n\r\0`, ']] --', '*', '%s', 'x'.repeat(4096)])(
-  'takes name %# as text',
-  async (name) => {
-    const lock = redis.client().getFairLock(name);
-    const seen = await lock.withLock({ label: name }, async () => [
-      await redis.admin.keys('*'),
-      (await lock.inspect()).holders[0]!.label,
-    ]);
-    expect(seen).toEqual([[name], name]);
-  },
-);
+const ODD_TEXTS = ['a b', 'é😀', `"'\\\n\r\0`, ']] --', '*', '%s', 'x'.repeat(4096)];
+
+it.each(ODD_TEXTS)('takes name %# as text', async (name) => {
+  const lock = redis.client().getFairLock(name);
+  const seen = await lock.withLock({ label: name }, async () => [
+    await redis.admin.keys('*'),
+    (await lock.inspect()).holders[0]!.label,
+  ]);
+  expect(seen).toEqual([[name], name]);
+});
+
+it('takes them as text when they share a script, too', async () => {
+  const client = redis.client();
+  const locks = ODD_TEXTS.map((name) => client.getLock(name));
+  const handles = await Promise.all(locks.map((lock) => lock.lock({ label: lock.name })));
+  const seen = await Promise.all(locks.map((lock) => lock.inspect()));
+  expect(seen.map(({ holders }) => holders[0]!.label)).toEqual(ODD_TEXTS);
+  await Promise.all(handles.map((handle) => handle.unlock()));
+  expect(await redis.admin.keys('*')).toEqual([]);
+});

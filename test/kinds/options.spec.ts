@@ -12,9 +12,7 @@ async function leaseSent(call: object, client: object = {}): Promise<string[]> {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 77_000, ...client });
   await locks.getLock('job').tryLock(call);
   expect(proxy.count(scripts)).toBe(1);
-  return JSON.parse(proxy.commands.at(-1)!.args.at(-1)!).filter((arg: string) =>
-    /^\d{3,}$/.test(arg),
-  );
+  return proxy.commands.at(-1)!.args.filter((arg) => /^\d{3,}$/.test(arg));
 }
 
 describe('a duration', () => {

@@ -4,7 +4,7 @@ import { NoEffectError } from '../model/store.js';
 import { now } from '../model/support.js';
 import { isDenied, isTransient, refusalOf } from './errors.js';
 import type { Receiver, Transport } from './link.js';
-import { BATCH_WEIGHT, FAILED } from './script.js';
+import { BATCH_WEIGHT, FAILED, SEVERAL } from './script.js';
 import type { Operation, Script } from './script.js';
 
 const TRANSIENT_RETRY_MS = 50;
@@ -47,8 +47,9 @@ class Batch implements Receiver {
       for (const value of call.args) values.push(value);
     }
     args[1] = String(args.length - 2);
+    if (this.calls.length === 1) args.push(...values);
     // One argument for all: each has a cost of its own, in ioredis and in Redis.
-    args.push(JSON.stringify(values));
+    else args.push(SEVERAL, JSON.stringify(values));
     const timeLeft = this.deadline === undefined ? timeoutMs : Math.ceil(this.deadline - now());
     this.deadline ??= now() + timeoutMs;
     transport.send(withSource ? 'eval' : 'evalsha', args, Math.max(timeLeft, 1), this.slot, this);
@@ -57,7 +58,7 @@ class Batch implements Receiver {
   onReply(replies: unknown, mayBeRepeat: boolean): void {
     this.mayBeRepeat ||= mayBeRepeat;
     this.calls.forEach((call, position) => {
-      const reply = (replies as unknown[])[position];
+      const reply = this.calls.length === 1 ? replies : (replies as unknown[])[position];
       // An operation that failed halfway may have written already.
       if (Array.isArray(reply) && reply[0] === FAILED) this.refuse([call], String(reply[1]), true);
       else call.resolve(call.decode(reply, this.mayBeRepeat) as never);

@@ -42,6 +42,12 @@ export interface Source {
 export const FAILED = 'failed';
 
 /**
+ * The first argument of a batch. Its second has every code and argument as JSON, and its reply is a
+ * list. A lone operation is cheaper without these: its code and arguments, and its bare reply.
+ */
+export const SEVERAL = 'several';
+
+/**
  * What every script can use.
  *
  * `publish` and `listeners` never fail: a user without channel rights must still be able to release.
@@ -113,34 +119,37 @@ export function defineScript<const Definitions extends Record<string, Definition
 
 /** Defining the helpers takes Redis as long as an operation, so it is left until one is needed. */
 function dispatcher(helpers: string, definitions: readonly Definition[]): string {
-  const parametersOf = ({ keys, args }: Definition): string => [...keys, ...args].join(', ');
-  const bodies = definitions.map((it) => `function(${parametersOf(it)})\n${it.lua}\nend`);
-  const branches = definitions.map((definition, index) => {
-    const { keys, args, shortcut = '' } = definition;
-    const values = [
-      ...keys.map((_, offset) => `KEYS[k + ${offset + 1}]`),
-      ...args.map((_, offset) => `values[a + ${offset + 1}]`),
-    ];
-    return `if code == '${index}' then
-      ok, reply = pcall(function(${parametersOf(definition)})
-        ${shortcut}
-        operations = operations or define()
-        return operations[${index + 1}](${parametersOf(definition)})
-      end, ${values.join(', ')})
-      k, a = k + ${keys.length}, a + ${args.length + 1}`;
-  });
+  const byCode = (luaOf: (definition: Definition) => string): string =>
+    `${definitions.map((it, code) => `if code == '${code}' then ${luaOf(it)}`).join('\nelse')}\nend`;
+  const bodies = definitions.map((it) => `function(k, a) ${parametersOf(it)}\n${it.lua}\nend`);
   return `
-    local function define()
-      ${helpers}
-      return { ${bodies.join(', ')} }
-    end
-    local values, replies, k, a, operations = cjson.decode(ARGV[1]), {}, 0, 1
-    while values[a] do
-      local code, ok, reply = values[a]
-      ${branches.join('\nelse')}
+    local values, operations = ARGV[1] == '${SEVERAL}' and cjson.decode(ARGV[2]) or ARGV
+    local function run(code, k, a)
+      ${byCode((it) => (it.shortcut ? `${parametersOf(it)}\n${it.shortcut}` : ''))}
+      if not operations then
+        ${helpers}
+        operations = { ${bodies.join(', ')} }
       end
+      return operations[code + 1](k, a)
+    end
+    local k, a, replies = 0, 1
+    while values[a] do
+      local code = values[a]
+      local ok, reply = pcall(run, code, k, a)
       if not ok then reply = { '${FAILED}', type(reply) == 'table' and reply.err or reply } end
+      if values == ARGV then return reply end
+      replies = replies or {}
       replies[#replies + 1] = reply or false
+      ${byCode(({ keys, args }) => `k, a = k + ${keys.length}, a + ${args.length + 1}`)}
     end
     return replies`;
+}
+
+/** Names the keys after `KEYS[k]`, and the arguments after the code at `values[a]`. */
+function parametersOf({ keys, args }: Definition): string {
+  const values = [
+    ...keys.map((_, offset) => `KEYS[k + ${offset + 1}]`),
+    ...args.map((_, offset) => `values[a + ${offset + 1}]`),
+  ];
+  return `local ${[...keys, ...args].join(', ')} = ${values.join(', ')}`;
 }

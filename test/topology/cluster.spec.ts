@@ -15,6 +15,8 @@ beforeAll(async () => void (cluster = await startCluster({ replicas: 1, nodeTime
 
 const connect = (options?: Options) =>
   open({ redis: { seeds: cluster.seeds } }, { commandTimeout: 50_000, ...options });
+const hasShardedChannels = async () =>
+  !(await cluster.nodes[0]!.info('redis_version'))!.startsWith('6');
 
 it.each([
   { prefix: '', name: 'bare:#' },
@@ -42,8 +44,7 @@ it.each(['a{}b', 'a{b', 'a}b', '}{', '{}{tag}'])('refuses %s up front', (name) =
 it('listens on the shard of the lock, where the server has sharded channels', async () => {
   const handOver = await CONTESTS.reentrant!(connect(), connect(), 'sharded');
   const primary = await cluster.primaryOf('sharded');
-  const isOld = (await primary.info('redis_version'))!.startsWith('6');
-  const count = isOld ? 'NUMSUB' : 'SHARDNUMSUB';
+  const count = (await hasShardedChannels()) ? 'SHARDNUMSUB' : 'NUMSUB';
   const channel = 'redisson_lock__channel:{sharded}';
   await eventually(() => primary.admin.call('PUBSUB', count, channel), [channel, 1]);
   await handOver();
@@ -76,12 +77,28 @@ it.each([undefined, { count: 1, timeout: 20_000 }])(
 );
 
 it('listens on the new shard after a move', async () => {
-  const handOver = await CONTESTS.reentrant!(connect(), connect(), 'follows');
+  const waiter = connect();
+  const handOver = await CONTESTS.reentrant!(connect(), waiter, 'follows');
   const hasListener = async (servers: any) => (await channelsOf(servers, '*follows*')).length > 0;
   await until(() => hasListener(cluster.nodes));
   const { to } = await cluster.moveSlot('follows');
+  // Classic channels reach every node, so there only a redirected command tells of the move.
+  if (!(await hasShardedChannels())) await waiter.getLock('follows').isLocked();
   await until(() => hasListener([to]));
   await handOver();
+});
+
+it('wakes a waiter that has sent nothing since its slot moved', async () => {
+  const held = await connect().getLock('quiet').lock({ leaseTime: 600_000 });
+  const waiter = connect().getLock('quiet');
+  const granted = waiter.lock();
+  await until(async () => (await channelsOf(cluster.nodes, '*quiet*')).length > 0);
+  // Answered after the try that follows the subscription.
+  await waiter.isLocked();
+  await cluster.moveSlot('quiet');
+  await held.unlock();
+  await using handle = await granted;
+  expect(handle.isHeld).toBe(true);
 });
 
 it('excludes while a slot is half moved, and hands over by the time it has', async () => {

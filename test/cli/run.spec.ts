@@ -89,7 +89,7 @@ describe('rlock run', () => {
     await locks.getLock('e').forceUnlock();
     expect(await job.ended).toMatchObject({
       code: 70,
-      stderr: expect.stringContaining('was lost'),
+      stderr: expect.stringMatching(/^rlock: Lock "e" was lost: .*\n$/),
     });
   });
 

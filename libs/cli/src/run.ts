@@ -10,7 +10,7 @@ import type { LockHandle } from '../../core/src/index.js';
 import { ignore, now } from '../../core/src/model/support.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
-import { EXIT, EXIT_FOR } from './exit-codes.js';
+import { EXIT } from './exit-codes.js';
 import { complain } from './output.js';
 
 const PASSED_ON = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
@@ -37,7 +37,7 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
   } catch (error) {
     if (waiting.signal.aborted) return exitCodeOf(waiting.signal.reason as NodeJS.Signals);
     // The client's logger has said so, as it happened.
-    if (error instanceof LockLostError) return EXIT_FOR[error.code];
+    if (error instanceof LockLostError) return EXIT.lost;
     if (!(error instanceof LockBusyError)) throw error;
     if (invocation.busyExit !== EXIT.done) complain(error.message);
     return invocation.busyExit;

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { watched } from '../../support/promises.js';
 import { until } from '../../support/until.js';
 import { newName, type Arena } from '../support/arena.js';
 import type { Job } from '../support/counting-worker.js';
@@ -40,9 +41,12 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
       await until(async () => (await waitersOf(arena(), job)) >= waiting);
       await gate.unlock();
 
-      const nodes = await Promise.all(nodeCounts);
-      if (kind === 'write') await wakeStragglers(arena(), job.name, javaCount);
-      const java = await javaCount;
+      const nodesDone = Promise.all(nodeCounts);
+      const [java, nodes] = await Promise.all([
+        javaCount,
+        nodesDone,
+        kind === 'write' && nodesDone.then(() => wakeStragglers(arena(), job.name, javaCount)),
+      ]);
       await annotate(`Java ${java}, Node ${nodes.join(' + ')}`, 'shares');
       const node = nodes.reduce((sum, count) => sum + count);
       expect({ made: java + node, counted: Number(await redis.get(job.counter)) }).toEqual({
@@ -60,8 +64,8 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
  */
 async function wakeStragglers(arena: Arena, name: string, javaCount: Promise<unknown>) {
   const lock = nodeLock(arena.node(), 'write', name);
-  const javaIsDone = Promise.allSettled([javaCount]);
-  await until(() => Promise.race([javaIsDone, lock.withLock({ waitTime: Infinity }, () => false)]));
+  const java = watched(javaCount);
+  await until(() => lock.withLock({ waitTime: Infinity }, () => java.isSettled));
 }
 
 /** Each caller of a fair lock; for other kinds, each process. */

@@ -11,8 +11,14 @@ import type { Tasks } from '../worker/tasks.js';
 /** Longer than the longest slice or task, so that only a worker that hangs reaches it. */
 const REPLY_LIMIT_MS = 300_000;
 
-/** The heap's limit is Node's default on a large machine, and has room for a million holds. */
-const NODE_FLAGS = ['--expose-gc', '--max-old-space-size=4096'];
+const NODE_FLAGS = [
+  '--expose-gc',
+  // Node's default on a large machine. It has room for a million holds.
+  '--max-old-space-size=4096',
+  // A worker is idle during the others' slices. V8 would then collect garbage, and discard the
+  // compiled code for each class that has no instance left, which undoes the warm-up.
+  '--no-memory-reducer',
+];
 
 function commandOf({ role, adapter, id }: Contender): [string, string[]] {
   if (role !== 'java') {

@@ -1,5 +1,5 @@
 import { mkdirSync, mkdtempSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { removeOnExit } from '#scripts/children';
@@ -10,8 +10,11 @@ import { describeFigures, describeViolations, formatCount } from './report.js';
 import { run, shortcomings } from './run.js';
 import { SET_UPS, type SetUp, type SetUpName } from './set-ups.js';
 
-/** A fault leaves the processors idle, so set-ups run side by side. */
-const LANES = 2;
+/**
+ * How many set-ups run side by side. Each keeps two cores busy. With less, a round trip takes as
+ * long as a short lease, and the Sentinels replace primaries that are only slow.
+ */
+const LANES = Math.min(Math.max(Math.floor(availableParallelism() / 2), 1), 3);
 
 /** Runs the set-ups, and gives the error of each that could not be run to its end. */
 async function runAll(args: Arguments, root: string): Promise<Map<SetUpName, unknown>> {

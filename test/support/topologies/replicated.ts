@@ -34,17 +34,22 @@ export function startNode(options: NodeOptions, settings: string[] = []): Promis
 /** Waits until `count` replicas have all that `primary` has been told so far. */
 export async function untilReplicated(primary: RedisServer, count: number): Promise<void> {
   if (count === 0) return;
-  // WAIT proves nothing without a write before it. This one leaves no key, and a Cluster primary
-  // accepts it in a slot of its own.
+  // A Cluster primary accepts the probe only in a slot of its own, so each attempt has another key.
   let attempt = 0;
-  await until(
-    async () => {
-      const key = `replication-probe:${attempt++}`;
-      await primary.admin.eval(WRITE_AND_DELETE, 1, key);
-      return (await primary.admin.wait(count, 100)) >= count;
-    },
-    { what: `${count} replicas of port ${primary.port}` },
-  );
+  await until(() => isReplicated(primary, count, `replication-probe:${attempt++}`), {
+    what: `${count} replicas of port ${primary.port}`,
+  });
+}
+
+/** Whether `count` replicas catch up with `primary` within 100 ms. */
+export async function isReplicated(
+  primary: RedisServer,
+  count: number,
+  key = 'replication-probe',
+): Promise<boolean> {
+  // WAIT proves nothing without a write before it. This one leaves no key.
+  await primary.admin.eval(WRITE_AND_DELETE, 1, key);
+  return (await primary.admin.wait(count, 100)) >= count;
 }
 
 export function times<T>(count: number, start: () => Promise<T>): Promise<T[]> {

@@ -2,6 +2,7 @@ import { startRedis, type RedisServer } from '../redis-server.js';
 import { until } from '../until.js';
 import {
   follows,
+  isReplicated,
   startReplicated,
   stopAll,
   times,
@@ -85,6 +86,7 @@ export class SentinelSet {
 
   /** Waits until every live node follows the primary and the sentinels could fail over to it. */
   async settled(): Promise<void> {
+    // All in one loop, since the sentinels may replace the primary again between two checks.
     await until(async () => {
       const primary = await this.primary();
       const replicas = await this.replicas();
@@ -92,10 +94,10 @@ export class SentinelSet {
       const usable = (view: string[][]) => view.filter((fields) => fields.includes('slave'));
       return (
         (await this.ask('REPLICAS')).every((view) => usable(view).length === replicas.length) &&
-        (await this.ask('SENTINELS')).every((view) => view.length === this.sentinels.length - 1)
+        (await this.ask('SENTINELS')).every((view) => view.length === this.sentinels.length - 1) &&
+        (await isReplicated(primary, replicas.length))
       );
     }, SLOWLY);
-    await untilReplicated(await this.primary(), (await this.replicas()).length);
   }
 
   stop(): Promise<void> {

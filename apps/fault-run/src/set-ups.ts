@@ -33,7 +33,7 @@ export interface SetUp {
   readonly goal?: (figures: Figures) => boolean;
   /**
    * Its share of the long run, and how many names of each kind it has there. No caller ever rests,
-   * so with more names two cores could not serve them all within the bound on progress.
+   * so waits grow with the names, and a set-up whose grants cost more has fewer.
    */
   readonly long?: { readonly grants: number; readonly rounds: number; readonly names: number };
 }
@@ -47,18 +47,18 @@ export const SET_UPS = {
   'plain-locks': {
     deploy: single,
     kinds: ['reentrant', 'fenced'],
-    long: { grants: 2_170_000, rounds: 70, names: 32 },
+    long: { grants: 1_750_000, rounds: 70, names: 32 },
   },
   single: {
     deploy: single,
     kinds: FAMILY,
-    long: { grants: 300_000, rounds: 50, names: 4 },
+    long: { grants: 550_000, rounds: 50, names: 12 },
   },
   'sentinel-replicas': {
     deploy: sentinel,
     kinds: FAMILY,
     options: { replicas: 2 },
-    long: { grants: 50_000, rounds: 14, names: 2 },
+    long: { grants: 50_000, rounds: 14, names: 4 },
   },
   'sentinel-clients': {
     deploy: distantSentinels,
@@ -66,30 +66,30 @@ export const SET_UPS = {
     options: { replicas: 2, outageTimeout },
     clients: 25,
     usesIoredis5: true,
-    long: { grants: 20_000, rounds: 12, names: 2 },
+    long: { grants: 20_000, rounds: 12, names: 3 },
   },
   'cluster-replicas': {
     deploy: () => cluster(1),
     kinds: FAMILY,
     options: { replicas: 1, outageTimeout },
-    long: { grants: 40_000, rounds: 14, names: 2 },
+    long: { grants: 40_000, rounds: 14, names: 4 },
   },
   cluster: {
     deploy: () => cluster(0),
     kinds: FAMILY,
-    long: { grants: 150_000, rounds: 40, names: 2 },
+    long: { grants: 250_000, rounds: 40, names: 6 },
   },
   'rolling-deploy': {
     deploy: single,
     kinds: FAMILY,
     release: RELEASES.at(-1),
-    long: { grants: 150_000, rounds: 30, names: 2 },
+    long: { grants: 200_000, rounds: 30, names: 6 },
   },
   twemproxy: {
     deploy: twemproxy,
     kinds: FAMILY,
     options: { wakeUp: 'poll' },
-    long: { grants: 60_000, rounds: 30, names: 2 },
+    long: { grants: 80_000, rounds: 30, names: 4 },
   },
   redlock: { deploy: redLock, kinds: ['red'], long: { grants: 60_000, rounds: 40, names: 48 } },
   'forced-open': {

@@ -1,8 +1,8 @@
 // A lock that nobody holds must not stay taken, and a holder must learn that its key is gone.
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { leasedKinds } from '../contract/support/kinds.js';
-import { AGES } from '../support/clients.js';
+import { type Kind, leasedKinds } from '../contract/support/kinds.js';
+import { AGES, STURDY_LEASE } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { keysOf } from '../support/leftovers.js';
 import { failureOf } from '../support/promises.js';
@@ -14,9 +14,23 @@ import { open, useRedis } from '../support/use-redis.js';
 const redis = useRedis();
 const kinds = leasedKinds.filter(({ name }) => !name.startsWith('red') && name !== 'spin');
 
-describe.each(kinds)('$name', (kind) => {
+/** A RedLock's only node is the same server. */
+function clientFor({ name, options }: Kind) {
+  return redis.client(name.startsWith('red') ? { nodes: [redis.server.url] } : options);
+}
+
+/** Makes Redis refuse whatever needs memory, until the test ends. */
+async function fillMemory(): Promise<void> {
+  await redis.admin.config('SET', 'maxmemory', '1');
+  onTestFinished(async () => {
+    await redis.admin.config('SET', 'maxmemory', '0');
+  });
+  await expect(redis.client().getLock('new').tryLock()).rejects.toThrow(/OOM/);
+}
+
+describe.each(leasedKinds)('$name', (kind) => {
   it('tells its holder at the next renewal that its keys were overwritten', async () => {
-    const locks = redis.client();
+    const locks = clientFor(kind);
     await kind.prepare?.(locks, 'job');
     const handle = await kind.open(locks, 'job').lock();
     const keys = await keysOf([redis.server]);
@@ -28,6 +42,23 @@ describe.each(kinds)('$name', (kind) => {
     expect(await redis.admin.mget(others)).toEqual(others.map(() => 'mine'));
   });
 
+  it('is renewed and released while memory is full', async () => {
+    const locks = clientFor(kind);
+    await kind.prepare?.(locks, 'job');
+    const handle = await kind.open(locks, 'job').lock();
+    await fillMemory();
+    // One at a time: within one script, an earlier write would let the next through.
+    await handle.extend(2 * AGES);
+    await handle.unlock();
+    expect(await redis.leftovers()).toEqual([]);
+
+    await redis.admin.config('SET', 'maxmemory', '0');
+    const rival = (kind.openRival ?? kind.open)(clientFor(kind), 'job');
+    expect(await rival.tryLock()).not.toBeNull();
+  });
+});
+
+describe.each(kinds)('$name', (kind) => {
   it('repeats its release on a primary that has not heard of it', async () => {
     const successor = await startRedis();
     onTestFinished(() => successor.stop());
@@ -90,12 +121,8 @@ it('renews and gives back permits, and counts a latch down, while memory is full
   await plain.acquire();
   const permit = await expiring.acquire();
   const reader = await locks.getReadWriteLock('doc').readLock().lock();
-  await redis.admin.config('SET', 'maxmemory', '1');
-  onTestFinished(async () => {
-    await redis.admin.config('SET', 'maxmemory', '0');
-  });
+  await fillMemory();
 
-  await expect(locks.getLock('new').tryLock()).rejects.toThrow(/OOM/);
   // One at a time: within one script, an earlier write would let the next through.
   await plain.release();
   await latch.countDown();
@@ -109,4 +136,38 @@ it('renews and gives back permits, and counts a latch down, while memory is full
     '1',
     null,
   ]);
+});
+
+it("renews and ends a leader's term while memory is full", async () => {
+  const election = redis.client().getLeaderElection('boss', { watchdogTimeout: STURDY_LEASE });
+  election.start();
+  await new Promise((resolve) => election.onChange(resolve));
+  const { term } = election;
+  const key = 'rlock:leader:boss';
+  await fillMemory();
+
+  // Only a renewal makes the time to live rise.
+  let life = Infinity;
+  await until(async () => {
+    const before = life;
+    life = await redis.admin.pttl(key);
+    return life > before;
+  });
+  expect(election.term).toBe(term);
+  await election.stop();
+  expect(await redis.admin.exists(key)).toBe(0);
+});
+
+it("renews and ends a job's run while memory is full", async () => {
+  const job = redis.client().getJob('report', { watchdogTimeout: STURDY_LEASE });
+  const result = await job.run(1, async ({ signal }) => {
+    await fillMemory();
+    // The run's expiry is a value in the job's record.
+    const stored = async () => (await redis.admin.hvals('rlock:job:report')).join();
+    const before = await stored();
+    await until(async () => (await stored()) !== before);
+    return signal.aborted;
+  });
+  expect(result).toEqual({ ran: true, result: false });
+  expect(await job.inspect()).toMatchObject({ running: [], lastRun: { outcome: 'succeeded' } });
 });

@@ -1,3 +1,4 @@
+import { convoy } from './convoy.js';
 import * as free from './free-locks.js';
 import { handOver } from './hand-over.js';
 import * as hot from './hot-key.js';
@@ -26,6 +27,7 @@ export const FURTHER_ROWS: readonly Row[] = [
   scale.manyHolds,
   scale.manyWaiters,
   scale.manyNames,
+  convoy,
   free.staggeredArrivals,
   free.slowLink,
   free.telemetry,

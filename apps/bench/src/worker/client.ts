@@ -36,6 +36,8 @@ export type LockedCall = (work: Work) => Promise<unknown>;
 export interface Client {
   /** Called once for each caller, so a library may keep a lock object where it allows that. */
   lock(name: string): LockedCall;
+  /** Takes all of `names` at once. Only nestjs-rlock has it. */
+  lockAll?(names: readonly string[]): LockedCall;
   /** The Redis key of a name, if it is not the name itself. */
   keyOf?(name: string): string;
   /** Set where `close` strands the waiters, because serving them all would take too long. */

@@ -3,6 +3,7 @@ import { Session as Inspector } from 'node:inspector/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client, Connect, Settings } from './client.js';
 import { commandsSent, workConnection, type Connection } from './connections.js';
+import { runConvoy, type Convoy, type ConvoyTally } from './convoy.js';
 import * as crowds from './crowds.js';
 import { hold, queue, type Finish } from './hand-over.js';
 import * as load from './load.js';
@@ -73,6 +74,10 @@ export class Tasks {
 
   passThrough(crowd: crowds.Crowd & { callers: number }): Promise<number> {
     return crowds.passThrough(this.#client, crowd);
+  }
+
+  convoy(input: Convoy): Promise<ConvoyTally> {
+    return runConvoy(this.#client, input);
   }
 
   async startProfile({ intervalMicros }: { intervalMicros: number }): Promise<void> {

@@ -49,6 +49,8 @@ export async function connect(
   await locks.ping();
   return {
     lock: limit ? limiters(locks, limit) : fenced ? fencedLocks(locks) : plainLocks(locks),
+    lockAll: (names) => (work) =>
+      locks.getMultiLock(...names).withLock({ waitTime: PATIENCE_MS }, work),
     async close() {
       await locks.close();
       cluster?.disconnect();

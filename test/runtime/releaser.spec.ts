@@ -51,6 +51,13 @@ describe('after a failover', () => {
     expect(await repeated()).toEqual(names.split('').map((name) => `release ${name}`));
   });
 
+  it('the releases of a shard that has stopped are not pushed out by the others', async () => {
+    const { use, store, repeated } = setUpFailover(1);
+    store.shards = { a: 'dead' };
+    for (const name of 'abcde') await use(name);
+    expect(await repeated()).toEqual(['release a', 'release d', 'release e']);
+  });
+
   it.each([
     [15_000, 'abc'],
     [15_001, 'bc'],

@@ -1,7 +1,7 @@
 import { Cluster } from 'ioredis';
 import { createLockClient, LockUsageError } from 'nestjs-rlock/core';
 import { beforeAll, expect, it, onTestFinished, vi } from 'vitest';
-import type { Options } from '../support/clients.js';
+import { AGES, type Options } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { channelsOf, keysOf, leftoversOf } from '../support/leftovers.js';
 import { range } from '../support/promises.js';
@@ -141,6 +141,22 @@ it('leaves no rejection unhandled if a connection drops during a redirection', a
   expect(await call).toBe('done');
   expect(unhandled).not.toHaveBeenCalled();
   await locks.close();
+});
+
+it('repeats a release on a new primary, however many other shards have had since', async () => {
+  const locks = connect();
+  const primary = await cluster.primaryOf('{undone}');
+  const handle = await locks.getLock('{undone}').lock();
+  const held = await primary.admin.dumpBuffer('{undone}');
+  await handle.unlock();
+  // As on a replica that has not heard of the release.
+  await primary.admin.restore('{undone}', AGES, held);
+  const primaries = await Promise.all(range(20).map((n) => cluster.primaryOf(`{${n}}`)));
+  const elsewhere = `{${primaries.findIndex((it) => it !== primary)}}`;
+  await Promise.all(range(1000).map((n) => locks.withLock(elsewhere + n, () => {})));
+
+  await cluster.failover('{undone}');
+  expect(await locks.withLock('{undone}', { waitTime: Infinity }, () => 'free')).toBe('free');
 });
 
 it('fails no waiter that has an outageTimeout, when a primary dies under load', async () => {

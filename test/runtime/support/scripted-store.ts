@@ -76,6 +76,8 @@ export class ScriptedStore implements Store {
   atomicMultiLock: Store['atomicMultiLock'];
   /** The claim that each subscription was opened for, oldest first. */
   readonly subscribed: Claim[] = [];
+  /** The shard of each name that has one. */
+  shards: Record<string, string> = {};
   /** Tells the client that recent writes may be lost. */
   failOver!: () => void;
   private readonly calls: StoreCall[] = [];
@@ -90,6 +92,7 @@ export class ScriptedStore implements Store {
       id: `${rules.family}:${name}`,
       rules,
       limit,
+      shard: this.shards[name],
       attempt: (claim: Claim, mode: string, backlog: object) =>
         send('attempt', { claim, mode, backlog }),
       confirm: (claim: Claim) => send('confirm', { claim }),

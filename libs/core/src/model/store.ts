@@ -84,6 +84,8 @@ export interface Waitable {
   /** `<family>:<name>` */
   readonly id: string;
   readonly rules: WaitRules;
+  /** In a store whose parts fail over separately: the part that has it now. */
+  readonly shard?: string | undefined;
   /** Tries once. A rejection means that the outcome is unknown, so the runtime releases the claim. */
   attempt(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt>;
   /** Ends the claim, after `delayMs` if that is not 0. Safe to repeat. */
@@ -199,7 +201,7 @@ export interface Store {
   atomicMultiLock?(members: readonly Primitive[]): AtomicMultiLock | undefined;
   /** Records `own`, forgets `ended`, and gives every wait that was recorded lately. */
   exchangeWaits(own: readonly OwnWait[], ended: readonly string[]): Promise<RecordedWaits>;
-  /** Calls `listener` when recent writes may be lost. Gives how many releases that can be. */
+  /** Calls `listener` when recent writes may be lost. Gives how many releases a shard can lose. */
   onFailover?(listener: () => void): number;
   ping(): Promise<void>;
   close(): void;

@@ -118,6 +118,12 @@ export class Server {
     return this.batcher.cluster ? one.slot === other.slot : this.survey.isOneServer;
   }
 
+  /** On a cluster: the address of the primary that has the lock. */
+  shardOf({ slot }: LockKeys): string | undefined {
+    const { client } = this.link;
+    return isCluster(client) ? client.slots[slot]?.[0] : undefined;
+  }
+
   batcherFor(confirmation: Confirmation | undefined): Batcher {
     return this.confirming.get(confirmation) ?? this.batcher;
   }

@@ -67,7 +67,7 @@ export class Runtime {
     this.queues = new WaitQueues(this.deadlines, settings.polls, this.nextOwner);
     this.localQueues = new WaitQueues(this.deadlines, false, this.nextOwner);
     const { releaser } = this.queues;
-    releaser.recentLimit = store.onFailover?.(() => releaser.repeatRecent()) ?? 0;
+    releaser.rememberRecent(store.onFailover?.(() => releaser.repeatRecent()) ?? 0);
   }
 
   /** Gives `null` if it stayed busy. */

@@ -47,6 +47,10 @@ export abstract class RedisPrimitive {
     this.keys = server.keysOf(name);
   }
 
+  get shard(): string | undefined {
+    return this.server.shardOf(this.keys);
+  }
+
   abstract release(claim: Claim, handoff: Handoff, delayMs: number): Promise<Release>;
 
   protected abstract acquire(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt>;

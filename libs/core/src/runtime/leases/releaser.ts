@@ -3,6 +3,7 @@ import type { Turn } from '../../model/kind-rules.js';
 import type { Claim, Primitive, Waitable } from '../../model/store.js';
 import { ignore, jittered } from '../../model/support.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';
+import { RecentReleases } from './recent-releases.js';
 
 const RETRY_MS = 500;
 /** How long a failed release is retried when no lease will end the claim in its stead. */
@@ -10,8 +11,6 @@ const LEASELESS_RETRY_MS = 30_000;
 /** An attempt that was sent over a connection which then dropped may reach the store this late. */
 const MAX_LATENESS_MS = 60_000;
 const LATE_CHECK_MS = 2000;
-/** A release that is older than this has reached the replicas, or they are of no use. */
-const RECENT_MS = 15_000;
 
 export interface ReleaseOptions {
   readonly turn: Turn | undefined;
@@ -27,13 +26,9 @@ type Sent = readonly [Waitable, Claim, ReleaseOptions];
 
 /** Ends claims, and sees to it that they stay ended through lost replies and failovers. */
 export class Releaser {
-  /** How many releases to remember for a failover, at least. */
-  recentLimit = 0;
   /** Claims with an attempt that may still reach the store. */
   private readonly mayRunLate = new WeakSet<Claim>();
-  private recent: Sent[] = [];
-  private older: Sent[] = [];
-  private recentSince = 0;
+  private recent: RecentReleases<Sent> | undefined;
 
   constructor(private readonly queues: WaitQueues) {}
 
@@ -59,7 +54,9 @@ export class Releaser {
       this.repeatUntil(this.now() + MAX_LATENESS_MS, [target, claim, options]);
     return reply.then(
       ({ held, retryInMs }) => {
-        if (held && this.recentLimit > 0) this.remember([target, claim, options]);
+        // A claim with no lease is undone by a change to a count, which must not be made twice.
+        if (held && claim.leaseMs < Infinity)
+          this.recent?.add([target, claim, options], target.shard, this.now());
         queues.afterRelease(target, claim, retryInMs);
         queues.storeCalls.done();
         done(held);
@@ -114,23 +111,17 @@ export class Releaser {
     return this.mayRunLate.has(claim);
   }
 
-  /** A new primary may never have heard of these, and would keep their locks for a whole lease. */
-  repeatRecent(): void {
-    const releases = [...this.older, ...this.recent];
-    [this.older, this.recent] = [[], []];
-    for (const [target, claim, options] of releases) {
-      // A claim with no lease is undone by a change to a count, which must not be made twice.
-      if (claim.leaseMs === Infinity || this.now() >= options.leaseEndsAt) continue;
-      this.release(target, claim, { ...options, turn: undefined }).catch(ignore);
-    }
+  /** From now on it remembers at least `limit` releases of each shard, for `repeatRecent`. */
+  rememberRecent(limit: number): void {
+    if (limit > 0) this.recent = new RecentReleases(limit);
   }
 
-  private remember(release: Sent): void {
-    const time = this.now();
-    if (this.recent.length >= this.recentLimit || time - this.recentSince > RECENT_MS) {
-      [this.older, this.recent, this.recentSince] = [this.recent, [], time];
+  /** A new primary may never have heard of these, and would keep their locks for a whole lease. */
+  repeatRecent(): void {
+    for (const [target, claim, options] of this.recent?.takeAll() ?? []) {
+      if (this.now() >= options.leaseEndsAt) continue;
+      this.release(target, claim, { ...options, turn: undefined }).catch(ignore);
     }
-    this.recent.push(release);
   }
 
   private retry(target: Waitable, claim: Claim, options: ReleaseOptions): void {

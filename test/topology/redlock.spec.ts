@@ -37,6 +37,27 @@ it('is taken on every node and released on every node, and not on the main serve
   await eventually(() => keysOf(nodes), []);
 });
 
+it.each(['won', 'lost'])(
+  'takes back late copies of the votes of a round that it %s',
+  async (how) => {
+    const proxies = await Promise.all(nodes.map((node) => startProxy(node)));
+    const lock = connect({}, proxies).getRedLock('job', { quorum: 'all' });
+    const rival = connect().getRedLock('job', { quorum: 'all' });
+    await lock.withLock(() => {});
+    const blocker = how === 'lost' ? await rival.lock() : undefined;
+    const votes = Promise.all(proxies.map((proxy) => proxy.dropNextReply()));
+    const handle = await lock.tryLock();
+    expect(handle ? 'won' : 'lost').toBe(how);
+    await (handle ?? blocker)!.unlock();
+    await rival.withLock({ waitTime: Infinity }, () => {});
+
+    // The very commands again, as the connections that were replaced would deliver them.
+    const copies = (await votes).map((vote, n) => nodes[n]!.admin.call(vote!.name, ...vote!.args));
+    expect(await Promise.all(copies)).toEqual([0, 0, 0, 0, 0]);
+    await rival.withLock({ waitTime: Infinity }, () => {});
+  },
+);
+
 describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
   const strike = (count: number) =>
     Promise.all(nodes.slice(0, count).map(async (node) => node[fault]()));

@@ -1,7 +1,7 @@
 import { LockUnavailableError, LockUsageError } from '../../model/errors.js';
 import type { LockInspection } from '../../model/inspection.js';
 import type { KindRules } from '../../model/kind-rules.js';
-import { GRANTED, NOT_HELD } from '../../model/store.js';
+import { NOT_HELD } from '../../model/store.js';
 import type { Attempt, Claim, Handoff, Listener, Release } from '../../model/store.js';
 import { ignore, jittered } from '../../model/support.js';
 import type { Nodes } from '../../redis/nodes.js';
@@ -16,16 +16,23 @@ const SPLIT_RETRY_MS = 40;
 /** Waiters vote about this long after a release, at random, or the nearest would always win. */
 const WAKE_SPREAD_MS = 4;
 
-/** Nothing for a vote in favour. */
-type Objection = { readonly holder: string; readonly retryInMs: number } | undefined;
+interface Vote {
+  /** Nothing for a vote in favour. */
+  readonly objection: { readonly holder: string; readonly retryInMs: number } | undefined;
+  /** It was sent more than once, and another copy may still reach the node. */
+  readonly mayRunAgain: boolean;
+}
 
 /** The reentrant lock on one of the nodes. */
 class Voter extends ReentrantLock {
-  vote(claim: Claim): Promise<Objection> {
+  vote(claim: Claim): Promise<Vote> {
     const args = [claim.owner, String(claim.leaseMs), describe('red', claim)] as const;
-    return this.run(script.vote, [this.keys.main], args, (reply) =>
-      Array.isArray(reply) ? { retryInMs: Number(reply[0]), holder: String(reply[1]) } : undefined,
-    );
+    return this.run(script.vote, [this.keys.main], args, (reply, mayRunAgain) => ({
+      objection: Array.isArray(reply)
+        ? { retryInMs: Number(reply[0]), holder: String(reply[1]) }
+        : undefined,
+      mayRunAgain,
+    }));
   }
 
   retract({ owner }: Claim): Promise<unknown> {
@@ -38,6 +45,8 @@ class Voter extends ReentrantLock {
  * of its own, so that taking back a lost round can never remove a vote of the next.
  */
 const ballots = new WeakMap<Claim, Claim & { readonly quorum: number; isReleased?: boolean }>();
+/** A claim's lost rounds that late votes could still win. Each release of the claim ends them too. */
+const doubtfulBallots = new WeakMap<Claim, readonly Claim[]>();
 let rounds = 0;
 
 /** RedLock: the reentrant lock on each of several independent servers, held while a quorum agrees. */
@@ -67,17 +76,20 @@ class RedLock {
     ballots.set(claim, ballot);
     const { yes, no, errors } = await this.ask((it) => it.vote(ballot), isInFavour);
     this.nodes.checkDistinct();
-    if (yes.length >= quorum) return GRANTED;
+    // Any two majorities overlap, so if late votes could make one, a vote that was counted says so.
+    const mayRunAgain = [...yes, ...no].some((vote) => vote.mayRunAgain);
+    if (yes.length >= quorum) return { granted: true, mayRunAgain };
 
     ballots.delete(claim);
+    if (mayRunAgain) doubtfulBallots.set(claim, [...(doubtfulBallots.get(claim) ?? []), ballot]);
     // If late votes can complete a quorum, others may take it for a holder and need waking.
     const mayHaveWon = no.length + errors.length <= this.spare;
     for (const voter of this.voters) {
       (mayHaveWon ? voter.release(ballot, 'none', 0) : voter.retract(ballot)).catch(ignore);
     }
     const heldFor = this.heldFor(no);
-    if (heldFor !== undefined) return { granted: false, retryInMs: heldFor };
-    return { granted: false, retryInMs: jittered(SPLIT_RETRY_MS), isUndecided: true };
+    if (heldFor !== undefined) return { granted: false, retryInMs: heldFor, mayRunAgain };
+    return { granted: false, retryInMs: jittered(SPLIT_RETRY_MS), isUndecided: true, mayRunAgain };
   }
 
   async renew(claim: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
@@ -100,6 +112,8 @@ class RedLock {
 
   async release(claim: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {
     const ballot = Object.assign(ballots.get(claim) ?? { ...claim }, { isReleased: true });
+    for (const lost of doubtfulBallots.get(claim) ?? [])
+      for (const voter of this.voters) voter.release(lost, 'none', 0).catch(ignore);
     const { yes, no } = await this.ask((it) => it.release(ballot, 'none', delayMs), wasHeld);
     if (no.length > this.spare) return NOT_HELD;
     return { held: true, retryInMs: Math.max(0, ...yes.map((it) => it.retryInMs)) };
@@ -150,7 +164,8 @@ class RedLock {
   }
 
   /** How long one owner has a majority. Nothing after a split vote, which its rivals undo. */
-  private heldFor(objections: readonly Objection[]): number | undefined {
+  private heldFor(against: readonly Vote[]): number | undefined {
+    const objections = against.map((vote) => vote.objection);
     const holder = objections[0]?.holder;
     const alike = objections.filter((it) => it?.holder === holder);
     if (alike.length < this.nodes.majority) return undefined;
@@ -159,7 +174,7 @@ class RedLock {
   }
 }
 
-const isInFavour = (objection: Objection): boolean => objection === undefined;
+const isInFavour = (vote: Vote): boolean => vote.objection === undefined;
 const wasHeld = (release: Release): boolean => release.held;
 const isFree = (lock: LockInspection): boolean => !lock.locked;
 const isEmpty = (list: readonly unknown[]): boolean => list.length === 0;

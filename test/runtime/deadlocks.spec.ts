@@ -64,7 +64,9 @@ describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
   it('is reported once by default, and every call goes on waiting', async () => {
     const { cycle, clock, events, warnings } = setUpClients();
     const calls = await cycle(length);
-    await clock.advance(5000);
+    await clock.advance(3000);
+    expect(events).toHaveLength(1);
+    await clock.advance(2000);
     expect(events.map((it) => it.cycle.map(({ label }) => label))).toEqual([labels]);
     expect(events[0]).toMatchObject({ name: 'l0', label: labels[0] });
     expect(warnings).toEqual([
@@ -172,6 +174,26 @@ describe('a long wait inside a lock', () => {
     await clock.advance(3000);
     expect([recorded().length, events]).toEqual([2, []]);
     expect(branches).toMatchObject([{ state: 'pending' }, { state: 'pending' }]);
+  });
+
+  it.each([
+    ['another member', 0],
+    ['that read lock, behind a writer', 1],
+  ])('for a multi-lock with a read lock that waits for %s: %i deadlocks', async (_, count) => {
+    const { blocked, start, clock, events } = setUpClients();
+    const { client, outer, holder } = await blocked();
+    const doc = (of: LockClient) => of.getReadWriteLock('doc');
+    const other = start();
+    const [holdsOuter, reader] = [await outer.lock(), await doc(other).readLock().lock()];
+    if (count > 0) {
+      await holder.unlock();
+      track(doc(start()).writeLock().lock());
+      await clock.advance(10);
+    }
+    track(holdsOuter.run(() => client.getMultiLock('busy', doc(client).readLock()).lock()));
+    track(reader.run(() => other.getLock('outer').lock()));
+    await clock.advance(5000);
+    expect(events).toHaveLength(count);
   });
 
   it('is recorded no more once its client is closing', async () => {

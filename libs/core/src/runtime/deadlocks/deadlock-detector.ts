@@ -1,5 +1,6 @@
 import { type DeadlockCycle, describeCycle } from '../../model/deadlocks.js';
 import { LockDeadlockError } from '../../model/errors.js';
+import type { LockCall } from '../../model/events.js';
 import type { Primitive, RecordedWaits } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
 import { timerOf } from '../../time/deadline-queue.js';
@@ -27,6 +28,8 @@ interface LongWait {
 /** Finds scopes, in any process, that each hold a lock and wait for the next one's. */
 export class DeadlockDetector {
   private readonly waits = new Map<string, LongWait>();
+  /** For each multi-lock call, the member that it last had to wait for. */
+  private readonly blockers = new WeakMap<LockCall, Primitive>();
   /** Waits that the store knows of. */
   private recorded: readonly string[] = [];
   private lastReading: RecordedWaits | undefined;
@@ -58,6 +61,10 @@ export class DeadlockDetector {
       this.waits.delete(id);
       stop?.();
     });
+  }
+
+  onBlocked({ call, scope }: AcquireRequest, member: Primitive): void {
+    if (scope) this.blockers.set(call, member);
   }
 
   /** Every deadlock that is recorded in the store. It takes two readings, a second apart. */
@@ -125,10 +132,12 @@ export class DeadlockDetector {
         if (isOurs) holds.push([lease.primitive.id, `${lease.claim.owner}/${callId}`]);
       }
     }
+    // Other readers are in the way of a read lock only if it is what this call is waiting for.
+    const blocker = wanted.length === 1 ? wanted[0] : this.blockers.get(request.call);
     return {
       label: request.call.label,
       wants: wanted
-        .filter(isTracked)
+        .filter((it) => isTracked(it) && (it.rules.access === 'exclusive' || it === blocker))
         .slice(0, MAX_LOCKS_PER_WAIT)
         .map(({ id, rules }) => [id, rules.kind]),
       holds: holds.slice(0, MAX_LOCKS_PER_WAIT),

@@ -117,6 +117,7 @@ export class MultiLockAcquirer {
   }
 
   private async waitFor(blocker: Primitive): Promise<boolean> {
+    this.runtime.deadlocks.onBlocked(this.asked, blocker);
     if (this.held.size > 0) {
       // It grows with the wait so far, so that members with long holds or queues are reached too.
       const time = this.runtime.clock.now();

@@ -72,6 +72,18 @@ describe('a lock that is passed on in memory', () => {
     expect(store.listeners.size).toBe(0);
   });
 
+  it('ends the subscription of a queue that opened between two passes', async () => {
+    const { lock, store, leave, putToSleep } = await inTurn(3);
+    await leave(0);
+    await leave(1);
+    await store.accept('confirm');
+    const latecomer = await putToSleep(lock.lock());
+    await leave(2);
+    expect([latecomer.state, store.listeners.size]).toEqual(['resolved', 1]);
+    await store.accept('confirm');
+    expect(store.listeners.size).toBe(0);
+  });
+
   it('has a lease that counts from the sending of the latest confirmation', async () => {
     const { store, clock, callers, leave } = await inTurn(3);
     clock.stall(2);
@@ -263,7 +275,7 @@ describe('when the store no longer has the claim', () => {
   it.each([
     ['resolved', undefined, (call: StoreCall) => call.answer()],
     ['rejected', 'LOCK_LOST', (call: StoreCall) => call.answer(NOT_HELD)],
-    ['rejected', 'LOCK_UNAVAILABLE', (call: StoreCall) => call.fail(down)],
+    ['rejected', 'LOCK_LOST', (call: StoreCall) => call.fail(down)],
   ])('the release answers for those who are unconfirmed: %s, %s', async (state, code, end) => {
     const { store, clock, leave } = await inTurn(3, { calls: [{}, {}, { leaseTime: 30_000 }] });
     const unlock = await leave(0);

@@ -2,7 +2,6 @@ import { LockLostError } from '../../model/errors.js';
 import type { Turn } from '../../model/kind-rules.js';
 import type { Claim, Contention, Waitable } from '../../model/store.js';
 import { ignore, runDetached } from '../../model/support.js';
-import type { WaitQueue } from './wait-queue.js';
 import type { WaitQueues } from './wait-queues.js';
 import type { Waiter } from './waiter.js';
 
@@ -66,7 +65,7 @@ export class LocalHandoff {
     const next = queue?.successor;
     if (!next || !this.admits(next, leaseEndsAt, time)) return undefined;
 
-    const unconfirmed = (this.unconfirmed ??= this.startWaiting(queue));
+    const unconfirmed = (this.unconfirmed ??= this.startWaiting());
     const { confirmedAt: sentAt, turn } = this;
     this.claim = { ...next.claim, owner: this.claim.owner };
     queue.passTo(next, this.claim, { sentAt, fencingToken: undefined, turn, localHandoff: this });
@@ -110,12 +109,13 @@ export class LocalHandoff {
     );
   }
 
-  private startWaiting(queue: WaitQueue): Unconfirmed {
+  private startWaiting(): Unconfirmed {
     let settle!: Unconfirmed['settle'];
     const held = new Promise<boolean>((resolve) => (settle = resolve));
     const { storeCalls } = this.queues;
     const finish = (): void => {
-      queue.closeIfIdleAfterTick();
+      // Looked up only now, since the queue may have closed and another have opened.
+      this.queues.queueOf(this.target, this.claim)?.closeIfIdleAfterTick();
       storeCalls.done();
     };
     storeCalls.add();
@@ -151,7 +151,8 @@ export class LocalHandoff {
   private onAnswer(sentAt: number, contention: Contention | undefined): boolean | Promise<boolean> {
     if (!contention) {
       // A confirmation that had to be sent again may have been overtaken by the release.
-      if (this.state.name === 'released') return this.state.held;
+      // Only the release's own answer can show that.
+      if (this.state.name === 'released') return this.state.held.catch(() => false);
       this.holder?.onGone();
       return false;
     }

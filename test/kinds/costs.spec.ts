@@ -80,6 +80,13 @@ it.each(['getSemaphore', 'getPermitExpirableSemaphore'] as const)(
   },
 );
 
+it('names 20 pools that have no count, and no more', async () => {
+  const locks = redis.client();
+  for (let n = 0; n < 22; n++) await locks.getSemaphore(`unset-${n}`).tryAcquire();
+  expect(locks.warnings).toHaveLength(20);
+  expect(locks.warnings.at(-1)).toContain('"unset-19"');
+});
+
 it("gives an expiring pool's lifetime to its permits", async () => {
   const pool = redis.client().getPermitExpirableSemaphore('pool');
   await pool.trySetPermits(1);

@@ -21,8 +21,9 @@ export const FAIR_PERMITS = {
   retry: IN_ORDER,
 } satisfies Partial<KindRules>;
 
-/** Once for a client, since an app may have a semaphore for each of very many names. */
-const warnedOfNoCount = new WeakSet<object>();
+/** For each client, since an app may have a semaphore for each of very many names. */
+const MAX_NAMES_WARNED_OF = 20;
+const namesWarnedOf = new WeakMap<object, Set<string>>();
 
 /** What both semaphores share: a count of permits, and a queue for them. */
 export abstract class Pool extends Counter {
@@ -54,14 +55,17 @@ export abstract class Pool extends Counter {
 
   /** A refusal's second item is 1 if the pool has no count at all. */
   protected readonly decodeAttempt = (reply: unknown, mayBeRepeat: boolean): Attempt => {
-    const isUnset = Array.isArray(reply) && Number(reply[1]) === 1;
-    if (isUnset && !warnedOfNoCount.has(this.server)) {
-      warnedOfNoCount.add(this.server);
-      this.server.warnOnce(
-        `has no count for the semaphore ${JSON.stringify(this.name)}, so nobody gets a permit. ` +
-          'It was never set, or Redis has lost it: call trySetPermits().',
-      );
-    }
+    if (Array.isArray(reply) && Number(reply[1]) === 1) this.warnOfNoCount();
     return decodeAttempt(reply, mayBeRepeat);
   };
+
+  private warnOfNoCount(): void {
+    const names = namesWarnedOf.get(this.server) ?? new Set();
+    if (names.size === MAX_NAMES_WARNED_OF) return;
+    namesWarnedOf.set(this.server, names.add(this.name));
+    this.server.warnOnce(
+      `has no count for the semaphore ${JSON.stringify(this.name)}, so nobody gets a permit. ` +
+        'It was never set, or Redis has lost it: call trySetPermits().',
+    );
+  }
 }

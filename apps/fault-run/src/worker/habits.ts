@@ -10,10 +10,12 @@ import { namesOf, type Kind, type Workload } from './protocol.js';
 import { adopting, detaching, type TicketOffers } from './tickets.js';
 
 const LIMIT = 3;
+/** The other clients stay idle, and have to find out by themselves that a connection has died. */
+const BUSY_SHARE = 0.8;
 
 /**
  * By the name of its caller. Two callers share each lock and its client, so that they contend in
- * the process too. The clients take turns.
+ * the process too. The busy clients take turns.
  */
 export function habitsOf(
   clients: readonly LockClient[],
@@ -21,7 +23,8 @@ export function habitsOf(
   offers: TicketOffers,
 ): Map<string, Habit> {
   let turn = 0;
-  const nextClient = (): LockClient => clients[turn++ % clients.length]!;
+  const busyCount = Math.ceil(clients.length * BUSY_SHARE);
+  const nextClient = (): LockClient => clients[turn++ % busyCount]!;
   const pairs = (
     kind: Kind,
     habit: (client: LockClient, name: string, index: number) => Habit,

@@ -6,9 +6,12 @@ import { HOST, PATIENCE_MS, type Connect, type Work } from '../client.js';
 
 @Injectable()
 class Jobs {
+  // Not `async`: the work is, and `withLock` is given it with no further promise around it.
   @DistributedLock({ key: 'job:#{0}', waitTime: PATIENCE_MS })
-  async run(_name: string, work: Work): Promise<void> {
-    await work();
+  // As `emitDecoratorMetadata` would add in a Nest app.
+  @Reflect.metadata('design:returntype', Promise)
+  run(_name: string, work: Work): Promise<void> {
+    return work();
   }
 }
 

@@ -14,7 +14,7 @@ export interface ConvoyTally {
   readonly longestWaitMs: number;
 }
 
-function twoBelow(count: number): number[] {
+function twoDistinctIndexes(count: number): number[] {
   const first = Math.floor(Math.random() * count);
   return [first, (first + 1 + Math.floor(Math.random() * (count - 1))) % count];
 }
@@ -42,7 +42,7 @@ export async function runConvoy(
   await Promise.all(
     Array.from({ length: callers }, async () => {
       while (performance.now() < start + durationMs) {
-        const pair = twoBelow(names).map((n) => `${name}-${n}`);
+        const pair = twoDistinctIndexes(names).map((n) => `${name}-${n}`);
         await call(pair, performance.now());
       }
     }),

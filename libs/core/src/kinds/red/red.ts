@@ -76,7 +76,7 @@ class RedLock {
     ballots.set(claim, ballot);
     const { yes, no, errors } = await this.ask((it) => it.vote(ballot), isInFavour);
     this.nodes.checkDistinct();
-    // Any two majorities overlap, so if late votes could make one, a vote that was counted says so.
+    // Majorities overlap, so if a majority of the votes was resent, so was one that is counted here.
     const mayRunAgain = [...yes, ...no].some((vote) => vote.mayRunAgain);
     if (yes.length >= quorum) return { granted: true, mayRunAgain };
 

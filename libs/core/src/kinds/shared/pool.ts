@@ -21,7 +21,7 @@ export const FAIR_PERMITS = {
   retry: IN_ORDER,
 } satisfies Partial<KindRules>;
 
-/** For each client, since an app may have a semaphore for each of very many names. */
+/** Each client warns of this many semaphores at most, since an app may have very many. */
 const MAX_NAMES_WARNED_OF = 20;
 const namesWarnedOf = new WeakMap<object, Set<string>>();
 

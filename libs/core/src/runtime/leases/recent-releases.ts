@@ -10,7 +10,7 @@ interface Generations<Release> {
 
 /**
  * The releases that a failover could undo. Each shard has its own, because the other shards go on
- * releasing while a dead primary awaits its successor.
+ * releasing until a dead primary is replaced.
  */
 export class RecentReleases<Release> {
   private readonly byShard = new Map<string | undefined, Generations<Release>>();

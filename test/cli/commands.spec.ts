@@ -315,7 +315,7 @@ describe('other topologies', () => {
   });
 
   it('finds the primary through a Sentinel', async () => {
-    const set = await startSentinel({ downAfter: AGES });
+    const set = await startSentinel();
     await using client = createLockClient({ redis: set.options, ...quiet });
     await client.getLock('job').lock();
     const { stdout } = await rlock(

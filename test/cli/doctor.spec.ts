@@ -1,6 +1,5 @@
 import { describe, expect, it, vi } from 'vitest';
 import { documentedRights } from '../topology/documented-rights.js';
-import { AGES } from '../support/clients.js';
 import { startProxy } from '../support/proxy.js';
 import { lacks, startRoundRobin, startTwemproxy } from '../support/real-proxies.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
@@ -124,7 +123,7 @@ describe('on one server', () => {
 });
 
 it('weighs the replicas behind a Sentinel against those that the app waits for', async () => {
-  const set = await startSentinel({ downAfter: AGES });
+  const set = await startSentinel();
   const { url } = set.sentinels[0]!;
   const waitingFor = async (count: string) =>
     (await doctor(url, '--sentinel', set.name, '--replicas', count)).of('replicas');

@@ -35,5 +35,7 @@ export async function until<T>(
   } finally {
     timer?.close();
   }
-  throw new Error(`Gave up after ${timeout} ms waiting for: ${what}`, { cause });
+  // Also in the message, since a test report leaves the cause out.
+  const lastError = cause instanceof Error ? ` (last error: ${cause.message})` : '';
+  throw new Error(`Gave up after ${timeout} ms waiting for: ${what}${lastError}`, { cause });
 }

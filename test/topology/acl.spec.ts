@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { Redis } from 'ioredis';
 import { LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { AGES, type Options } from '../support/clients.js';
+import type { Options } from '../support/clients.js';
 import { channelsOf } from '../support/leftovers.js';
 import type { RedisServer } from '../support/redis-server.js';
 import { startCluster, startSentinel } from '../support/topologies.js';
@@ -140,7 +140,7 @@ describe('every kind works with the documented rights', () => {
   });
 
   it('behind Sentinel, with confirmed replicas', async () => {
-    const set = await startSentinel({ downAfter: AGES });
+    const set = await startSentinel();
     const user = await addUser(set.nodes, documentedRights(...EVERY_KIND, 'replicas'));
     const replicas = { count: 2, timeout: 20_000 };
     await expectEveryKindToWork(twoClients(() => ({ ...set.options, ...user }), { replicas }));

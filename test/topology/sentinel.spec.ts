@@ -9,7 +9,7 @@ const password = 'secret';
 let set: SentinelSet;
 beforeAll(async () => {
   const args = ['--requirepass', password, '--masterauth', password];
-  set = await startSentinel({ args, admin: { password }, downAfter: 3000 });
+  set = await startSentinel({ args, admin: { password } });
 });
 
 it('fails no waiter that has an outageTimeout, when the primary dies under load', async () => {

@@ -13,11 +13,11 @@ import {
 
 const NAME = 'locks';
 const SLOWLY = { timeout: 45_000, interval: 50 };
-
-export interface SentinelOptions extends NodeOptions {
-  /** How long the primary may be silent before it is replaced. Default 1000. */
-  readonly downAfter?: number;
-}
+/**
+ * How long the primary may be silent before the sentinels replace it. They are patient except after
+ * a kill, or they would also replace one that is only slow, or paused for a planned failover.
+ */
+const DOWN_AFTER_MS = { alive: 3_600_000, killed: 1000 };
 
 /** One primary, two replicas and three sentinels. */
 export class SentinelSet {
@@ -53,7 +53,7 @@ export class SentinelSet {
     const from = await this.primary();
     if (how === 'kill') {
       await from.kill();
-      return { from, to: await this.primary() };
+      return { from, to: await this.replaceKilledPrimary() };
     }
     // SENTINEL FAILOVER alone leaves the old primary taking writes, which are lost, for seconds.
     const replicas = await this.replicas();
@@ -77,6 +77,14 @@ export class SentinelSet {
     return { from, to };
   }
 
+  /** Lets the sentinels find the primary dead, and gives the one that they elect. */
+  async replaceKilledPrimary(): Promise<RedisServer> {
+    await this.ask('SET', 'down-after-milliseconds', DOWN_AFTER_MS.killed);
+    const primary = await this.primary();
+    await this.ask('SET', 'down-after-milliseconds', DOWN_AFTER_MS.alive);
+    return primary;
+  }
+
   /** Starts a killed node again, empty, as a replica of the present primary. */
   async revive(node: RedisServer): Promise<void> {
     const primary = await this.primary();
@@ -86,7 +94,7 @@ export class SentinelSet {
 
   /** Waits until every live node follows the primary and the sentinels could fail over to it. */
   async settled(): Promise<void> {
-    // All in one loop, since the sentinels may replace the primary again between two checks.
+    // All in one loop: two sentinels can each win an election, and the later one's choice stands.
     await until(async () => {
       const primary = await this.primary();
       const replicas = await this.replicas();
@@ -95,6 +103,7 @@ export class SentinelSet {
       return (
         (await this.ask('REPLICAS')).every((view) => usable(view).length === replicas.length) &&
         (await this.ask('SENTINELS')).every((view) => view.length === this.sentinels.length - 1) &&
+        (await this.ask('MASTER')).every((fields) => fields.includes('master')) &&
         (await isReplicated(primary, replicas.length))
       );
     }, SLOWLY);
@@ -104,18 +113,20 @@ export class SentinelSet {
     return stopAll([...this.sentinels, ...this.nodes]);
   }
 
-  private ask(question: string): Promise<any[][]> {
+  private ask(command: string, ...args: (string | number)[]): Promise<any[][]> {
     const live = this.sentinels.filter(({ running }) => running);
-    return Promise.all(live.map(({ admin }) => admin.call('SENTINEL', question, NAME) as any));
+    return Promise.all(
+      live.map(({ admin }) => admin.call('SENTINEL', command, NAME, ...args) as any),
+    );
   }
 }
 
-export async function startSentinel(options: SentinelOptions = {}): Promise<SentinelSet> {
+export async function startSentinel(options: NodeOptions = {}): Promise<SentinelSet> {
   const { primary, replicas } = await startReplicated(2, options);
   const password = options.admin?.password;
   const sentinel = [
     `sentinel monitor ${NAME} ${primary.host} ${primary.port} 2`,
-    `sentinel down-after-milliseconds ${NAME} ${options.downAfter ?? 1000}`,
+    `sentinel down-after-milliseconds ${NAME} ${DOWN_AFTER_MS.alive}`,
     `sentinel failover-timeout ${NAME} 3000`,
     `sentinel parallel-syncs ${NAME} 2`,
     ...(password ? [`sentinel auth-pass ${NAME} ${password}`] : []),

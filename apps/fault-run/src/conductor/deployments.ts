@@ -208,6 +208,7 @@ async function freeze(servers: readonly RedisServer[], random: Random): Promise<
 async function crashPrimary(set: SentinelSet): Promise<void> {
   const primary = await set.primary();
   await crashAheadOf(primary, await set.replicas());
+  await set.replaceKilledPrimary();
   await set.revive(primary);
 }
 

@@ -5,7 +5,7 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import type { Options } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { range } from '../support/promises.js';
-import { scripts } from '../support/proxy.js';
+import { type Hold, scripts } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -56,25 +56,30 @@ it.each([{ leaseTime: 5000 }, { holdAtLeast: 1 }])(
 );
 
 it('tells everyone who ran after the lock was deleted in mid-turn, until Redis grants it anew', async () => {
-  const locks = redis.client();
+  const { locks, proxy } = await redis.proxied();
   stopClock();
-  const owners: string[] = [];
-  const call = async (id: number) => {
-    const work = async () => {
-      if (id === 10) await redis.admin.del('job');
-      // Without a pause, so that the callers after the deletion follow before any confirmation.
-      if (id < 10 || id > 15) owners[id] = (await redis.admin.hkeys('job'))[0]!;
-    };
-    return locks.withLock('job', forever, work).then(
-      () => 'safe',
-      (error) => error,
-    );
+  const wasInRedis: boolean[] = [];
+  let confirmations: Hold;
+  const work = async (id: number) => {
+    if (id === 10) {
+      await calls[9];
+      // So that five more callers follow before any confirmation reports the deletion.
+      confirmations = proxy.holdReplies(scripts);
+      await redis.admin.del('job');
+    }
+    if (id === 15) await confirmations.reached;
+    wasInRedis[id] = (await redis.admin.exists('job')) === 1;
+    if (id === 15) confirmations.release();
   };
-  const outcomes = await Promise.all(range(30).map(call));
-  for (const id of range(30).slice(10)) {
-    expect(outcomes[id]).toEqual(owners[id] ? 'safe' : expect.any(LockLostError));
-  }
-  expect([outcomes[0], outcomes[29]]).toEqual(['safe', 'safe']);
+  const calls: Promise<unknown>[] = range(30).map((id) =>
+    locks
+      .withLock('job', forever, () => work(id))
+      .then(
+        () => (wasInRedis[id] ? 'safe' : 'not told'),
+        (error) => (error instanceof LockLostError ? 'lost' : error),
+      ),
+  );
+  expect((await Promise.all(calls)).join(' ')).toMatch(/^(safe ){10}(lost ){6,}(safe ?)+$/);
 });
 
 it('shows the label of the caller that the lock has passed to', async () => {

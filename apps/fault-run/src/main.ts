@@ -26,13 +26,12 @@ async function runAll(args: Arguments, root: string): Promise<Map<SetUpName, unk
     for (let name; (name = waiting.shift());) {
       const directory = join(root, name);
       const say = console.log.bind(console, `${name}:`);
-      const onRound = (round: number, grants: number): void =>
-        say(`round ${round}, ${formatCount(grants)} grants`);
       mkdirSync(directory);
       say('starting');
       try {
-        await run(SET_UPS[name], { seed: `${seed}/${name}`, directory, long, deadline, onRound });
+        await run(SET_UPS[name], { seed: `${seed}/${name}`, directory, long, deadline, say });
       } catch (error) {
+        say('broke off:', error);
         errors.set(name, error);
       }
     }

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { check, readHistory, type CheckName, type Verdict } from './checker/check.js';
 import { total } from './checker/figures.js';
 import { Conductor, FAULTS_A_ROUND } from './conductor/conductor.js';
+import { formatCount } from './report.js';
 import type { SetUp } from './set-ups.js';
 
 /** Far above what recovery needs, so that a busy machine is not taken for a stall. */
@@ -18,7 +19,8 @@ export interface RunSettings {
   readonly long?: boolean;
   /** No round starts after this `performance.now()`. */
   readonly deadline: number;
-  readonly onRound?: (round: number, grants: number) => void;
+  /** Reports how far it is. */
+  readonly say?: (news: string) => void;
 }
 
 /** Runs one set-up from its first server to its last, and leaves a history for the checker. */
@@ -64,16 +66,16 @@ function uncaught(mustFail: readonly CheckName[], { violations }: Verdict): Chec
 async function play(
   conductor: Conductor,
   quota: SetUp['long'],
-  { deadline, onRound }: RunSettings,
+  { deadline, say }: RunSettings,
 ): Promise<void> {
   const { rounds, grants } = quota ?? { rounds: conductor.roundsForEveryFault, grants: 0 };
   for (let round = 1; round <= rounds && performance.now() < deadline; round++) {
-    if (!(await conductor.round())) return;
+    if (!(await conductor.round())) return say?.(`round ${round} left a caller or client unserved`);
     // The grants are spread over the rounds, so that none of the run is far from a fault.
     while ((await conductor.tally()) < (grants * round) / rounds && performance.now() < deadline) {
       await sleep(100);
     }
-    onRound?.(round, await conductor.tally());
+    say?.(`round ${round}, ${formatCount(await conductor.tally())} grants`);
   }
 }
 

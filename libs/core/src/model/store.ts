@@ -17,6 +17,8 @@ export interface Claim {
   readonly askedAt: number;
   /** For shared access that is asked for inside exclusive access: the owner of that. */
   readonly parentOwner: string | undefined;
+  /** It takes over from a ticket, so it does not use up its process's place in the store's queue. */
+  readonly isAdoption?: boolean | undefined;
 }
 
 /** How this process waits if it is refused. Unless it is `none`, the store may queue it. */

@@ -22,6 +22,7 @@ export interface AcquireRequest extends WaitLimit {
   readonly leaseMs: number;
   /** The lease to renew with, or 0. */
   readonly renewMs: number;
+  readonly isAdoption?: boolean;
 }
 
 /** Acquires one lock: from the store, or by re-entering a lease of the calling scope. */
@@ -59,8 +60,9 @@ export class Acquirer {
     });
   }
 
-  claim({ leaseMs, options, askedAt }: AcquireRequest, parentOwner?: string): Claim {
+  claim({ leaseMs, options, askedAt, isAdoption }: AcquireRequest, parentOwner?: string): Claim {
     const { permits, label } = options;
-    return { owner: this.runtime.nextOwner(), leaseMs, permits, label, askedAt, parentOwner };
+    const owner = this.runtime.nextOwner();
+    return { owner, leaseMs, permits, label, askedAt, parentOwner, isAdoption };
   }
 }

@@ -82,7 +82,7 @@ export class Runtime {
   }
 
   async adopt(adoption: Adoption, target: Primitive, options: ResolvedOptions): Promise<Handle> {
-    const request = this.request(target, options);
+    const request = { ...this.request(target, options), isAdoption: true };
     const adopting = this.acquirer
       .acquireBy(adoption, target, request)
       .then((acquisition) => acquisition ?? adoption.throwRefusal());

@@ -8,13 +8,10 @@ import { script, WAS_RESERVED } from './reentrant.lua.js';
 /** The default lock. Processes that wait for it queue in its hash, and take turns. */
 export class ReentrantLock extends ExclusiveLock {
   protected readonly script = script;
-  /** The new owner in the last transfer. It did not queue, so its process keeps its queue position. */
-  private adopter: string | undefined;
 
-  release({ owner }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
+  release({ owner, isAdoption }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
     const { main, lockChannel } = this.keys;
-    const adopted = owner === this.adopter ? '1' : '';
-    const args = [owner, lockChannel, handoff, String(delayMs), adopted] as const;
+    const args = [owner, lockChannel, handoff, String(delayMs), isAdoption ? '1' : ''] as const;
     return this.run(script.release, [main], args, decodeRelease);
   }
 
@@ -30,7 +27,6 @@ export class ReentrantLock extends ExclusiveLock {
   }
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
-    this.adopter = to.owner;
     const args = [from.owner, to.owner, String(to.leaseMs), this.keys.lockChannel] as const;
     return this.run(script.transfer, [this.keys.main], args, decodeFlag, 'grant');
   }

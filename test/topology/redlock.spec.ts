@@ -58,6 +58,22 @@ it.each(['won', 'lost'])(
   },
 );
 
+it('is not kept waiting by late copies of its own votes', async () => {
+  const proxies = await Promise.all(nodes.map((node) => startProxy(node)));
+  const lock = connect({}, proxies).getRedLock('job', { quorum: 'all' });
+  await lock.withLock(() => {});
+  await Promise.all(nodes.map((node) => occupy(node, 'rival:1')));
+  const votes = Promise.all(proxies.map((proxy) => proxy.dropNextReply()));
+  const waiter = lock.withLock({ waitTime: Infinity, leaseTime: AGES }, () => 'entered');
+
+  // Once it has lost that round, the rival leaves and the copies arrive in the same instant.
+  await until(() => proxies.every((proxy) => proxy.count({ command: /^SUBSCRIBE$/ }) > 0));
+  for (const [n, vote] of (await votes).entries()) {
+    await nodes[n]!.admin.multi().del('job').call(vote!.name, vote!.args).exec();
+  }
+  expect(await waiter).toBe('entered');
+});
+
 describe.each(['kill', 'freeze'] as const)('after a %s', (fault) => {
   const strike = (count: number) =>
     Promise.all(nodes.slice(0, count).map(async (node) => node[fault]()));

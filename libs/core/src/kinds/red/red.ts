@@ -45,13 +45,14 @@ class Voter extends ReentrantLock {
  * of its own, so that taking back a lost round can never remove a vote of the next.
  */
 const ballots = new WeakMap<Claim, Claim & { readonly quorum: number; isReleased?: boolean }>();
-/** A claim's lost rounds that late votes could still win. Each release of the claim ends them too. */
+/** A claim's lost rounds that late votes could still win. Its every attempt and release ends them. */
 const doubtfulBallots = new WeakMap<Claim, readonly Claim[]>();
 let rounds = 0;
 
 /** RedLock: the reentrant lock on each of several independent servers, held while a quorum agrees. */
 class RedLock {
   readonly id: string;
+  readonly shard = 'nodes';
   private readonly voters: readonly Voter[];
   /** How many servers can be against or away. */
   private readonly spare: number;
@@ -74,6 +75,7 @@ class RedLock {
     const { quorum } = this;
     const ballot = ballots.get(claim) ?? { ...claim, quorum, owner: `${claim.owner}.${++rounds}` };
     ballots.set(claim, ballot);
+    this.endDoubtfulBallots(claim);
     const { yes, no, errors } = await this.ask((it) => it.vote(ballot), isInFavour);
     this.nodes.checkDistinct();
     // Majorities overlap, so if a majority of the votes was resent, so was one that is counted here.
@@ -112,8 +114,7 @@ class RedLock {
 
   async release(claim: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {
     const ballot = Object.assign(ballots.get(claim) ?? { ...claim }, { isReleased: true });
-    for (const lost of doubtfulBallots.get(claim) ?? [])
-      for (const voter of this.voters) voter.release(lost, 'none', 0).catch(ignore);
+    this.endDoubtfulBallots(claim);
     const { yes, no } = await this.ask((it) => it.release(ballot, 'none', delayMs), wasHeld);
     if (no.length > this.spare) return NOT_HELD;
     return { held: true, retryInMs: Math.max(0, ...yes.map((it) => it.retryInMs)) };
@@ -152,6 +153,11 @@ class RedLock {
     if (free.length >= this.quorum) return false;
     await this.ask((it) => it.force(taken.flat()));
     return true;
+  }
+
+  private endDoubtfulBallots(claim: Claim): void {
+    for (const lost of doubtfulBallots.get(claim) ?? [])
+      for (const voter of this.voters) voter.release(lost, 'none', 0).catch(ignore);
   }
 
   private ask<Answer>(

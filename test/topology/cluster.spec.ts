@@ -159,6 +159,24 @@ it('repeats a release on a new primary, however many other shards have had since
   expect(await locks.withLock('{undone}', { waitTime: Infinity }, () => 'free')).toBe('free');
 });
 
+it('repeats the end of a run on a new primary, however many other shards have had since', async () => {
+  const locks = connect();
+  const primary = await cluster.primaryOf('{unended}');
+  const [key, job] = ['rlock:job:{unended}', locks.getJob('{unended}', { watchdogTimeout: AGES })];
+  let running!: Buffer;
+  await job.run(1, async () => void (running = await primary.admin.dumpBuffer(key)));
+  await primary.admin.restore(key, 0, running, 'REPLACE');
+  const primaries = await Promise.all(range(20).map((n) => cluster.primaryOf(`{${n}}`)));
+  const elsewhere = `{${primaries.findIndex((it) => it !== primary)}}`;
+  await Promise.all(range(600).map((n) => locks.getJob(elsewhere + n).run(1, () => {})));
+
+  await cluster.failover('{unended}');
+  const work = vi.fn();
+  let tick = 1;
+  await until(() => job.run(++tick, work).then(() => work.mock.calls.length));
+  expect(work).toHaveBeenCalledOnce();
+});
+
 it('fails no waiter that has an outageTimeout, when a primary dies under load', async () => {
   const primary = await cluster.primaryOf('load');
   await expectWaitersToOutlast(() => cluster.failover('load', 'kill'), connect, '{load}');

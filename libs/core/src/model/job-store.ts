@@ -58,6 +58,8 @@ export interface JobRecord {
 export interface JobPrimitive {
   readonly name: string;
   readonly rules: KindRules;
+  /** As for a `Waitable`. */
+  readonly shard?: string | undefined;
   claimTick(claim: Claim, request: TickRequest): Promise<TickAnswer>;
   renewRun(claim: Claim, tick: number, leaseMs: number): Promise<boolean>;
   /** Without an outcome the work never began, and the attempt does not count. Safe to repeat. */

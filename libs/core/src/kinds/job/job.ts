@@ -32,6 +32,10 @@ class RedisJob implements JobPrimitive {
     this.keys = server.keysOf(JOB_KEY_PREFIX + name);
   }
 
+  get shard(): string | undefined {
+    return this.server.shardOf(this.keys);
+  }
+
   claimTick({ owner, leaseMs }: Claim, request: TickRequest): Promise<TickAnswer> {
     const { tick, overlap, attempts, formerOwners } = request;
     const { main, slot } = this.keys;

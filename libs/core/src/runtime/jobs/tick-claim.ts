@@ -38,6 +38,10 @@ export class TickClaim implements Primitive {
     this.rules = job.rules;
   }
 
+  get shard(): string | undefined {
+    return this.job.shard;
+  }
+
   /** Aborts once `cancel` has ended its wait. */
   get signal(): AbortSignal {
     return this.cancellation.signal;

@@ -35,6 +35,22 @@ describe('with Sentinel', () => {
     expect(await asked).toBe(1);
   });
 
+  it('subscribes to a Sentinel again when that connection is dropped in silence', async () => {
+    const set = await startSentinel();
+    onTestFinished(() => set.stop());
+    const proxy = await startProxy(set.sentinels[0]!);
+    const sentinels = [{ host: proxy.host, port: proxy.port }];
+    open(
+      { redis: { name: set.name, sentinels, updateSentinels: false } },
+      { commandTimeout: 1000 },
+    );
+    const { admin } = set.sentinels[0]!;
+    await until(() => admin.client('LIST', 'TYPE', 'PUBSUB'));
+
+    proxy.dropSilently();
+    await eventually(() => proxy.count({ command: /^SUBSCRIBE$/ }), 2);
+  });
+
   it('passes over a frozen Sentinel, and subscribes once to each of the others', async () => {
     const set = await startSentinel();
     onTestFinished(() => set.stop());

@@ -51,6 +51,14 @@ export function primariesOf(client: Client): Redis[] {
   return isCluster(client) ? client.nodes('master') : [client];
 }
 
+/** The connections on which a client of ours hears of failovers. ioredis has no public way to them. */
+export function sentinelSubscribersOf({ client, isOurs }: Connection): Redis[] {
+  const { connector } = client as unknown as {
+    connector?: { failoverDetector?: { sentinels: readonly { client: Redis }[] } | null };
+  };
+  return (isOurs && connector?.failoverDetector?.sentinels.map((it) => it.client)) || [];
+}
+
 /** The database that the client means to be in, which follows the user's own `select()`. */
 export function databaseOf(client: Client): number {
   return isCluster(client) ? 0 : Number(client.condition?.select ?? client.options.db ?? 0);

@@ -4,7 +4,13 @@ import { runDetached } from '../model/support.js';
 import { guardAsking } from './asking.js';
 import { Batcher } from './batcher.js';
 import { Channels, type Topic } from './channels.js';
-import { isCluster, primariesOf, silenceLimitOf, type Connection } from './connection.js';
+import {
+  isCluster,
+  primariesOf,
+  sentinelSubscribersOf,
+  silenceLimitOf,
+  type Connection,
+} from './connection.js';
 import { checkHealth } from './health.js';
 import { KeepAlive } from './keep-alive.js';
 import { Link } from './link.js';
@@ -70,10 +76,12 @@ export class Server {
     }
     this.keepAlive = new KeepAlive(
       Math.min(silenceLimitOf(commandTimeoutMs), MAX_KEEP_ALIVE_MS),
-      () => [...primariesOf(client), ...this.sides.all],
+      () => [...primariesOf(client), ...this.sides.all, ...sentinelSubscribersOf(connection)],
       (redis) => {
         const isWatched = connection.isOurs || this.sides.all.has(redis);
-        if (!isWatched && redis.options.socketTimeout === undefined) this.warnOfSilence();
+        // ioredis then connects and subscribes again.
+        if (sentinelSubscribersOf(connection).includes(redis)) redis.stream.destroy();
+        else if (!isWatched && redis.options.socketTimeout === undefined) this.warnOfSilence();
       },
     );
     this.events = {

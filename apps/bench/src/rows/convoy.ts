@@ -26,6 +26,7 @@ export const convoy: Row = {
         ['Callers', 'Grants/s', 'Longest wait, ms'],
         [figure(LOAD.callers), withSpread(summarise(rates)), figure(longest)],
       ],
+      headlines: [{ aspect: 'longest wait', ours: `${figure(longest)} ms` }],
       targets: [
         {
           goal: `Longest wait at most ${MAX_WAIT_MS} ms`,

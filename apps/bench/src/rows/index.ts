@@ -18,6 +18,7 @@ export const MAIN_ROWS: readonly Row[] = [
   hot.hotLimiter,
   free.cluster,
   free.decorator,
+  convoy,
   scale.millionHolds,
 ];
 
@@ -27,7 +28,6 @@ export const FURTHER_ROWS: readonly Row[] = [
   scale.manyHolds,
   scale.manyWaiters,
   scale.manyNames,
-  convoy,
   free.staggeredArrivals,
   free.slowLink,
   free.telemetry,

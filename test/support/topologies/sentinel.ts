@@ -99,7 +99,7 @@ export class SentinelSet {
       const primary = await this.primary();
       const replicas = await this.replicas();
       for (const replica of replicas) if (!(await follows(replica, primary))) return false;
-      const usable = (view: string[][]) => view.filter((fields) => fields.includes('slave'));
+      const usable = (view: string[][]) => view.filter((it) => isSeenToFollow(it, primary));
       return (
         (await this.ask('REPLICAS')).every((view) => usable(view).length === replicas.length) &&
         (await this.ask('SENTINELS')).every((view) => view.length === this.sentinels.length - 1) &&
@@ -121,6 +121,19 @@ export class SentinelSet {
   }
 }
 
+/**
+ * Whether a sentinel's last look at a replica is up to date. One that still remembers it as a
+ * primary would demote it just as the next failover promotes it.
+ */
+function isSeenToFollow(fields: readonly string[], primary: RedisServer): boolean {
+  const field = (name: string) => fields[fields.indexOf(name) + 1];
+  return (
+    field('flags') === 'slave' &&
+    field('role-reported') === 'slave' &&
+    field('master-port') === String(primary.port)
+  );
+}
+
 export async function startSentinel(options: NodeOptions = {}): Promise<SentinelSet> {
   const { primary, replicas } = await startReplicated(2, options);
   const password = options.admin?.password;
@@ -132,6 +145,10 @@ export async function startSentinel(options: NodeOptions = {}): Promise<Sentinel
     ...(password ? [`sentinel auth-pass ${NAME} ${password}`] : []),
   ];
   const sentinels = await times(3, () => startRedis({ bin: options.bin, sentinel }));
+  // They look at each node only every 10 s. Redis 6.2 refuses this, and so settles more slowly.
+  await Promise.allSettled(
+    sentinels.map(({ admin }) => admin.call('SENTINEL', 'DEBUG', 'INFO-PERIOD', 1000)),
+  );
   const set = new SentinelSet([primary, ...replicas], sentinels);
   await set.settled();
   return set;

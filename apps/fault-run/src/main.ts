@@ -12,7 +12,7 @@ import { SET_UPS, type SetUp, type SetUpName } from './set-ups.js';
 
 /**
  * How many set-ups run side by side. Each keeps two cores busy. With less, a round trip takes as
- * long as a short lease, and the Sentinels replace primaries that are only slow.
+ * long as a short lease.
  */
 const LANES = Math.min(Math.max(Math.floor(availableParallelism() / 2), 1), 3);
 

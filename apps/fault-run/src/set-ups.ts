@@ -43,7 +43,7 @@ const outageTimeout = 60_000;
 
 /** The longest comes first, so that the others run beside it. */
 export const SET_UPS = {
-  // A grant of these kinds takes the least processor time, so they carry most of the long run.
+  // A grant of these kinds takes the least processor time, so they carry much of the long run.
   'plain-locks': {
     deploy: single,
     kinds: ['reentrant', 'fenced'],

@@ -179,7 +179,8 @@ it('repeats the end of a run on a new primary, however many other shards have ha
 
 it('fails no waiter that has an outageTimeout, when a primary dies under load', async () => {
   const primary = await cluster.primaryOf('load');
-  await expectWaitersToOutlast(() => cluster.failover('load', 'kill'), connect, '{load}');
+  const failOver = () => cluster.failover('load', 'kill');
+  await expectWaitersToOutlast({ primary, replicas: 1, failOver }, connect, '{load}');
   await cluster.revive(primary);
 });
 

@@ -15,7 +15,7 @@ beforeAll(async () => {
 it('fails no waiter that has an outageTimeout, when the primary dies under load', async () => {
   const primary = await set.primary();
   await expectWaitersToOutlast(
-    () => set.failover('kill'),
+    { primary, replicas: 2, failOver: () => set.failover('kill') },
     (options) => open({ redis: { ...set.options, password } }, options),
     'load:',
   );

@@ -2,6 +2,8 @@ import { LockUnavailableError, type LockClient } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
 import type { Options } from '../support/clients.js';
 import { failureOf, range } from '../support/promises.js';
+import type { RedisServer } from '../support/redis-server.js';
+import { untilReplicated } from '../support/topologies/replicated.js';
 import { until } from '../support/until.js';
 
 /** Both are shorter than a failover. The lease frees a lock whose release the old primary took. */
@@ -9,6 +11,12 @@ const SHORT_LIMITS = { commandTimeout: 1000, watchdogTimeout: 2000 };
 const PATIENCE_MS = 50_000;
 
 type Visit = (locks: LockClient, name: string, work: () => void) => Promise<void>;
+
+interface Deployment {
+  readonly primary: RedisServer;
+  readonly replicas: number;
+  readonly failOver: () => Promise<unknown>;
+}
 
 const waiting = { waitTime: PATIENCE_MS };
 const VISITS: Record<string, Visit> = {
@@ -27,7 +35,7 @@ const VISITS: Record<string, Visit> = {
  * while `failOver` replaces the primary. Each is served again, and no wait fails.
  */
 export async function expectWaitersToOutlast(
-  failOver: () => Promise<unknown>,
+  { primary, replicas, failOver }: Deployment,
   connect: (options: Options) => LockClient,
   tag: string,
 ): Promise<void> {
@@ -35,6 +43,8 @@ export async function expectWaitersToOutlast(
   const setter = connect({});
   await setter.getPermitExpirableSemaphore(`${tag}permits`).trySetPermits(1);
   await setter.getLock(`${tag}control`).lock();
+  // Nobody repeats these two writes, and a replica that has just been demoted can lag for seconds.
+  await untilReplicated(primary, replicas);
 
   const failures: string[] = [];
   const unserved = new Set<string>();
@@ -63,7 +73,11 @@ export async function expectWaitersToOutlast(
   );
   const untilAllAreServed = () => {
     for (const { caller } of callers) unserved.add(caller);
-    return until(() => unserved.size === 0 || failures.length > 0);
+    const isOver = () => {
+      if (unserved.size === 0 || failures.length > 0) return true;
+      throw new Error(`Not served: ${[...unserved].join(', ')}`);
+    };
+    return until(isOver, { what: 'every caller to be served' });
   };
 
   try {

@@ -1,6 +1,9 @@
+import { once } from 'node:events';
+import { Redis } from 'ioredis';
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { AGES, STURDY_LEASE } from '../support/clients.js';
+import { eventually } from '../support/eventually.js';
 import { leftoversOf } from '../support/leftovers.js';
 import { aborted, failureOf, watched } from '../support/promises.js';
 import { startProxy } from '../support/proxy.js';
@@ -144,3 +147,39 @@ it.each(['grant', 'renewal'])(
     await call;
   },
 );
+
+describe('a grant whose WAIT is unanswered when the main connection drops', () => {
+  const waits = { command: /^WAIT$/ };
+
+  async function interrupt(outageTimeout: number) {
+    const { primary } = await start(1);
+    const proxy = await startProxy(primary);
+    const client = new Redis(proxy.url);
+    onTestFinished(() => client.disconnect());
+    const locks = open({ redis: client }, { replicas: { count: 1, timeout: 20_000 } });
+    await locks.ping();
+    const stuck = proxy.holdRequests(waits);
+    const call = watched(locks.getLock('job').lock({ waitTime: AGES, outageTimeout }));
+    await stuck.reached;
+    client.disconnect(true);
+    await once(client, 'close');
+    stuck.release();
+    return { primary, proxy, call };
+  }
+
+  it('fails, names the cause, and is undone', async () => {
+    const { primary, call } = await interrupt(0);
+    const error = await failureOf(call);
+    expect(error).toBeInstanceOf(LockUnavailableError);
+    expect(error.message).toContain('did not confirm the write: the connection to the primary');
+    await eventually(() => leftoversOf([primary]), []);
+  });
+
+  it('is asked for and confirmed again with an outageTimeout', async () => {
+    const { primary, proxy, call } = await interrupt(AGES);
+    const handle = await call;
+    expect([handle.isHeld, proxy.count(waits)]).toEqual([true, 2]);
+    await handle.unlock();
+    expect(await leftoversOf([primary])).toEqual([]);
+  });
+});

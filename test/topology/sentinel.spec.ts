@@ -22,15 +22,16 @@ it('fails no waiter that has an outageTimeout, when the primary dies under load'
   await set.revive(primary);
 });
 
-// A commandTimeout above the length of a failover keeps waiters through it.
+// A commandTimeout above the length of a failover keeps waiters through it. With `replicas` they
+// also need an outageTimeout, because an attempt that the failover interrupts is not sent again.
 it.each([
-  { how: 'graceful', replicas: { count: 1, timeout: 20_000 } },
-  { how: 'kill', replicas: undefined },
+  { how: 'graceful', options: { replicas: { count: 1, timeout: 20_000 }, outageTimeout: 50_000 } },
+  { how: 'kill', options: {} },
 ] as const)(
   'keeps holders and waiters of every kind through a $how failover',
-  async ({ how, replicas }) => {
+  async ({ how, options }) => {
     const connect = () =>
-      open({ redis: { ...set.options, password } }, { commandTimeout: 50_000, replicas });
+      open({ redis: { ...set.options, password } }, { commandTimeout: 50_000, ...options });
     const [holder, waiter] = [connect(), connect()];
     const handOver = await contestEveryKind(holder, waiter, (kind) => `${how}:${kind}`);
     await untilReplicated(await set.primary(), 2);

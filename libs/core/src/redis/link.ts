@@ -119,8 +119,9 @@ export class Link implements Transport, Gate {
     this.call('pexpire', [this.checkKey, '1'], REROUTE_INTERVAL_MS).catch(ignore);
   }
 
-  close(): void {
-    this.fault = closedError();
+  /** Commands that are unanswered, and any that are sent later, fail with `reason`. */
+  close(reason = closedError()): void {
+    this.fault = reason;
     for (const command of this.pending) this.abandon(command, this.fault);
     connectionTimers.cancel(this.timer);
     connectionTimers.cancel(this.reopening);

@@ -58,16 +58,23 @@ export class ReplicatedTransport implements Transport {
     if (isDemoted(text)) this.reset();
   }
 
-  /** Starts afresh, because the primary may be another server now. */
+  /**
+   * Starts afresh, because the primary may be another server now. Unconfirmed writes fail, and are
+   * not sent again: a repeat may write nothing, and then its WAIT would confirm nothing.
+   */
   reset(): void {
-    const links = [...this.links.values()].flat();
-    this.links.clear();
-    for (const link of links) link.close();
+    this.closeLinks(new LockUnavailableError('the connection to the primary was interrupted'));
   }
 
   close(): void {
     this.isClosed = true;
-    this.reset();
+    this.closeLinks(closedError());
+  }
+
+  private closeLinks(reason: Error): void {
+    const links = [...this.links.values()].flat();
+    this.links.clear();
+    for (const link of links) link.close(reason);
   }
 
   private roundFor(primary: Redis): Round {

@@ -108,6 +108,38 @@ describe('when SELECT fails', () => {
     expect((await admin.info('keyspace')).match(/^db\d+/gm)).toEqual(['db3']);
   });
 
+  describe('and a call begins while the refusal is on its way', () => {
+    async function callBehindRefusal(rightNow: '+select' | '-select') {
+      const server = await startRedis();
+      const proxy = await startProxy(server);
+      await server.admin.acl('SETUSER', 'default', '-select');
+      const client = ownClient(proxy.url, { db: 3 });
+      await client.ping();
+
+      const refusal = proxy.holdReplies({ command: /^SELECT$/ });
+      const locks = open({ redis: client as any });
+      await refusal.reached;
+      await server.admin.acl('SETUSER', 'default', rightNow);
+      const sent = vi.spyOn(client, 'sendCommand');
+      const locking = locks.getLock('job').lock();
+      await until(() => sent.mock.calls.some(([{ name }]) => name.startsWith('eval')));
+      refusal.release();
+      return { admin: server.admin, locking };
+    }
+
+    it('takes the lock if the right has been granted since', async () => {
+      const { admin, locking } = await callBehindRefusal('+select');
+      await locking;
+      expect((await admin.info('keyspace')).match(/^db\d+/gm)).toEqual(['db3']);
+    });
+
+    it('fails if it has not', async () => {
+      const { admin, locking } = await callBehindRefusal('-select');
+      await expect(locking).rejects.toThrow(/database number 3: NOPERM/);
+      expect(await admin.info('keyspace')).not.toContain('keys=');
+    });
+  });
+
   it('does not repeat a command in database 0 after a reconnect', async () => {
     const server = await startRedis();
     const proxy = await startProxy(server);

@@ -154,11 +154,13 @@ export class Link implements Transport, Gate {
   private select(first: WatchedCommand): void {
     if (this.selecting || !this.pending.has(first)) return;
     const database = String(databaseOf(this.client));
+    const earlier = new Set(this.pending);
     const end = (then: (withheld: WatchedCommand) => void): void => {
       this.selecting = undefined;
       [...this.pending].filter(({ state }) => state === 'withheld').forEach(then);
     };
     const sendAgain = (withheld: WatchedCommand): void => {
+      if (this.fault) return;
       const copy = withheld.copy();
       this.settle(withheld);
       this.dispatch(copy);
@@ -170,11 +172,15 @@ export class Link implements Transport, Gate {
       },
       onErrorReply: (text) => {
         const why = `refuses the database number ${database}: ${text}`;
-        if (isTransient(text) || /^(BUSY|NOAUTH)/.test(text)) end((it) => this.giveUp(it, why));
-        else end((it) => this.abandon(it, new LockUsageError(`${this.subject} ${why}`)));
+        end((it) => {
+          // The cause may have gone by the time that a later command was sent.
+          if (!earlier.has(it)) sendAgain(it);
+          else if (isTransient(text) || /^(BUSY|NOAUTH)/.test(text)) this.giveUp(it, why);
+          else this.abandon(it, new LockUsageError(`${this.subject} ${why}`));
+        });
       },
       // Those that have time left ask again.
-      onFailure: () => end((it) => this.fault ?? sendAgain(it)),
+      onFailure: () => end(sendAgain),
     };
     this.selecting = new WatchedCommand('select', [database], first.deadline, 0, receiver, this);
     this.dispatch(this.selecting);

@@ -1,3 +1,4 @@
+import { Redis } from 'ioredis';
 import { beforeAll, beforeEach, onTestFinished } from 'vitest';
 import { type Address, connect, type Options, type TestClient } from './clients.js';
 import { leftoversOf } from './leftovers.js';
@@ -9,6 +10,13 @@ import { until } from './until.js';
 export function open(address: Address, options?: Options): TestClient {
   const client = connect(address, options);
   onTestFinished(() => client.close());
+  return client;
+}
+
+/** An ioredis client like a user's own, which disconnects when the running test ends. */
+export function ownClient(url: string, options: object = {}): Redis {
+  const client = new Redis(url, options);
+  onTestFinished(() => client.disconnect());
   return client;
 }
 

@@ -1,14 +1,13 @@
 // The rights that docs/deployments.md lists.
 import { randomUUID } from 'node:crypto';
-import { Redis } from 'ioredis';
 import { LockUsageError } from 'nestjs-rlock/core';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import type { Options } from '../support/clients.js';
 import { channelsOf } from '../support/leftovers.js';
 import type { RedisServer } from '../support/redis-server.js';
 import { startCluster, startSentinel } from '../support/topologies.js';
 import { until } from '../support/until.js';
-import { open, useRedis } from '../support/use-redis.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { documentedRights } from './documented-rights.js';
 import { contestEveryKind, CONTESTS } from './every-kind.js';
 
@@ -117,8 +116,7 @@ it('refuses only the call whose keys are closed to the user', async () => {
 
 it("allows nothing that harms the server or others' keys", async () => {
   const user = await addUser([redis.server], documentedRights('everything'));
-  const client = new Redis(redis.server.port, redis.server.host, user);
-  onTestFinished(() => client.disconnect());
+  const client = ownClient(redis.server.url, user);
   const lines = [
     'FLUSHALL',
     'FLUSHDB',

@@ -3,7 +3,6 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
-import { Redis } from 'ioredis';
 import { LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
 import { expect, it, onTestFinished } from 'vitest';
 import type { Address } from '../support/clients.js';
@@ -12,7 +11,7 @@ import { channelsOf } from '../support/leftovers.js';
 import { failureOf } from '../support/promises.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
-import { open, useRedis } from '../support/use-redis.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { CONTESTS, contestEveryKind } from './every-kind.js';
 
 const redis = useRedis();
@@ -23,12 +22,6 @@ async function expectEveryKindToWork(source: Address['redis']) {
     await contestEveryKind(holder, waiter)
   )();
   expect([...holder.warnings, ...waiter.warnings]).toEqual([]);
-}
-
-function ownClient(options: object): Redis {
-  const client = new Redis(redis.server.url, options);
-  onTestFinished(() => client.disconnect());
-  return client;
 }
 
 it('works with a password, and never shows a wrong one', async () => {
@@ -82,7 +75,7 @@ it.each([
   { maxRetriesPerRequest: null },
   { enableOfflineQueue: false },
 ])("works on the user's own client with %j, and leaves it as it was", async (options) => {
-  const client = ownClient(options);
+  const client = ownClient(redis.server.url, options);
   if ('enableOfflineQueue' in options) await until(() => client.status === 'ready');
   const state = () => [JSON.stringify(client.options), client.eventNames()];
   const before = state();
@@ -98,7 +91,7 @@ it.each([
 it("treats a client's keyPrefix as a prefix, for keys and channels alike", async () => {
   const [holder, waiter] = [
     redis.client({ prefix: 'app:' }),
-    open({ redis: ownClient({ keyPrefix: 'app:' }) as any }),
+    open({ redis: ownClient(redis.server.url, { keyPrefix: 'app:' }) as any }),
   ];
   const handOver = await CONTESTS.fenced!(holder, waiter, 'job');
   await redis.untilListening('redisson_lock__channel:{app:job}');

@@ -1,5 +1,4 @@
-import { Redis } from 'ioredis';
-import { beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import type { Address, Options } from '../support/clients.js';
 import { scripts, startProxy } from '../support/proxy.js';
 import { type Endpoint, lacks, startHaproxy, startTwemproxy } from '../support/real-proxies.js';
@@ -7,7 +6,7 @@ import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { startShardedEndpoint } from '../support/sharded-endpoint.js';
 import { startReplicated, times, untilReplicated } from '../support/topologies/replicated.js';
 import { until } from '../support/until.js';
-import { open } from '../support/use-redis.js';
+import { open, ownClient } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
 
 const NAMES = Array.from({ length: 20 }, (_, n) => `${n * 7919}:job`);
@@ -59,8 +58,7 @@ describe.skipIf(lacks('nutcracker'))('behind twemproxy', () => {
 
   it("never costs the user's own client its connection", async () => {
     const bare = { enableReadyCheck: false, disableClientInfo: true, protocol: 2 } as const;
-    const client = new Redis(twemproxy.url, { ...bare, retryStrategy: null });
-    onTestFinished(() => client.disconnect());
+    const client = ownClient(twemproxy.url, { ...bare, retryStrategy: null });
     const [holder, waiter] = await pairOn(client as any);
     const handOver = await contestEveryKind(holder, waiter);
     await handOver();

@@ -8,15 +8,13 @@ import { startRedis } from '../support/redis-server.js';
 import { startSentinel } from '../support/topologies.js';
 import { startReplicated } from '../support/topologies/replicated.js';
 import { until } from '../support/until.js';
-import { open, useRedis } from '../support/use-redis.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
 
-function ownClient(url: string, options: object = {}): Redis {
-  const client = new Redis(url, options).on('error', () => {});
-  onTestFinished(() => client.disconnect());
-  return client;
-}
+/** Without a listener, ioredis prints each connection error. */
+const quietClient = (url: string, options?: object) =>
+  ownClient(url, options).on('error', () => {});
 
 describe('with Sentinel', () => {
   it('comes back when the failover is announced while it looks up the primary', async () => {
@@ -95,7 +93,7 @@ describe('when SELECT fails', () => {
     await admin.acl('SETUSER', 'default', '-select');
     const given = { ...options, db: 3 };
     const locks = open({
-      redis: whose === 'our' ? { host, port, ...given } : (ownClient(url, given) as any),
+      redis: whose === 'our' ? { host, port, ...given } : (quietClient(url, given) as any),
     });
 
     const error = await failureOf(locks.getLock('job').lock());
@@ -109,17 +107,17 @@ describe('when SELECT fails', () => {
   });
 
   describe('and a call begins while the refusal is on its way', () => {
-    async function callBehindRefusal(rightNow: '+select' | '-select') {
+    async function lockBeforeRefusalArrives(aclRule: '+select' | '-select') {
       const server = await startRedis();
       const proxy = await startProxy(server);
       await server.admin.acl('SETUSER', 'default', '-select');
-      const client = ownClient(proxy.url, { db: 3 });
+      const client = quietClient(proxy.url, { db: 3 });
       await client.ping();
 
       const refusal = proxy.holdReplies({ command: /^SELECT$/ });
       const locks = open({ redis: client as any });
       await refusal.reached;
-      await server.admin.acl('SETUSER', 'default', rightNow);
+      await server.admin.acl('SETUSER', 'default', aclRule);
       const sent = vi.spyOn(client, 'sendCommand');
       const locking = locks.getLock('job').lock();
       await until(() => sent.mock.calls.some(([{ name }]) => name.startsWith('eval')));
@@ -127,14 +125,14 @@ describe('when SELECT fails', () => {
       return { admin: server.admin, locking };
     }
 
-    it('takes the lock if the right has been granted since', async () => {
-      const { admin, locking } = await callBehindRefusal('+select');
+    it('takes the lock if SELECT has been allowed since', async () => {
+      const { admin, locking } = await lockBeforeRefusalArrives('+select');
       await locking;
       expect((await admin.info('keyspace')).match(/^db\d+/gm)).toEqual(['db3']);
     });
 
-    it('fails if it has not', async () => {
-      const { admin, locking } = await callBehindRefusal('-select');
+    it('fails if SELECT is still denied', async () => {
+      const { admin, locking } = await lockBeforeRefusalArrives('-select');
       await expect(locking).rejects.toThrow(/database number 3: NOPERM/);
       expect(await admin.info('keyspace')).not.toContain('keys=');
     });
@@ -161,7 +159,7 @@ describe('on a primary that has become a replica', () => {
   it("lets the user's reconnectOnError move their client", async () => {
     const { primary, proxy } = await demoted();
     const reconnectOnError = vi.fn(({ message }: Error) => message.startsWith('READONLY'));
-    const client = ownClient(proxy.url, { reconnectOnError });
+    const client = quietClient(proxy.url, { reconnectOnError });
     await client.ping();
     proxy.target = primary;
     const locks = open({ redis: client as any }, { commandTimeout: 5000 });

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { Redis } from 'ioredis';
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { AGES, STURDY_LEASE } from '../support/clients.js';
@@ -10,7 +9,7 @@ import { startProxy } from '../support/proxy.js';
 import type { RedisServer } from '../support/redis-server.js';
 import { startReplicated } from '../support/topologies.js';
 import { until } from '../support/until.js';
-import { open } from '../support/use-redis.js';
+import { open, ownClient } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
 
 async function start(count: number) {
@@ -154,8 +153,7 @@ describe('a grant whose WAIT is unanswered when the main connection drops', () =
   async function interrupt(outageTimeout: number) {
     const { primary } = await start(1);
     const proxy = await startProxy(primary);
-    const client = new Redis(proxy.url);
-    onTestFinished(() => client.disconnect());
+    const client = ownClient(proxy.url);
     const locks = open({ redis: client }, { replicas: { count: 1, timeout: 20_000 } });
     await locks.ping();
     const stuck = proxy.holdRequests(waits);

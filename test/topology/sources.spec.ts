@@ -1,14 +1,13 @@
 import { createClient } from '@redis/client';
-import { Redis } from 'ioredis';
 import { LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { failureOf } from '../support/promises.js';
 import { startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';
 import { startCluster } from '../support/topologies.js';
 import { startReplicated } from '../support/topologies/replicated.js';
 import { until } from '../support/until.js';
-import { open, useRedis } from '../support/use-redis.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { CONTESTS } from './every-kind.js';
 
 const redis = useRedis();
@@ -53,8 +52,7 @@ describe('the redis option', () => {
 it('says once that a token was rotated with auth() alone, and follows the options', async () => {
   const { url, admin } = await startRedis();
   await admin.acl('SETUSER', 'app', 'on', '>first', '~*', '&*', '+@all');
-  const client = new Redis(url, { username: 'app', password: 'first' });
-  onTestFinished(() => client.disconnect());
+  const client = ownClient(url, { username: 'app', password: 'first' });
   const locks = open({ redis: client as any });
   await locks.ping();
   await admin.acl('SETUSER', 'app', '<first', '>second');

@@ -154,7 +154,7 @@ export class Link implements Transport, Gate {
   private select(first: WatchedCommand): void {
     if (this.selecting || !this.pending.has(first)) return;
     const database = String(databaseOf(this.client));
-    const earlier = new Set(this.pending);
+    const pendingBeforeSelect = new Set(this.pending);
     const end = (then: (withheld: WatchedCommand) => void): void => {
       this.selecting = undefined;
       [...this.pending].filter(({ state }) => state === 'withheld').forEach(then);
@@ -173,8 +173,8 @@ export class Link implements Transport, Gate {
       onErrorReply: (text) => {
         const why = `refuses the database number ${database}: ${text}`;
         end((it) => {
-          // The cause may have gone by the time that a later command was sent.
-          if (!earlier.has(it)) sendAgain(it);
+          // This error is older than a command that began after the SELECT, so that one asks again.
+          if (!pendingBeforeSelect.has(it)) sendAgain(it);
           else if (isTransient(text) || /^(BUSY|NOAUTH)/.test(text)) this.giveUp(it, why);
           else this.abandon(it, new LockUsageError(`${this.subject} ${why}`));
         });

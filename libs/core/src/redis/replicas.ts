@@ -59,8 +59,9 @@ export class ReplicatedTransport implements Transport {
   }
 
   /**
-   * Starts afresh, because the primary may be another server now. Unconfirmed writes fail, and are
-   * not sent again: a repeat may write nothing, and then its WAIT would confirm nothing.
+   * Closes the links, because the primary may be another server now. Unconfirmed writes fail and
+   * are not retried: a script that has already run may write nothing the second time, and WAIT on
+   * the new connection would then succeed without the replicas having the first write.
    */
   reset(): void {
     this.closeLinks(new LockUnavailableError('the connection to the primary was interrupted'));

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import {
   Controller,
   Get,
@@ -11,7 +12,14 @@ import { LazyModuleLoader, ModuleRef } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { ClsModule, InjectableProxy } from 'nestjs-cls';
 import { describe, expect, it } from 'vitest';
-import { currentLock, DistributedLock, InjectLock, LockModule, LockRequest } from 'nestjs-rlock';
+import {
+  currentLock,
+  DistributedLock,
+  InjectLock,
+  LockModule,
+  LockRequest,
+  LockService,
+} from 'nestjs-rlock';
 import { useRedis } from './harness.js';
 
 const redis = useRedis();
@@ -75,6 +83,14 @@ describe('is locked', () => {
     expect(await (await redis.compile({ providers: [Base] })).get(Base).held()).toBe('k');
   });
 
+  it('from a factory that resolves after LockModule is ready, with no init()', async () => {
+    const useFactory = () => setImmediate(new Base());
+    const app = await redis.compile({
+      providers: [{ provide: Base, useFactory, inject: [LockService] }],
+    });
+    expect(await app.get(Base).held()).toBe('k');
+  });
+
   it('when made by ModuleRef.create', async () => {
     const made = await (await redis.start({})).get(ModuleRef).create(Base);
     expect(await made.held()).toBe('k');
@@ -135,13 +151,6 @@ describe('throws, with the remedy', () => {
       providers: [{ provide: Base, useFactory: () => new Base(), scope: Scope.REQUEST }],
     });
     await expect((await app.resolve(Base)).held()).rejects.toThrow(remedy);
-  });
-
-  it('from a factory before init()', async () => {
-    const app = await redis.compile({
-      providers: [{ provide: Base, useFactory: () => new Base() }],
-    });
-    await expect(app.get(Base).held()).rejects.toThrow('connected by app.init()');
   });
 
   it('in a constructor', async () => {

@@ -1,15 +1,30 @@
-// Not public API of Nest: `Module.distance` and `Module.addProvider`.
+// Not public API of Nest: `Module.addProvider` and `Module.distance`.
 //
-// Nest has no way to ask for the first or the last lifecycle hook. It sorts modules by their
-// distance from the root, and a tie, as between global modules, by the order of the app's imports.
-// Locks must work in every other module's hooks, so our modules set their own distance.
-// test/package checks this on each major version of Nest.
+// Nest has no way to ask for the first or the last lifecycle hook, and its minor releases have
+// changed the order of modules. test/package checks both functions on each major version.
 import type { OnApplicationShutdown, OnModuleDestroy, Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 
 /**
- * The `deepest` module starts first. It shuts down first on Nest 10, and last on later versions.
- * Call this from a constructor, because Nest sorts the modules once, before the first hook.
+ * Gives `hooks` to Nest's own core module. Every other module depends on that one, so it is the last
+ * to shut down however the rest are ordered. It also gets its hooks when ours is a lazy module.
+ */
+export function addLastHooks(
+  modules: ModulesContainer,
+  hooks: OnModuleDestroy & OnApplicationShutdown,
+): void {
+  const core = [...modules.values()].find((module) => module.hasProvider(ModulesContainer));
+  core?.addProvider({ provide: Symbol('LockModule shutdown hooks'), useValue: hooks });
+  // Only Nest 10 ranks it with the root module, and shuts down the lower distance later.
+  if (core?.distance === 0) core.distance = -1;
+}
+
+/**
+ * Decides only when jobs and leaders start and stop: locks work in any order of the hooks.
+ *
+ * The `shallowest` module starts last, unless a global module injects from it. It shuts down first,
+ * except on Nest 10, where the `deepest` does. Call this from a constructor, because Nest sorts the
+ * modules once, before the first hook.
  */
 export function setModuleDepth(
   modules: ModulesContainer,
@@ -20,16 +35,4 @@ export function setModuleDepth(
     // Past Number.MAX_VALUE, which is where Nest puts global modules.
     if (module.metatype === type) module.distance = depth === 'deepest' ? Infinity : -Infinity;
   }
-}
-
-/**
- * Nest lists the modules for its hooks once, so a lazy module's hooks never run. This gives `hooks`
- * to Nest's own core module, which is always on that list and is the last to shut down.
- */
-export function addAppHooks(
-  modules: ModulesContainer,
-  hooks: OnModuleDestroy & OnApplicationShutdown,
-): void {
-  const core = [...modules.values()].find((module) => module.hasProvider(ModulesContainer));
-  core?.addProvider({ provide: Symbol('LockModule shutdown hooks'), useValue: hooks });
 }

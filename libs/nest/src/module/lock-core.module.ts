@@ -2,14 +2,13 @@ import {
   Global,
   Inject,
   Module,
-  type OnApplicationShutdown,
   type OnModuleDestroy,
   type OnModuleInit,
   type Type,
 } from '@nestjs/common';
 import { DiscoveryModule, DiscoveryService, ModulesContainer } from '@nestjs/core';
 import { DistributedLockInterceptor } from '../aspect/distributed-lock.interceptor.js';
-import { giveAspect } from '../aspect/wiring.js';
+import { connectInstances } from '../aspect/wiring.js';
 import { BackgroundTasks } from '../discovery/background-tasks.js';
 import { MethodExplorer } from '../discovery/method-explorer.js';
 import { hideLockNamesInEventStreams } from '../http/event-streams.js';
@@ -21,13 +20,13 @@ import { setModuleDepth } from './hook-order.js';
 import type { LockModuleOptions } from './options.js';
 import { scopeCheck } from './scope-check.js';
 import { ServiceMaker } from './service-maker.js';
-import { LockShutdownModule, ShutdownCoordinator } from './shutdown.js';
+import { LockTasksModule, ShutdownCoordinator } from './shutdown.js';
 import { MODULE_OPTIONS, ROOT_CONNECTIONS, ROOT_SERVICE } from './tokens.js';
 
 /** The providers that exist once in an app, however many modules import this one. */
 @Global()
 @Module({
-  imports: [DiscoveryModule, LockShutdownModule],
+  imports: [DiscoveryModule, LockTasksModule],
   providers: [
     ServiceMaker.provider,
     {
@@ -39,6 +38,7 @@ import { MODULE_OPTIONS, ROOT_CONNECTIONS, ROOT_SERVICE } from './tokens.js';
     LockConnections,
     { provide: ROOT_CONNECTIONS, useExisting: LockConnections },
     MethodExplorer,
+    ShutdownCoordinator,
     BackgroundTasks,
     DistributedLockInterceptor,
     LockExceptionFilter,
@@ -50,37 +50,36 @@ import { MODULE_OPTIONS, ROOT_CONNECTIONS, ROOT_SERVICE } from './tokens.js';
     ROOT_SERVICE,
     ServiceMaker,
     ROOT_CONNECTIONS,
+    ShutdownCoordinator,
     BackgroundTasks,
     DistributedLockInterceptor,
     LockExceptionFilter,
   ],
 })
-export class LockCoreModule implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
+export class LockCoreModule implements OnModuleInit, OnModuleDestroy {
+  private readonly finishConnecting: () => void;
+
   constructor(
     @Inject(ModulesContainer) modules: ModulesContainer,
-    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-    @Inject(DistributedLockInterceptor) private readonly aspect: DistributedLockInterceptor,
+    @Inject(DiscoveryService) discovery: DiscoveryService,
+    @Inject(DistributedLockInterceptor) aspect: DistributedLockInterceptor,
     @Inject(MethodExplorer) private readonly explorer: MethodExplorer,
     @Inject(ShutdownCoordinator) private readonly shutdown: ShutdownCoordinator,
   ) {
     setModuleDepth(modules, LockCoreModule, 'deepest');
+    this.finishConnecting = connectInstances(discovery, aspect);
     // Not in onModuleInit: by then Nest has read the routes' interceptors.
     for (const { metatype } of discovery.getControllers()) {
       if (metatype) hideLockNamesInEventStreams(metatype as Type);
     }
   }
 
-  /** The first hook of the app, so other hooks can call the locked methods of any provider. */
   onModuleInit(): void {
-    for (const { instance } of this.discovery.getProviders()) giveAspect(instance, this.aspect);
+    this.finishConnecting();
     this.explorer.explore();
   }
 
   onModuleDestroy(): Promise<void> {
     return this.shutdown.begin();
-  }
-
-  onApplicationShutdown(): Promise<void> {
-    return this.shutdown.closeIfLast();
   }
 }

@@ -3,7 +3,7 @@ import { documentedRights } from '../topology/documented-rights.js';
 import { startProxy } from '../support/proxy.js';
 import { lacks, startRoundRobin, startTwemproxy } from '../support/real-proxies.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
-import { startCluster, startSentinel } from '../support/topologies.js';
+import { startCluster, startReplicated, startSentinel } from '../support/topologies.js';
 import { rlock } from './rlock.js';
 
 const EVICTS = ['--maxmemory', '100mb', '--maxmemory-policy', 'volatile-lru'];
@@ -42,8 +42,8 @@ async function userOf({ admin, host, port }: RedisServer, rights: string[]) {
   return `redis://app:secret@${host}:${port}`;
 }
 
-async function expectNoKeys(servers: readonly RedisServer[]) {
-  for (const { admin } of servers) expect(await admin.keys('*')).toEqual([]);
+async function expectKeys(servers: readonly RedisServer[], expected: string[] = []) {
+  for (const { admin } of servers) expect(await admin.keys('*')).toEqual(expected);
 }
 
 describe('on one server', () => {
@@ -59,14 +59,24 @@ describe('on one server', () => {
       'clock',
       'proxy',
     ]);
-    await expectNoKeys([redis]);
+    await expectKeys([redis]);
 
     await redis.admin.config('SET', 'appendfsync', 'everysec');
     expect((await doctor(redis.url)).of('persistence')).toMatchObject(finding('warn', 'everysec'));
   });
 
-  it('fails one that evicts, and says what to set', async () => {
+  it('warns of one that evicts, fails it once it is nearly full, and says what to set', async () => {
     const redis = await startRedis({ args: EVICTS });
+    expect((await doctor(redis.url)).of('eviction')).toMatchObject(
+      finding('warn', 'once memory is nearly full'),
+    );
+
+    await redis.admin.setrange('cache', 20_000_000, '.');
+    await redis.admin.config(
+      'SET',
+      'maxmemory',
+      Math.round(1.05 * Number(await redis.info('used_memory'))),
+    );
     const { code, stdout } = await rlock(['doctor', '--timeout', '20000'], redis.url);
     expect(stdout).toMatch(
       /fail +eviction +The policy is volatile-lru.*\n +Set maxmemory-policy noeviction/,
@@ -103,7 +113,15 @@ describe('on one server', () => {
     expect(of('rights')).toMatchObject(finding('warn', 'ZADD; the keys of the fenced lock'));
     expect(of('pub/sub')).toMatchObject(finding('warn', 'NOPERM', '&redisson_*'));
     expect(having('unknown')).toEqual(['eviction', 'persistence', 'replicas', 'proxy']);
-    await expectNoKeys([redis]);
+    await expectKeys([redis]);
+  });
+
+  it('names what does not work where scripts cannot read the time', async () => {
+    const { of } = await doctor((await startRedis({ args: ['--rename-command', 'TIME', ''] })).url);
+    expect(of('locking')).toMatchObject(finding('ok', 'taken and released'));
+    expect(of('clock')).toMatchObject(
+      finding('warn', 'jobs, leaders and deadlock detection do not'),
+    );
   });
 
   it('warns of a clock that differs, and of a slow link', async () => {
@@ -127,11 +145,16 @@ it('weighs the replicas behind a Sentinel against those that the app waits for',
   const { url } = set.sentinels[0]!;
   const waitingFor = async (count: string) =>
     (await doctor(url, '--sentinel', set.name, '--replicas', count)).of('replicas');
-  expect(await waitingFor('0')).toMatchObject(finding('warn', 'failover', 'count: 2'));
+  expect(await waitingFor('0')).toMatchObject(
+    finding('warn', 'failover', 'Leave the replicas option out'),
+  );
+  expect((await doctor(url, '--sentinel', set.name)).of('replicas')).toMatchObject(
+    finding('ok', 'Each confirms'),
+  );
   expect(await waitingFor('2')).toMatchObject(finding('ok', 'online: 2'));
   expect(await waitingFor('3')).toMatchObject(finding('fail', 'no lock is granted'));
   expect((await doctor(url)).of('replicas')).toMatchObject(finding('fail', 'is a Sentinel'));
-  await expectNoKeys([await set.primary()]);
+  await expectKeys([await set.primary()], ['rlock:replicas']);
 });
 
 it('checks every primary of a cluster', async () => {
@@ -140,10 +163,23 @@ it('checks every primary of a cluster', async () => {
   await admin.config('SET', 'maxmemory', '100mb');
   await admin.config('SET', 'maxmemory-policy', 'allkeys-lru');
   const { where, having } = await doctor(nodes[0]!.url);
-  expect(where('status', 'fail')).toMatchObject([{ server: `${host}:${port}`, check: 'eviction' }]);
-  expect(having('warn')).toEqual(['persistence', 'persistence', 'persistence']);
+  const evicting = where('check', 'eviction').filter(({ status }) => status !== 'ok');
+  expect(evicting).toMatchObject([{ server: `${host}:${port}`, status: 'warn' }]);
+  expect(having('warn').toSorted()).toEqual([
+    'eviction',
+    'persistence',
+    'persistence',
+    'persistence',
+  ]);
+  expect(having('fail')).toEqual([]);
   expect(having('unknown')).toEqual([]);
-  await expectNoKeys(nodes);
+  await expectKeys(nodes);
+});
+
+it('says that a failover is not protected where WAIT is refused', async () => {
+  const { primary } = await startReplicated(1);
+  const { of } = await doctor(await userOf(primary, ['~*', '&*', '+@all', '-wait']));
+  expect(of('replicas')).toMatchObject(finding('warn', 'second holder', 'Grant +wait'));
 });
 
 describe.skipIf(lacks('nutcracker') || lacks('haproxy'))('behind a proxy', () => {
@@ -157,7 +193,7 @@ describe.skipIf(lacks('nutcracker') || lacks('haproxy'))('behind a proxy', () =>
     expect(of('pub/sub')).toMatchObject(
       finding('warn', 'subscribing is refused', "wakeUp: 'poll'"),
     );
-    await expectNoKeys(shards);
+    await expectKeys(shards);
   });
 
   it('fails a twemproxy that ignores hash tags', async () => {

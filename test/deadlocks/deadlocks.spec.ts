@@ -1,4 +1,10 @@
-import { LockBusyError, LockDeadlockError, type LockEvent } from 'nestjs-rlock/core';
+import { randomUUID } from 'node:crypto';
+import {
+  LockBusyError,
+  type LockClient,
+  LockDeadlockError,
+  type LockEvent,
+} from 'nestjs-rlock/core';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { rlock } from '../cli/rlock.js';
 import type { Options } from '../support/clients.js';
@@ -8,7 +14,7 @@ import { deferred, failureOf, range } from '../support/promises.js';
 import { scripts } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
 const forever = { waitTime: Infinity };
@@ -34,12 +40,34 @@ async function startCycle(kinds: string[], options: Options) {
   return workers;
 }
 
+const WAITS = 'rlock:waits:{rlock:waits}';
+/** One field is no wait. */
+const recordedWaits = async () => Math.max((await redis.admin.hlen(`${WAITS}:details`)) - 1, 0);
+
 /** Each of a client's exchanges of waits, for tests that show that nothing comes of them. */
 async function untilExchanges(count: number) {
   const seen = new Set<string>();
-  await until(
-    async () => seen.add(JSON.stringify(await redis.admin.hvals('rlock:waits'))).size > count,
-  );
+  const reports = () => redis.admin.zrange(`${WAITS}:alive`, 0, -1, 'WITHSCORES');
+  await until(async () => seen.add(String(await reports())).size > count);
+}
+
+/** Each holds a lock of its own, and waits for `busy`. */
+function crowdOf(locks: LockClient, size: number) {
+  const wait = () => locks.withLock('busy', forever, () => {});
+  for (const _ of range(size)) void failureOf(locks.withLock(randomUUID(), wait));
+}
+
+/** Two scopes that each hold one lock, and then ask for the other's. */
+function deadlock(one: LockClient, other: LockClient) {
+  const [a, b] = [deferred(), deferred()];
+  const cross = (locks: LockClient, own: string, wanted: string, [mine, theirs]: any[]) =>
+    locks.withLock(own, async () => {
+      mine.resolve();
+      await theirs.promise;
+      return locks.withLock(wanted, forever, () => 'entered');
+    });
+  const calls = [cross(one, 'a', 'b', [a, b]), cross(other, 'b', 'a', [b, a])];
+  return Promise.all(calls.map((call) => call.catch((error) => error.name)));
 }
 
 it('reports a cycle of two processes, in an event, the log and rlock deadlocks', async () => {
@@ -87,7 +115,7 @@ it('rejects the waiter that came last, with an error that is a LockBusyError', a
   });
   const last = locks.withLock('b', async () => {
     bothHold.resolve();
-    await until(() => redis.admin.hlen('rlock:waits'));
+    await until(recordedWaits);
     return locks.withLock('a', forever, () => 'entered');
   });
   const error = await failureOf(last);
@@ -115,12 +143,46 @@ it('never reports a long chain that is no cycle', async () => {
   });
   await until(() => events.length === 8);
   allHold.resolve();
-  await until(async () => (await redis.admin.hlen('rlock:waits')) === 8);
+  await until(async () => (await recordedWaits()) === 8);
   await untilExchanges(8);
   await last.unlock();
   expect(await Promise.all(calls)).toEqual(range(8));
   expect(events.filter(({ type }) => type === 'deadlock')).toEqual([]);
   await eventually(redis.leftovers, []);
+});
+
+it('finds a cycle behind 1,500 older waiters of the same process', async () => {
+  await redis.client().getLock('busy').lock();
+  const locks = redis.client({ deadlocks: 'break' });
+  crowdOf(locks, 1500);
+  await until(async () => (await recordedWaits()) === 1500);
+  const outcomes = await deadlock(locks, redis.client({ deadlocks: 'break' }));
+  expect(outcomes.toSorted()).toEqual(['LockDeadlockError', 'entered']);
+});
+
+it('records its waits again when Redis has lost them', async () => {
+  await redis.client().getLock('busy').lock();
+  crowdOf(redis.client(), 3);
+  await until(async () => (await recordedWaits()) === 3);
+  await redis.admin.del(await redis.admin.keys(`${WAITS}*`));
+  await until(async () => (await recordedWaits()) === 3);
+});
+
+it('reads no wait of the others, and sends each of its own once', async () => {
+  await redis.client().getLock('busy').lock();
+  for (const _ of range(10)) crowdOf(redis.client(), 100);
+  await until(async () => (await recordedWaits()) === 1000);
+
+  const client = ownClient(redis.server.url);
+  crowdOf(open({ redis: client as any }), 100);
+  await until(async () => (await recordedWaits()) === 1100);
+  await untilExchanges(11);
+  const bytes = () => client.stream.bytesRead + client.stream.bytesWritten;
+  // Each wait takes about 200 bytes, so the others' would take 200 KB in one exchange.
+  expect(client.stream.bytesRead).toBeLessThan(100_000);
+  const before = bytes();
+  await until(() => bytes() > before);
+  expect(bytes() - before).toBeLessThan(10_000);
 });
 
 it('sends no extra command for a nested call that does not wait', async () => {

@@ -10,7 +10,8 @@ import { useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
 const forever = { waitTime: Infinity };
-const keyCounts = (proxy: RedisProxy) => proxy.commands.map(({ args }) => Number(args[1]));
+const keyCounts = (proxy: RedisProxy) =>
+  proxy.commands.filter(({ name }) => name.startsWith('EVAL')).map(({ args }) => Number(args[1]));
 
 it.each<[string, (locks: LockClient) => any]>([
   ['reentrant', (locks) => locks.getLock('job')],
@@ -62,7 +63,7 @@ it("with handoff: 'confirmed', sends a release and the next grant in one command
 it('renews in batches of 256', async () => {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000 });
   await locks.getMultiLock(...range(1000).map(String)).lock();
-  await until(() => proxy.commands.length >= 5);
+  await until(() => proxy.count(scripts) >= 5);
   expect(keyCounts(proxy).slice(1, 5)).toEqual([256, 256, 256, 232]);
 });
 

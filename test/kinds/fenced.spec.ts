@@ -5,10 +5,11 @@ import { eventually } from '../support/eventually.js';
 import { startPostgres } from '../support/postgres.js';
 import { deferred, failureOf, range } from '../support/promises.js';
 import { useRedis } from '../support/use-redis.js';
+import { expectRising } from '../support/tokens.js';
 
 const redis = useRedis();
 
-it('gives each grant the next token, across clients and hand-overs', async () => {
+it('gives each grant a higher token, across clients and hand-overs', async () => {
   const tokens: number[] = [];
   const calls = [redis.client(), redis.client()].flatMap((locks) =>
     range(20).map(() =>
@@ -18,11 +19,11 @@ it('gives each grant the next token, across clients and hand-overs', async () =>
     ),
   );
   await Promise.all(calls);
-  expect(tokens).toEqual(range(40).map((index) => index + 1));
+  expectRising(tokens, 40);
 });
 
 it('gives the same token to a replayed command, and none to a refusal', async () => {
-  const { locks, proxy } = await redis.proxied();
+  const { locks, proxy } = await redis.proxied({ fencing: 'counter' });
   const lock = locks.getFencedLock('stock');
   const [handle] = await Promise.all([lock.lock(), proxy.dropNextReply()]);
   expect(await lock.tryLock()).toBeNull();

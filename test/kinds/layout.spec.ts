@@ -22,6 +22,7 @@ async function stored(): Promise<Record<string, unknown>> {
   return JSON.parse(
     JSON.stringify(all)
       .replaceAll(CLIENT, 'C')
+      .replaceAll(/\d{16}/g, 'TOKEN')
       .replaceAll(/\d{13}/g, 'T'),
   );
 }
@@ -40,10 +41,10 @@ it('keeps a fenced lock, its hold count and its waiters in one hash', async () =
     'app:job~': {
       'C:1': '2',
       'rlock:info': 'T fenced Jobs.run',
-      'rlock:token': '1',
+      'rlock:token': 'TOKEN',
       'rlock:waiting': 'C',
     },
-    'redisson_lock_token:{app:job}': '1',
+    'redisson_lock_token:{app:job}~': 'TOKEN',
   });
 });
 

@@ -131,7 +131,7 @@ it('takes plain and fenced members in one script', async () => {
   const { locks, proxy } = await redis.proxied();
   const handle = await locks.getMultiLock('a', locks.getFencedLock('b'), 'c').lock();
   expect(proxy.count(scripts)).toBe(1);
-  expect(handle.fencingToken).toBe(1);
+  expect(handle.fencingToken).toBe(await locks.getFencedLock('b').getToken());
 });
 
 it('keeps the stronger of two members that are the same lock', async () => {

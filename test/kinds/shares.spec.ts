@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LockClient } from 'nestjs-rlock/core';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { type Claim, runtimeOf } from '../../libs/core/src/internal.js';
+import type { Options } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { eventually } from '../support/eventually.js';
 import { failureOf, range, watched } from '../support/promises.js';
@@ -156,17 +157,36 @@ it("wakes a limiter's next process if the attempt that a release promised is not
   await eventually(() => listener.wake.mock.calls.length, 1);
 });
 
-it('gives a fair waiter its turn among plain callers of the same name', async () => {
-  const [plain, fair] = [redis.client(), redis.client().getFairLock('job')];
-  const held = await plain.getLock('job').lock();
-  let grants = 0;
-  const crowd = range(400).map(() => plain.withLock('job', forever, () => grants++));
-  const grantsBefore = fair.withLock(forever, () => grants);
-  await until(async () => (await redis.admin.pubsub('CHANNELS', '*:{job}:*')).length === 2);
-  await held.unlock();
-  expect(await grantsBefore).toBeLessThanOrEqual(16);
-  await Promise.all(crowd);
-  await eventually(redis.leftovers, []);
+describe('a fair waiter among plain callers of the same name', () => {
+  /** The plain process holds, and is within its turn when the fair waiter has joined. */
+  async function startTurn(options: Options, work: () => unknown) {
+    vi.useFakeTimers({ toFake: ['performance'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const [plain, fair] = [redis.client(options), redis.client().getFairLock('job')];
+    const held = await plain.getLock('job').lock();
+    const crowd = range(400).map(() => plain.withLock('job', forever, work));
+    const served = fair.lock();
+    await until(async () => (await redis.admin.pubsub('CHANNELS', '*:{job}:*')).length === 2);
+    await held.unlock();
+    return { served, crowd };
+  }
+
+  // A turn has two limits, and only its time counts for callers that get the lock in memory.
+  it.each([
+    { limit: '16 grants from Redis', handoff: 'confirmed', msEach: 0, most: 16 },
+    { limit: '20 ms in memory', handoff: 'local', msEach: 1, most: 20 },
+  ] as const)('is served after a turn of $limit', async ({ handoff, msEach, most }) => {
+    let grants = 0;
+    const { served, crowd } = await startTurn({ handoff }, () => {
+      grants++;
+      vi.advanceTimersByTime(msEach);
+    });
+    const handle = await served;
+    expect(grants).toBeLessThanOrEqual(most);
+    await handle.unlock();
+    await Promise.all(crowd);
+    await eventually(redis.leftovers, []);
+  });
 });
 
 it("serves a fair lock's next process when one with many waiters is frozen", async () => {

@@ -49,7 +49,9 @@ inEachStore((check) => {
         if (action === 'try') {
           const handle = await lock.tryLock();
           expect(handle !== null).toBe(met.every((hold) => hold.shared && shared));
-          if (handle) expect(handle.fencingToken).toBe(kind === 'fenced' ? ++lastToken : undefined);
+          if (handle && kind === 'fenced') expect(handle.fencingToken).toBeGreaterThan(lastToken);
+          else expect(handle?.fencingToken).toBeUndefined();
+          lastToken = handle?.fencingToken ?? lastToken;
           if (handle)
             holds.push({ names, shared, handles: [handle], reenter: () => lock.tryLock() });
         } else if (action === 're-enter' && chosen) {

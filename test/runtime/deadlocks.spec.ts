@@ -54,7 +54,8 @@ function setUpClients(deadlocks?: LockClientOptions['deadlocks']) {
     return { client, holder, waitInside, outer: client.getLock('outer') };
   }
 
-  const recorded = () => exchanges.mock.lastCall![0].map(({ details }) => JSON.parse(details));
+  const recorded = () =>
+    exchanges.mock.calls.flatMap(([{ added }]) => added.map(({ details }): any => details));
   return { clock, state, exchanges, warnings, events, start, cycle, blocked, recorded };
 }
 
@@ -94,7 +95,7 @@ describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
 });
 
 describe('a long wait inside a lock', () => {
-  it('is recorded after a second, every 400 ms, and forgotten when it ends', async () => {
+  it('is recorded and searched once, vouched for every 400 ms, and forgotten when it ends', async () => {
     const { blocked, clock, exchanges, recorded, events } = setUpClients();
     const { waitInside, outer, holder } = await blocked();
     waitInside(outer, { label: 'job' });
@@ -110,15 +111,18 @@ describe('a long wait inside a lock', () => {
     ]);
     await holder.unlock();
     await clock.advance(5000);
-    const { id } = exchanges.mock.calls[0]![0][0]!;
-    expect(exchanges.mock.calls).toMatchObject([
-      ...[1000, 1400, 1800].map((waitedMs) => [[{ id, waitedMs }], []]),
-      [[], [id]],
+    const { id } = exchanges.mock.calls[0]![0].added[0]!;
+    const nothing = { added: [], ended: [], search: [] };
+    expect(exchanges.mock.calls.flat()).toMatchObject([
+      { ...nothing, added: [{ id, waitedMs: 1000 }], search: [id] },
+      nothing,
+      nothing,
+      { ...nothing, ended: [id] },
     ]);
     expect(events).toEqual([]);
   });
 
-  it('shares its exchanges with the next, and a later one starts them again', async () => {
+  it('is recorded at once, shares its exchanges with the next, and a later one starts them again', async () => {
     const { blocked, clock, exchanges } = setUpClients();
     const { waitInside, outer, client } = await blocked();
     waitInside(outer, { waitTime: 1500 });
@@ -127,7 +131,9 @@ describe('a long wait inside a lock', () => {
     await clock.advance(3000);
     waitInside(outer);
     await clock.advance(1000);
-    expect(exchanges.mock.calls.map(([own]) => own.length)).toEqual([1, 2, 0, 1]);
+    expect(exchanges.mock.calls.map(([it]) => it.added.length - it.ended.length)).toEqual([
+      1, 1, 0, -2, 1,
+    ]);
   });
 
   it('lists the locks of every scope around it, but no permits, lost locks or other clients', async () => {
@@ -142,26 +148,37 @@ describe('a long wait inside a lock', () => {
     expect(recorded()[0].holds.map(([id]: string[]) => id)).toEqual(['lock:outer', 'lock:top']);
   });
 
-  it('lists 100 held and 100 wanted locks at most', async () => {
+  it('lists every lock that it holds and wants', async () => {
     const { blocked, clock, recorded } = setUpClients();
     const { client } = await blocked();
     const many = (prefix: string) => Array.from({ length: 101 }, (_, i) => prefix + i);
     const wanted = client.getMultiLock('busy', ...many('w'));
     track(client.getMultiLock(...many('h')).withLock(() => wanted.lock()));
     await clock.advance(1000);
-    expect(recorded()).toMatchObject([{ holds: { length: 100 }, wants: { length: 100 } }]);
+    expect(recorded()).toMatchObject([{ holds: { length: 101 }, wants: { length: 102 } }]);
   });
 
-  it('is recorded only if it is among the 200 oldest', async () => {
-    const { blocked, clock, recorded } = setUpClients();
+  it('is recorded however many there are, with 1,000 locks in one exchange at most', async () => {
+    const { blocked, clock, exchanges } = setUpClients();
     const { client, waitInside } = await blocked();
-    const labels = Array.from({ length: 201 }, (_, i) => `call${i}`);
-    for (const label of labels) {
-      waitInside(client.getLock(label), { label });
-      await clock.advance(1);
-    }
+    for (let call = 0; call < 1200; call++) waitInside(client.getLock(`call${call}`));
+    await clock.advance(1010);
+    const sizes = exchanges.mock.calls.map(([{ added }]) => added.length);
+    expect([sizes.reduce((a, b) => a + b), Math.max(...sizes)]).toEqual([1200, 500]);
+  });
+
+  it('is recorded anew when its scope loses a lock', async () => {
+    const { blocked, clock, recorded } = setUpClients();
+    const { client, outer, waitInside } = await blocked();
+    track(
+      client.withLock(
+        'brief',
+        { leaseTime: 1200 },
+        () => waitInside(outer) && new Promise(() => {}),
+      ),
+    );
     await clock.advance(1400);
-    expect(recorded().map(({ label }) => label)).toEqual(labels.slice(0, 200));
+    expect(recorded().map(({ holds }) => holds.length)).toEqual([2, 1]);
   });
 
   it('is no deadlock when branches of one scope take turns', async () => {
@@ -232,7 +249,7 @@ describe('the detector', () => {
     const { cycle, clock, exchanges, events, start } = setUpClients();
     const client = start();
     await cycle(2, {}, () => client);
-    await clock.advance(1400);
+    await clock.advance(1000);
     exchanges.mockRejectedValueOnce(new Error('down'));
     await clock.advance(800);
     expect(events).toEqual([]);
@@ -277,7 +294,7 @@ describe('a search for every deadlock', () => {
   it('ends at once if nobody waits', async () => {
     const { start, exchanges } = setUpClients();
     expect(await runtimeOf(start()).deadlocks.findAll()).toEqual([]);
-    expect(exchanges.mock.calls).toEqual([[[], []]]);
+    expect(exchanges).toHaveBeenCalledOnce();
   });
 
   it('takes a second, and gives each cycle once', async () => {
@@ -294,8 +311,9 @@ describe('a search for every deadlock', () => {
   it('keeps the process alive, and ignores what dead processes recorded', async () => {
     const { start, state, clock } = setUpClients();
     for (const id of 'AB') {
-      const details = JSON.stringify({ holds: [['rw:x', id]], wants: [['rw:x', 'write']] });
-      state.waits.set(id, { id, since: 0, recordedAt: clock.now(), details });
+      const details = { holds: [['rw:x', id]], wants: [['rw:x', 'write']] } as const;
+      const added = [{ id, waitedMs: 0, details }];
+      await new MemoryStore(state).exchangeWaits({ reporter: id, added, ended: [], search: [] });
     }
     const search = track(runtimeOf(start()).deadlocks.findAll());
     await settle();

@@ -298,7 +298,10 @@ describe('a task', () => {
     client.getLeaderElection('a', { watchdogTimeout: 300_000 });
     const serve = async (lastsMs: number, doesFail: boolean) => {
       await win();
+      // The term is renewed meanwhile.
+      store.agreesToAll = true;
       await clock.advance(lastsMs);
+      store.agreesToAll = false;
       if (doesFail) tasks.at(-1)!.fail('broken');
       else {
         tasks.at(-1)!.end();

@@ -19,14 +19,52 @@ describe('a fixed lease', () => {
     await clock.advance(1);
     expect(signal.reason).toMatchObject({ code: 'LOCK_LOST', reason: 'its lease ran out' });
     expect(warnings).toEqual(['Lock "a" was lost: its lease ran out']);
+    if (leaseTime === 10_000) await store.next('renew', { leaseMs: 0 });
     expect(await store.pending()).toEqual([]);
+  });
+
+  it.each([{ leaseTime: '10m' }, { watchdogTimeout: '10m' }])(
+    'with %j is looked at every 10 s, so that its holder hears of a loss',
+    async (options) => {
+      const { lock, store, clock, hold } = setUp();
+      const handle = await hold(lock, options);
+      const leaseMs = options.leaseTime ? 0 : 600_000;
+      await clock.advance(10_000);
+      await store.accept('renew', { leaseMs });
+      await clock.advance(10_000);
+      await (await store.next('renew', { leaseMs })).answer(false);
+      expect(handle.signal.reason.message).toContain('no longer held in Redis');
+    },
+  );
+
+  it('is looked at when the store may have lost it, and again until the store answers', async () => {
+    const { lock, store, clock, hold, recordEvents } = setUp();
+    const handle = await hold(lock, { leaseTime: '10m' });
+    const events = recordEvents();
+    store.failOver();
+    await clock.advance(1);
+    await (await store.next('renew', { leaseMs: 0 })).fail(new Error('down'));
+    await clock.advance(1000);
+    await (await store.next('renew', { leaseMs: 0 })).answer(false);
+    expect([handle.isHeld, events.map(({ type }) => type)]).toEqual([false, ['lost']]);
+  });
+
+  it('is asked for again if half of it had passed when the grant came', async () => {
+    const { lock, store, clock } = setUp();
+    const call = track(lock.lock({ leaseTime: 5000 }));
+    await clock.advance(3500);
+    const { claim } = await store.accept('attempt');
+    await store.accept('attempt', { claim });
+    await clock.advance(4900);
+    expect(call.value.isHeld).toBe(true);
   });
 
   it('counts from when the attempt was sent', async () => {
     const { lock, store, clock } = setUp();
     const call = track(lock.lock({ leaseTime: 1000 }));
-    await clock.advance(987);
+    await clock.advance(400);
     await store.accept('attempt');
+    await clock.advance(587);
     expect(call.value.isHeld).toBe(true);
     await clock.advance(1);
     expect(call.value.isHeld).toBe(false);
@@ -49,6 +87,7 @@ describe('a fixed lease', () => {
       await store.accept('renew', { leaseMs, holdCount: 1 });
     }
     await clock.advance(9897);
+    await store.accept('renew', { leaseMs: 0 });
     expect(signal.aborted).toBe(false);
     await clock.advance(1);
     expect([signal.aborted, await store.pending()]).toEqual([true, []]);

@@ -113,7 +113,6 @@ describe('the next caller must ask the store', () => {
     { grant: { allowsLocalHandoff: false } },
     { grant: { mayRunAgain: true } },
     { client: { handoff: 'confirmed' } },
-    { client: { replicas: { count: 1 } } },
     { calls: [{ leaseTime: 30_000 }] },
     { calls: [{ holdAtLeast: 1 }] },
     { calls: [{}, { leaseTime: 30_000 }] },

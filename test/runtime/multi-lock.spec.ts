@@ -194,6 +194,7 @@ describe('a multi-lock', () => {
     await (await store.next('renew')).answer(false);
     await store.accept('renew');
     await clock.advance(60_000);
+    await store.next('renew', { leaseMs: 0 });
     expect([call.value.signal.aborted, await store.pending()]).toEqual([true, []]);
     expect(events).toMatchObject([{ type: 'acquired', kind: 'multi' }, { type: 'lost' }]);
   });

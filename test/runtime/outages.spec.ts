@@ -1,6 +1,6 @@
 import { LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { GrantGoneError, NoEffectError } from '../../libs/core/src/internal.js';
+import { NoEffectError, UnconfirmedError } from '../../libs/core/src/internal.js';
 import { setUp, track } from './support/set-up.js';
 
 const unsent = new NoEffectError('down');
@@ -107,21 +107,21 @@ describe('a waiter with an outageTimeout', () => {
     expect(call.error.message).toContain('took longer to grant');
   });
 
-  it.each([
-    [50, 'rejected'],
-    [30_000, 'pending'],
-  ])('after three grants of %i ms that are gone in 50 ms, is %s', async (leaseTime, state) => {
+  it('undoes a grant that was not confirmed once, since no copy of it can run late', async () => {
     const { lock, store, clock } = setUpOutage();
-    const call = track(lock.lock({ outageTimeout: 60_000, leaseTime }));
-    for (let round = 0; round < 3; round++) {
-      expect(call.state).toBe('pending');
-      const attempt = await store.next('attempt');
-      await clock.advance(50);
-      await attempt.fail(new GrantGoneError('gone'));
-      await store.accept('release');
-      await clock.advance(200);
-    }
-    expect(call.state).toBe(state);
+    const call = track(lock.tryLock());
+    await (await store.next('attempt')).fail(new UnconfirmedError('0 of 1 did'));
+    await store.accept('release');
+    await clock.advance(60_000);
+    expect([call.error.message, await store.pending()]).toEqual(['0 of 1 did', []]);
+  });
+
+  it('has at most 256 attempts in flight, and sends the next as each is granted', async () => {
+    const { client, store } = setUpOutage({ outageTimeout: 60_000 });
+    for (let call = 0; call < 1000; call++) track(client.getLimiter('a', 1000).lock());
+    expect(await store.pending()).toHaveLength(256);
+    for (let grant = 0; grant < 3; grant++) await store.accept('attempt');
+    expect((await store.pending()).length).toBeOneOf([255, 256]);
   });
 
   it('fails at once if the failure is no outage', async () => {

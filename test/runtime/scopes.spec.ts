@@ -77,6 +77,7 @@ describe('re-entry', () => {
     await unlock(inner.value);
     await store.accept('renew');
     await clock.advance(30_000);
+    await store.next('renew', { leaseMs: 0 });
     expect([await store.pending(), outer.isHeld]).toEqual([[], false]);
   });
 

@@ -7,13 +7,13 @@ function wait(id: string, since: number, holds: string, wants: string, call = id
     holds: holds.split('').map((name) => [`lock:${name}`, call]),
     wants: wants.split('').map((name) => [`lock:${name}`, 'reentrant']),
   };
-  return { id, since, details: JSON.stringify(details) };
+  return { id, since, order: since, details: details as any };
 }
 
 type Wait = ReturnType<typeof wait>;
 
-function reading(time: number, waits: Wait[], recordedAt = time) {
-  return { time, waits: waits.map((it) => ({ ...it, recordedAt })) };
+function reading(time: number, waits: Wait[], reportedAt = time) {
+  return { time, ownCount: 0, waits: waits.map((it) => ({ ...it, reportedAt })) };
 }
 
 function cyclesIn(graph: WaitGraph) {
@@ -22,7 +22,7 @@ function cyclesIn(graph: WaitGraph) {
 
 /** Each cycle as the ids of its waiters. */
 function cyclesOf(...waits: Wait[]): string[] {
-  const graph = new WaitGraph(reading(100, waits), reading(200, waits));
+  const graph = new WaitGraph(reading(200, waits), reading(100, waits));
   return cyclesIn(graph).map((cycle) => cycle.map(({ owner }) => owner).join(''));
 }
 
@@ -39,7 +39,7 @@ describe('a wait graph', () => {
 
   it('says who holds and wants what', () => {
     const record = (id: string, since: number, held: string, wants: string[], label?: string) => {
-      return { id, since, details: JSON.stringify({ label, holds: [[held, id]], wants: [wants] }) };
+      return { id, since, order: since, details: { label, holds: [[held, id]], wants: [wants] } };
     };
     const waits = [
       record('r/7@web:1', 30.4, 'lock:user:1', ['rw:b', 'write'], 'Users.move'),
@@ -47,7 +47,7 @@ describe('a wait graph', () => {
       record('C', 10, 'lock:c', ['lock:user:1', 'fenced']),
     ];
     const first = { owner: 'r/7@web:1', host: 'web', pid: 7, label: 'Users.move' };
-    expect(cyclesIn(new WaitGraph(reading(100, waits), reading(200, waits)))).toStrictEqual([
+    expect(cyclesIn(new WaitGraph(reading(200, waits), reading(100, waits)))).toStrictEqual([
       [
         { ...first, holds: 'user:1', waitsFor: 'b', kind: 'write', waitedMs: 170 },
         { owner: 'B', holds: 'b', waitsFor: 'c', kind: 'fair', waitedMs: 180 },
@@ -58,7 +58,11 @@ describe('a wait graph', () => {
 
   it.each<[string, Wait[], string[]]>([
     ['a chain', [wait('A', 3, 'x', 'y'), wait('B', 2, 'y', 'z'), wait('C', 1, 'z', 'w')], []],
-    ['waits of the same age', [wait('A', 1, 'x', 'y'), wait('B', 1, 'y', 'x')], ['BA']],
+    [
+      'an older wait that was recorded later',
+      [wait('A', 2, 'x', 'y'), { ...wait('B', 1, 'y', 'x'), order: 3 }],
+      ['BA'],
+    ],
     [
       'a younger wait that only leads into a cycle',
       [wait('A', 1, 'x', 'y'), wait('B', 2, 'y', 'x'), wait('C', 3, 'z', 'x')],
@@ -96,7 +100,7 @@ describe('a wait graph', () => {
     const before = reading(100, [live!, stale!, ended!]);
     const after = reading(200, [live!, fresh!]);
     after.waits.push(...reading(200, [stale!], 100).waits);
-    const graph = new WaitGraph(before, after);
+    const graph = new WaitGraph(after, before);
     expect([graph.waits.map(({ id }) => id), cyclesIn(graph)]).toEqual([['A'], []]);
   });
 });

@@ -265,9 +265,16 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
       })),
     'ticket',
   ],
-  'a failed adoption renews its ticket again and again': [
+  'a failed adoption renews its ticket in full, again and again': [
     /^tickets: The ticket has outlived/,
-    () => before(Adoption.prototype, 'release', (it) => (it['wasGivenBack'] = false)),
+    () =>
+      before(Adoption.prototype, 'release', (it) => {
+        const settings = { value: { watchdogMs: Infinity } };
+        Object.assign(it, {
+          wasGivenBack: false,
+          runtime: Object.create(it['runtime'], { settings }),
+        });
+      }),
     'ticket',
   ],
   'no term is renewed': [

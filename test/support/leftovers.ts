@@ -22,7 +22,9 @@ export async function leftoversOf(servers: readonly RedisServer[], pattern = '*'
     for (const key of await keysOf([server], pattern)) {
       const isCounter = (await admin.type(key)) === 'string' && !key.includes('rwlock_timeout');
       const isExpiring = (await admin.pttl(key)) !== -1;
-      if (!isCounter || key.includes('rlock:receipt:') !== isExpiring) left.push(key);
+      const mustExpire = /rlock:(receipt:|replicas)/.test(key);
+      const mayExpire = mustExpire || key.startsWith('redisson_lock_token:');
+      if (!isCounter || (isExpiring ? !mayExpire : mustExpire)) left.push(key);
     }
   }
   return left;

@@ -276,10 +276,10 @@ describe('an election', () => {
 
   it('has an error span when it cannot be joined, and none for a follower that stops', async () => {
     const { locks, spans } = await setUp();
-    const held = await redis.occupy('rlock:leader:taken');
+    await redis.server.admin.hset('rlock:leader:taken', 'other:1', 1);
     const follower = locks.getLeaderElection('taken');
     follower.start();
-    await until(async () => (await redis.server.admin.pubsub('CHANNELS', `*${held.name}*`)).length);
+    await until(async () => (await redis.server.admin.pubsub('CHANNELS', '*leader:taken*')).length);
     await follower.stop();
     expect(spans()).toEqual([]);
 

@@ -1,5 +1,5 @@
 import { Cluster } from 'ioredis';
-import { createLockClient, LockUsageError } from 'nestjs-rlock/core';
+import { LockUsageError } from 'nestjs-rlock/core';
 import { beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { AGES, type Options } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
@@ -11,6 +11,7 @@ import { until } from '../support/until.js';
 import { open } from '../support/use-redis.js';
 import { CONTESTS, contestEveryKind } from './every-kind.js';
 import { expectWaitersToOutlast } from './under-load.js';
+import { startProxy } from '../support/proxy.js';
 
 let cluster: RedisCluster;
 beforeAll(async () => void (cluster = await startCluster({ replicas: 1, nodeTimeout: 3000 })));
@@ -120,27 +121,36 @@ it('excludes while a slot is half moved, and hands over by the time it has', asy
   await Promise.all([handingOver, move.finish()]);
 });
 
-it('leaves no rejection unhandled if a connection drops during a redirection', async () => {
-  const redis = new Cluster(cluster.seeds).on('error', () => {});
-  onTestFinished(() => redis.disconnect());
-  const locks = createLockClient({ redis, commandTimeout: 50_000 });
-  await locks.ping();
-  const unhandled = vi.fn();
-  process.on('unhandledRejection', unhandled);
-  onTestFinished(() => void process.off('unhandledRejection', unhandled));
+it('goes on if a connection drops during a redirection, and leaves the client as it was', async () => {
   const move = await cluster.beginSlotMove('{asked}');
-  const target = redis.nodes().find(({ options }) => options.port === move.to.port)!;
-  await target.ping();
+  const proxy = await startProxy(move.to);
+  const natMap = { [`${move.to.host}:${move.to.port}`]: { host: proxy.host, port: proxy.port } };
+  const redis = new Cluster(cluster.seeds, { natMap }).on('error', () => {});
+  const locks = open({ redis: redis as any }, { commandTimeout: 50_000 });
+  onTestFinished(() => redis.disconnect());
+  await locks.ping();
 
-  // Commands stay in the socket's buffer, so that ASKING is unanswered when it closes.
-  target.stream.cork();
-  const call = locks.withLock('{asked}new', { waitTime: Infinity }, () => 'done');
-  await until(() => target.commandQueue.length >= 2);
-  target.stream.destroy();
-  await move.finish();
+  const asking = proxy.holdRequests({ command: /^ASKING$/ });
+  const call = locks.withLock('{asked}new', () => 'done');
+  await asking.reached;
+  proxy.cut();
+  asking.release();
   expect(await call).toBe('done');
-  expect(unhandled).not.toHaveBeenCalled();
-  await locks.close();
+  expect(redis.nodes().filter((node) => Object.hasOwn(node, 'asking'))).toEqual([]);
+  await move.finish();
+});
+
+it('grants, confirms and renews while a slot is on its way', async () => {
+  const locks = connect();
+  const held = await locks.getLock('{ask}held').lock();
+  const move = await cluster.beginSlotMove('{ask}');
+  await move.moveKeys();
+  await move.to.admin.config('RESETSTAT');
+  await held.extend(2 * AGES);
+  await locks.withLock('{ask}new', () => {});
+  expect(await move.to.admin.info('commandstats')).toMatch(/cmdstat_wait:calls=[2-9]/);
+  await held.unlock();
+  await move.finish();
 });
 
 it('repeats a release on a new primary, however many other shards have had since', async () => {

@@ -101,7 +101,9 @@ it("treats a client's keyPrefix as a prefix, for keys and channels alike", async
 });
 
 it('warns once of a policy that can evict locks, with the remedy', async () => {
-  const server = await startRedis({ args: ['--maxmemory-policy', 'volatile-lru'] });
+  const server = await startRedis({
+    args: ['--maxmemory-policy', 'volatile-lru', '--maxmemory', '1gb'],
+  });
   const locks = open({ redis: server.url });
   await until(() => locks.warnings.length > 0);
   await server.restart();

@@ -15,11 +15,15 @@ it.concurrent(
     const { primary } = await startReplicated(1);
     const proxy = await startProxy(primary);
     const holder = connect({ redis: primary.url });
-    const locks = connect({ redis: proxy.url }, { commandTimeout, replicas: { count: 1 } });
+    // Only with the user's own client does WAIT have a connection of its own.
+    const own = new Redis(proxy.url, { socketTimeout: 2000 }).on('error', () => {});
+    const locks = connect({ redis: own as any }, { commandTimeout });
+    test.onTestFinished(() => own.disconnect());
     for (const client of [holder, locks]) test.onTestFinished(() => client.close());
     await until(() => locks.withLock('warm-up', () => true));
     await holder.getCountDownLatch('latch').trySetCount(1);
-    const waiting = locks.getCountDownLatch('latch').await();
+    // It looks at the latch every second, on the connection that is about to be dropped.
+    const waiting = locks.getCountDownLatch('latch').await({ outageTimeout: Infinity });
     await until(() => proxy.connections('subscriber') === 1);
     await locks.ping();
 
@@ -40,7 +44,7 @@ it.concurrent(
 
 it.concurrent.for([
   { socketTimeout: 2000, warnings: [] },
-  { socketTimeout: undefined, warnings: [expect.stringMatching(/PING.*socketTimeout/)] },
+  { socketTimeout: undefined, warnings: [expect.stringMatching(/does not answer.*socketTimeout/)] },
 ])(
   "finds that the user's own client was dropped, with socketTimeout $socketTimeout",
   async ({ socketTimeout, warnings }, test) => {

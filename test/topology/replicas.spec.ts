@@ -1,16 +1,16 @@
-import { once } from 'node:events';
+// The `replicas` option with a number. default-replicas.spec.ts has what happens without it.
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { AGES, STURDY_LEASE } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { leftoversOf } from '../support/leftovers.js';
 import { aborted, failureOf, watched } from '../support/promises.js';
-import { startProxy } from '../support/proxy.js';
+import { type Filter, startProxy } from '../support/proxy.js';
 import type { RedisServer } from '../support/redis-server.js';
 import { startReplicated } from '../support/topologies.js';
 import { until } from '../support/until.js';
 import { open, ownClient } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
+import { WRITES } from './writes.js';
 
 async function start(count: number) {
   const set = await startReplicated(count);
@@ -21,19 +21,19 @@ async function start(count: number) {
 const promote = (replica: RedisServer) => replica.admin.replicaof('NO', 'ONE');
 
 describe('a primary that dies before it has replicated', () => {
-  it('lets a second holder in, with the same token: the failover hole', async () => {
+  it('lets a second holder in, with a count of 0', async () => {
     const { primary, replica } = await start(1);
+    const options = { replicas: { count: 0 } };
+    const locks = open({ redis: primary.url }, options);
+    await locks.ping();
     await promote(replica);
-    const first = await open({ redis: primary.url }).getFencedLock('job').lock();
+    const first = await locks.getLock('job').lock();
     await primary.kill();
-    const second = await open({ redis: replica.url }).getFencedLock('job').lock();
-    expect([first, second]).toMatchObject([
-      { isHeld: true, fencingToken: 1 },
-      { isHeld: true, fencingToken: 1 },
-    ]);
+    const second = await open({ redis: replica.url }, options).getLock('job').lock();
+    expect([first.isHeld, second.isHeld]).toEqual([true, true]);
   });
 
-  it('has granted nothing with the replicas option', async () => {
+  it('has granted nothing with a count of 1', async () => {
     const { primary, replica } = await start(1);
     await promote(replica);
     const locks = open({ redis: primary.url }, { replicas: { count: 1, timeout: 100 } });
@@ -43,12 +43,13 @@ describe('a primary that dies before it has replicated', () => {
 
 it('keeps a confirmed grant and its token through a failover', async () => {
   const { primary, replica } = await start(1);
-  const locks = open({ redis: primary.url }, { replicas: { count: 1, timeout: 20_000 } });
+  const options = { replicas: { count: 1, timeout: 20_000 }, fencing: 'counter' } as const;
+  const locks = open({ redis: primary.url }, options);
   const first = await locks.getFencedLock('job').lock();
   await primary.kill();
   await promote(replica);
 
-  const lock = open({ redis: replica.url }).getFencedLock('job');
+  const lock = open({ redis: replica.url }, { fencing: 'counter' }).getFencedLock('job');
   expect(await lock.tryLock()).toBeNull();
   await lock.forceUnlock();
   expect((await lock.lock()).fencingToken).toBe(first.fencingToken + 1);
@@ -83,7 +84,7 @@ it('reports no success, and undoes the write, when one of two replicas is stoppe
   for (const error of await Promise.all(calls.map(failureOf))) {
     expect(error).toBeInstanceOf(LockUnavailableError);
   }
-  expect(await leftoversOf([primary])).toEqual([]);
+  await eventually(() => leftoversOf([primary]), []);
   expect(await Promise.all(pools.map((pool) => pool.availablePermits()))).toEqual([1, 1]);
 });
 
@@ -112,72 +113,47 @@ it('does not count a renewal that the replicas lack', async () => {
   expect(await next).toBe(false);
 });
 
-it.each(['grant', 'renewal'])(
-  "renews other locks while one %s's WAIT is stuck",
-  async (stuckOn) => {
-    const { primary } = await start(1);
+it('releases other locks while a grant waits for a replica', async () => {
+  const { primary, replica } = await start(1);
+  const locks = open({ redis: primary.url }, { replicas: { count: 1, timeout: 50_000 } });
+  const held = await locks.getLock('held').lock();
+  replica.freeze();
+  const call = watched(locks.getLock('new').lock());
+  await until(() => primary.admin.exists('new'));
+
+  await held.unlock();
+  expect([await primary.admin.exists('held'), call.isSettled]).toEqual([0, false]);
+  replica.thaw();
+  await call;
+});
+
+it("never blocks the user's own connection", async () => {
+  const { primary } = await start(1);
+  const proxy = await startProxy(primary);
+  const client = ownClient(proxy.url);
+  await client.echo('the app');
+  await open({ redis: client as any }, { replicas: { count: 1 } }).withLock('job', () => {});
+  const connectionsOf = (name: string) =>
+    proxy.commands.filter((it) => it.name === name).map(({ connection }) => connection);
+  expect([connectionsOf('ECHO'), new Set(connectionsOf('WAIT'))]).toEqual([[1], new Set([2])]);
+});
+
+// WAIT on a new connection counts nothing from the old one, so the repeat itself has to write.
+describe('a write whose WAIT is lost with its connection is sent again, and still needs the replica', () => {
+  it.each(Object.entries(WRITES))('%s', async (_kind, prepare) => {
+    const { primary, replica } = await start(1);
     const proxy = await startProxy(primary);
-    const locks = open(
-      { redis: proxy.url },
-      { watchdogTimeout: STURDY_LEASE, replicas: { count: 1, timeout: 20_000 } },
-    );
-    const fixed = await locks.getLock('fixed').lock({ leaseTime: AGES });
-    const renewed = await locks.getLock('renewed').lock();
+    const locks = open({ redis: proxy.url }, { replicas: { count: 1, timeout: 50_000 } });
+    const write = await prepare(locks, 'job');
+    replica.freeze();
 
-    let slow: number | undefined;
-    const stuck = proxy.holdRequests({
-      command: ({ name, args, connection }) =>
-        name === 'WAIT'
-          ? connection === slow
-          : (args.includes('fixed') || args.includes('new')) && !(slow = connection),
-    });
-    const call = watched<unknown>(
-      stuckOn === 'grant' ? locks.getLock('new').lock() : fixed.extend(AGES),
-    );
-    await stuck.reached;
-
-    expect(
-      await open({ redis: primary.url })
-        .getLock('renewed')
-        .tryLock({ waitTime: 1.2 * STURDY_LEASE }),
-    ).toBeNull();
-    expect([renewed.isHeld, call.isSettled]).toEqual([true, false]);
-    stuck.release();
+    const lost = proxy.dropNextReply({ command: /^WAIT$/ });
+    const call = watched(write());
+    const { connection } = (await lost)!;
+    const waits: Filter = { command: (it) => it.name === 'WAIT' && it.connection !== connection };
+    await until(() => proxy.count(waits) >= 4 || call.isSettled);
+    expect(call.isSettled).toBe(false);
+    replica.thaw();
     await call;
-  },
-);
-
-describe('a grant whose WAIT is unanswered when the main connection drops', () => {
-  const waits = { command: /^WAIT$/ };
-
-  async function interrupt(outageTimeout: number) {
-    const { primary } = await start(1);
-    const proxy = await startProxy(primary);
-    const client = ownClient(proxy.url);
-    const locks = open({ redis: client }, { replicas: { count: 1, timeout: 20_000 } });
-    await locks.ping();
-    const stuck = proxy.holdRequests(waits);
-    const call = watched(locks.getLock('job').lock({ waitTime: AGES, outageTimeout }));
-    await stuck.reached;
-    client.disconnect(true);
-    await once(client, 'close');
-    stuck.release();
-    return { primary, proxy, call };
-  }
-
-  it('fails, names the cause, and is undone', async () => {
-    const { primary, call } = await interrupt(0);
-    const error = await failureOf(call);
-    expect(error).toBeInstanceOf(LockUnavailableError);
-    expect(error.message).toContain('did not confirm the write: the connection to the primary');
-    await eventually(() => leftoversOf([primary]), []);
-  });
-
-  it('is asked for and confirmed again with an outageTimeout', async () => {
-    const { primary, proxy, call } = await interrupt(AGES);
-    const handle = await call;
-    expect([handle.isHeld, proxy.count(waits)]).toEqual([true, 2]);
-    await handle.unlock();
-    expect(await leftoversOf([primary])).toEqual([]);
   });
 });

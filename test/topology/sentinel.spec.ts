@@ -22,10 +22,9 @@ it('fails no waiter that has an outageTimeout, when the primary dies under load'
   await set.revive(primary);
 });
 
-// A commandTimeout above the length of a failover keeps waiters through it. With `replicas` they
-// also need an outageTimeout, because an attempt that the failover interrupts is not sent again.
+// A commandTimeout above the length of a failover keeps waiters through it.
 it.each([
-  { how: 'graceful', options: { replicas: { count: 1, timeout: 20_000 }, outageTimeout: 50_000 } },
+  { how: 'graceful', options: { replicas: { count: 1, timeout: 20_000 } } },
   { how: 'kill', options: {} },
 ] as const)(
   'keeps holders and waiters of every kind through a $how failover',

@@ -12,7 +12,7 @@ export const OPTIONS_HELP = `Options (a time is milliseconds, or has a unit: 500
   --json               Print one line of JSON. Not for run
 
 Options of doctor:
-  --replicas <count>   The app's replicas.count option. Default 0
+  --replicas <count>   The app's replicas.count option, if it sets one
 
 Options of run:
   --wait <time>           How long to wait for the lock. Default: no limit. 0 tries once
@@ -60,7 +60,7 @@ export interface Invocation {
   readonly sentinel: string | undefined;
   readonly prefix: string;
   readonly timeoutMs: number;
-  readonly replicas: number;
+  readonly replicas: number | undefined;
   readonly json: boolean;
   readonly yes: boolean;
   readonly kind: LockKind;
@@ -108,7 +108,7 @@ export function readInvocation(
     sentinel: values.sentinel?.trim(),
     prefix: values.prefix?.trim() ?? '',
     timeoutMs: readDuration('--timeout', values.timeout, { min: 1 }) ?? 3000,
-    replicas: readCount('--replicas', values.replicas, { min: 0, max: 1000 }) ?? 0,
+    replicas: readCount('--replicas', values.replicas, { min: 0, max: 1000 }),
     json: values.json ?? false,
     yes: values.yes ?? false,
     kind: readChoice('--kind', values.kind, ['reentrant', 'fair', 'fenced', 'read', 'write']),

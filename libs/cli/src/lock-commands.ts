@@ -5,7 +5,7 @@ import {
   type LockKind,
   LockUsageError,
 } from '../../core/src/index.js';
-import { checkOwners, JOB_KEY_PREFIX, lockOfKind } from '../../core/src/internal.js';
+import { checkOwners, JOB_KEY_PREFIX, storedLock } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
@@ -57,7 +57,7 @@ async function force(locks: LockClient, name: string, yes: boolean): Promise<str
   }
   // One node's part of a RedLock is a plain lock.
   const kind = seen.kind === 'red' ? 'reentrant' : (seen.kind as LockKind);
-  return (await lockOfKind(locks, kind, name).forceUnlock()) ? undefined : notHeld;
+  return (await storedLock(locks, kind, name).forceUnlock()) ? undefined : notHeld;
 }
 
 function riskOf(lock: LockInspection): string {
@@ -73,7 +73,7 @@ async function inspectLock(locks: LockClient, name: string): Promise<LockInspect
   if (name.startsWith(JOB_KEY_PREFIX)) {
     throw new LockUsageError(`${JSON.stringify(name)} is a job, not a lock. See rlock jobs.`);
   }
-  const lock = await locks.getLock(name).inspect();
+  const lock = await storedLock(locks, 'reentrant', name).inspect();
   checkOwners(lock);
   return lock;
 }

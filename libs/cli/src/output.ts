@@ -1,15 +1,5 @@
 import type { LockHolder, LockInspection, LockParty } from '../../core/src/index.js';
-import { LEADER_KEY_PREFIX } from '../../core/src/internal.js';
-
-/** Names come from users, and a terminal would obey the control characters in them. */
-export function printable(text: string): string {
-  return text.replaceAll(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
-    character
-      .split('')
-      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
-      .join(''),
-  );
-}
+import { LEADER_KEY_PREFIX, printable } from '../../core/src/internal.js';
 
 export function complain(message: string): void {
   console.error(`rlock: ${printable(message)}`);

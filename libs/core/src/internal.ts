@@ -3,14 +3,15 @@
 
 export { LockClient } from './api/lock-client.js';
 /** @internal */
-export { runtimeOf, lockOfKind, type OpenStore } from './api/lock-client.js';
+export { runtimeOf, lockOfKind, storedLock, type OpenStore } from './api/lock-client.js';
 export { readAcquireOptions } from './api/acquire-options.js';
-export { checkName, readChoice, readFlag, readLimit } from './api/checks.js';
+export { checkKeyName, checkName, readChoice, readFlag, readLimit } from './api/checks.js';
 export { type Election, LEADER_KEY_PREFIX, readElectionOptions } from './api/election.js';
 export { readJobOptions } from './api/job.js';
 /** @internal */
 export { scheduleJob } from './api/schedule-job.js';
 export { JOB_KEY_PREFIX } from './kinds/job/job.js';
+export { WAITER_LIFE_MS } from './kinds/shared/protocol.js';
 export * from './model/job-store.js';
 export { encodePart, refusePart, reservedBefore } from './model/lock-key.js';
 export type { JobSchedule } from './runtime/jobs/job-schedule.js';
@@ -20,7 +21,7 @@ export type { KindRules } from './model/kind-rules.js';
 export { readCount, readDuration } from './model/numbers.js';
 export { checkOwners, clientOf, partyOf } from './model/owner.js';
 export * from './model/store.js';
-export { ignore, messageOf } from './model/support.js';
+export { ignore, messageOf, printable } from './model/support.js';
 export {
   addressOf,
   type Client,
@@ -31,5 +32,7 @@ export {
 export { isDenied, safeText } from './redis/errors.js';
 export { Link } from './redis/link.js';
 export { LockKeys } from './redis/lock-keys.js';
+export { NEARLY_FULL } from './redis/primary/data-loss.js';
+export { NO_TIME } from './redis/script.js';
 export { IN_ORDER } from './runtime/waiting/retry-policy.js';
 export { type Clock, globalClock } from './time/clock.js';

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { type Observable, ReplaySubject, takeUntil } from 'rxjs';
 import type { LockEvent } from '../../core/src/index.js';
-import { LockClient, type OpenStore } from '../../core/src/internal.js';
+import { LockClient, messageOf, type OpenStore } from '../../core/src/internal.js';
 import type { LockModuleOptions } from './module/options.js';
 import { SafeObservable } from './safe-observable.js';
 
@@ -37,7 +37,7 @@ export class LockService extends LockClient {
     const logger = options.logger ?? new Logger(LockService.name);
     super({ ...options, logger }, openStore);
     this.events = new SafeObservable<LockEvent>(
-      (error) => logger.warn(`A listener to LockService.events failed: ${String(error)}`),
+      (error) => logger.warn(`A listener to LockService.events failed: ${messageOf(error)}`),
       (subscriber) => this.observe({ onEvent: (event) => subscriber.next(event) }),
     ).pipe(takeUntil(this.eventsEnd));
   }

@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as terminus from '@nestjs/terminus';
-import { messageOf } from '../../core/src/internal.js';
+import { messageOf, runtimeOf } from '../../core/src/internal.js';
 import { LockService } from '../../nest/src/lock.service.js';
 import { ROOT_SERVICE } from '../../nest/src/module/tokens.js';
 
@@ -37,15 +37,17 @@ export class LockHealthIndicator {
   constructor(@Inject(ROOT_SERVICE) private readonly locks: LockService) {}
 
   /**
-   * Reports `up` if Redis answers within `commandTimeout` and accepts writes. With RedLock, a
-   * majority of the `nodes` must do so too.
+   * Reports `up` if Redis answers within `commandTimeout` and would grant a lock. With RedLock, a
+   * majority of the `nodes` must do so too. If only some kinds work there, `message` says which.
    *
    * @param key - The name of this check in the result. The default is `'locks'`.
    */
   async pingCheck(key = 'locks'): Promise<terminus.HealthIndicatorResult> {
     try {
       await this.locks.ping();
-      return { [key]: { status: 'up' } };
+      // A test may have replaced the service with a double.
+      const message = await runtimeOf(this.locks)?.store.findLimitation?.();
+      return { [key]: { status: 'up', ...(message && { message }) } };
     } catch (error) {
       const down: terminus.HealthIndicatorResult = {
         [key]: { status: 'down', message: messageOf(error) },

@@ -58,8 +58,11 @@ export function callOptions(it: Case): void {
     const lock = (await scene.replica()).locks.getFencedLock(scene.name);
     expect(await lock.getToken()).toBeNull();
     await lock.withLock(() => {});
-    expect(await lock.withLock(() => lock.getToken())).toBe(2);
-    expect(await lock.getToken()).toBe(2);
+    const [own, latest] = await lock.withLock(async (it) => [
+      it.fencingToken,
+      await lock.getToken(),
+    ]);
+    expect([latest, await lock.getToken()]).toEqual([own, own]);
   });
 
   it('gives either semaphore a lifetime, and takes it away', async (scene) => {

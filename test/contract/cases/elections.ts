@@ -7,6 +7,8 @@ import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';
 import type { RedisWorld } from '../support/world.js';
+import { expectRising } from '../../support/tokens.js';
+import { storedLock } from '../../../libs/core/src/internal.js';
 
 async function candidateOf(scene: Scene, options = {}) {
   const { locks } = await scene.replica(options);
@@ -15,7 +17,7 @@ async function candidateOf(scene: Scene, options = {}) {
   election.onChange((isLeader) => changes.push(isLeader));
   election.start();
   const waiters = async () =>
-    (await locks.getLock(`rlock:leader:${scene.name}`).inspect()).listeners;
+    (await storedLock(locks, 'fenced', `rlock:leader:${scene.name}`).inspect()).listeners;
   return Object.assign(election, { locks, changes, waiters });
 }
 
@@ -44,7 +46,7 @@ export function elections(it: Case): void {
       ]);
       expect(leader.locks.warnings).toEqual([]);
     }
-    expect(tokens).toEqual([1, 2, 3]);
+    expectRising(tokens, 3);
   });
 
   it("hands over on resign() only once the leader's tasks have stopped", async (scene) => {
@@ -82,7 +84,7 @@ export function elections(it: Case): void {
       await election.stop();
     });
     await eventually(() => election.changes, [true, false, true, false]);
-    expect(tokens).toEqual([1, 2]);
+    expectRising(tokens, 2);
     expect(election.locks.warnings).toEqual([
       expect.stringContaining('a task failed: Error: broken'),
     ]);

@@ -5,6 +5,7 @@ import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';
 import type { RedisWorld } from '../support/world.js';
+import { expectRising } from '../../support/tokens.js';
 
 const ran = <T>(result: T) => ({ ran: true, result });
 const skipped = (reason: string) => ({ ran: false, reason });
@@ -18,11 +19,11 @@ async function jobOf(scene: Scene, options?: JobOptions) {
 
 /** Starts a run that lasts until the test ends it. */
 async function startRun(job: Awaited<ReturnType<typeof jobOf>>, tick: number) {
-  const [started, end] = [deferred(), deferred<unknown>()];
-  const result = job.run(tick, () => (started.resolve(), end.promise));
+  const [started, end] = [deferred<number>(), deferred<unknown>()];
+  const result = job.run(tick, (run) => (started.resolve(run.fencingToken), end.promise));
   result.catch(() => {});
-  await started.promise;
-  return { result, end: (value?: unknown) => (end.resolve(value), result) };
+  const fencingToken = await started.promise;
+  return { result, fencingToken, end: (value?: unknown) => (end.resolve(value), result) };
 }
 
 export function jobs(it: Case): void {
@@ -41,7 +42,7 @@ export function jobs(it: Case): void {
       );
       expect(results.filter((it) => !it.ran)).toEqual([skipped('claimed'), skipped('claimed')]);
     }
-    expect(tokens).toEqual([1, 2, 3]);
+    expectRising(tokens, 3);
     expect(await replicas[0]!.run(2500, () => 'late')).toEqual(skipped('claimed'));
     expect(currentJob()).toBeUndefined();
   });
@@ -121,11 +122,11 @@ export function jobs(it: Case): void {
   it('is taken over from a replica that stops in mid-run, before any later tick', async (scene) => {
     const options = { attempts: 2, watchdogTimeout: LEASE };
     const [one, other] = [await jobOf(scene, options), await jobOf(scene, options)];
-    await startRun(one, 1000);
-    const standby = other.run(1000, ({ attempt, fencingToken }) => [attempt, fencingToken]);
+    const { fencingToken: first } = await startRun(one, 1000);
+    const standby = other.run(1000, ({ attempt, fencingToken }) => [attempt, fencingToken > first]);
     await one.locks.close();
     expect(await other.run(2000, () => 'next')).toEqual(skipped('overlap'));
-    expect(await standby).toEqual(ran([2, 2]));
+    expect(await standby).toEqual(ran([2, true]));
   });
 
   it('goes on with later ticks once the lease of a run that stopped has ended', async (scene) => {

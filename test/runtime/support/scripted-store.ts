@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from 'vitest';
 import { GRANTED, IN_ORDER, KINDS, RELEASED } from '../../../libs/core/src/internal.js';
 import type { Claim, Listener, Primitives, Store } from '../../../libs/core/src/internal.js';
-import type { OwnWait, RecordedWaits } from '../../../libs/core/src/internal.js';
+import type { WaitReport, RecordedWaits } from '../../../libs/core/src/internal.js';
 import { settle } from './manual-clock.js';
 
 const SUCCESS = {
@@ -19,7 +19,7 @@ const SUCCESS = {
   renewRun: true,
   endRun: RELEASED,
   read: undefined,
-  exchangeWaits: { time: 0, waits: [] },
+  exchangeWaits: { time: 0, ownCount: 0, waits: [] },
 };
 type Method = keyof typeof SUCCESS;
 
@@ -130,11 +130,11 @@ export class ScriptedStore implements Store {
     };
   }
 
-  exchangeWaits(own: readonly OwnWait[], ended: readonly string[]): Promise<RecordedWaits> {
-    return this.send('exchangeWaits', '', { own, ended });
+  exchangeWaits(report: WaitReport): Promise<RecordedWaits> {
+    return this.send('exchangeWaits', '', { report });
   }
 
-  onFailover(listener: () => void): number {
+  onLeasesInDoubt(listener: () => void): number {
     this.failOver = listener;
     return this.recentLimit;
   }

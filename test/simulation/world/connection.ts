@@ -2,7 +2,7 @@ import { LockUnavailableError } from '../../../libs/core/src/index.js';
 import { NoEffectError, RELEASED } from '../../../libs/core/src/internal.js';
 import type { Claim, Listener, Primitive, Primitives } from '../../../libs/core/src/internal.js';
 import type {
-  OwnWait,
+  WaitReport,
   RecordedWaits,
   Release,
   Store,
@@ -63,14 +63,14 @@ export class Connection implements Store {
     return this.remote(server.atomicMultiLock(locks));
   }
 
-  exchangeWaits(...args: [readonly OwnWait[], readonly string[]]): Promise<RecordedWaits> {
+  exchangeWaits(...args: [WaitReport]): Promise<RecordedWaits> {
     const { store } = this.world.server;
     const exchangeWaits = store.exchangeWaits.bind(store);
     const target = { name: 'waits', rules: { kind: 'store' }, exchangeWaits } as never;
     return this.send({ target, method: 'exchangeWaits', args }) as Promise<RecordedWaits>;
   }
 
-  onFailover(listener: () => void): number {
+  onLeasesInDoubt(listener: () => void): number {
     this.announceFailover = listener;
     return RECENT_RELEASES;
   }
@@ -197,7 +197,8 @@ export class Connection implements Store {
   }
 
   private describe({ target, method, args }: Command): string {
-    if (method === 'exchangeWaits') return `${method}(${(args[0] as unknown[]).length} waits)`;
+    if (method === 'exchangeWaits')
+      return `${method}(${(args[0] as WaitReport).added.length} new waits)`;
     const withoutBacklog = method === 'attempt' ? args.slice(0, 2) : args;
     const shown = withoutBacklog.map((arg) =>
       show((arg as Partial<Claim> | undefined)?.owner ?? arg),

@@ -1,8 +1,8 @@
-import { addressOf } from '../../../core/src/internal.js';
+import { addressOf, printable } from '../../../core/src/internal.js';
 import type { Invocation } from '../arguments.js';
 import type { Session } from '../connect.js';
 import { EXIT } from '../exit-codes.js';
-import { asJson, printable, table } from '../output.js';
+import { asJson, table } from '../output.js';
 import { checkLocking, checkPubSub, checkRights } from './access-checks.js';
 import type { Finding } from './finding.js';
 import { checkProxy } from './proxy-check.js';

@@ -23,6 +23,8 @@ export interface Server extends Sample {
   readonly isClusterNode: boolean;
   /** The fields of INFO. None if the server will not say. */
   readonly info: Info;
+  /** Whether the library can read its INFO, as it must to see replicas, evictions and restarts. */
+  readonly isVisible: boolean;
 }
 
 export function sample(prefix: string, cluster = false): Sample {
@@ -55,7 +57,7 @@ function findPrimaries(cluster: Cluster, prefix: string, timeoutMs: number): Pro
     primaries.delete(label);
     const probe = new Probe(node, timeoutMs);
     const server = { name, keys, label, probe, isClusterNode: true };
-    servers.push(readInfo(probe, keys.main).then((info) => ({ ...server, info })));
+    servers.push(readInfo(probe, keys.main).then((read) => ({ ...server, ...read })));
   }
   return Promise.all(servers);
 }
@@ -69,18 +71,27 @@ async function findShards(redis: Redis, prefix: string, timeoutMs: number): Prom
   return await Promise.all(
     shards.map(async ([id, { name, keys }]) => {
       const probe = scout.another();
-      const info = await readInfo(probe, keys.main);
+      const { info, isVisible } = await readInfo(probe, keys.main);
       const shard = id ? `shard ${id.slice(0, 8)} on port ${info.tcp_port}` : 'a silent shard';
       const label = shards.length > 1 ? shard : addressOf(redis);
-      return { name, keys, label, probe, info, isClusterNode: false };
+      return {
+        name,
+        keys,
+        label,
+        probe,
+        info,
+        isVisible: isVisible && shards.length === 1,
+        isClusterNode: false,
+      };
     }),
   );
 }
 
-async function readInfo(probe: Probe, key: string): Promise<Info> {
-  const text =
-    (await probe.runScript(`return redis.call('INFO')`, key)).reply ??
-    (await probe.ask('info')).reply;
+async function readInfo(probe: Probe, key: string): Promise<Pick<Server, 'info' | 'isVisible'>> {
+  const byScript = await probe.runScript(`return redis.call('INFO')`, key);
+  const direct = await probe.ask('info');
+  const text = byScript.reply ?? direct.reply;
   const fields = typeof text === 'string' ? [...text.matchAll(/^(\w+):(.*)/gm)] : [];
-  return Object.fromEntries(fields.map(([, field, value]) => [field, value]));
+  const info = Object.fromEntries(fields.map(([, field, value]) => [field, value]));
+  return { info, isVisible: direct.reply !== undefined };
 }

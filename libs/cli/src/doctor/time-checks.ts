@@ -1,3 +1,4 @@
+import { NO_TIME } from '../../../core/src/internal.js';
 import { type Finding, ok, unknown, warn } from './finding.js';
 import type { Server } from './servers.js';
 
@@ -9,6 +10,9 @@ export async function checkClock({ probe, keys }: Server): Promise<Finding> {
   const before = Date.now();
   const { reply, refusal } = await probe.runScript(`return redis.call('TIME')`, keys.main);
   const after = Date.now();
+  if (refusal && !(await probe.runScript('return 1', keys.main)).refusal) {
+    return warn(`This server ${NO_TIME}`, 'Grant +time, or keep those on another server.');
+  }
   if (refusal) return unknown(`A script cannot read the time: ${refusal}.`);
   const [seconds, micros] = (reply as string[]).map(Number);
   const time = seconds! * 1000 + micros! / 1000;

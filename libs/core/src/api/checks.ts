@@ -5,6 +5,9 @@ import { readCount, shown, type Range } from '../model/numbers.js';
 const MAX_TEXT_LENGTH = 4096;
 /** One script may have to read every holder of a limiter. */
 const MAX_LIMIT = 10_000;
+/** docs/redis-layout.md has these keys. */
+const RESERVED_NAME =
+  /^(rlock:(alive|followers|job|leader|queue|receipt|replicas|waiters|waits)(:|$)|redisson_lock_(queue|timeout|token):)/;
 
 /** Text that reaches Redis. A lone surrogate would be stored as another character. */
 export function checkText(what: string, text: unknown): string {
@@ -25,6 +28,16 @@ export function checkText(what: string, text: unknown): string {
 /** A string is a whole name, and an array is the parts of one. */
 export function checkName(name: unknown): string {
   return checkText('A lock name', Array.isArray(name) ? lockKey(...(name as LockKeyPart[])) : name);
+}
+
+/** The name of something that has a key of its own, unlike a job or an election. */
+export function checkKeyName(name: unknown): string {
+  const text = checkName(name);
+  const [reserved] = RESERVED_NAME.exec(text) ?? [];
+  if (reserved === undefined) return text;
+  throw new LockUsageError(
+    `${shown(text)} cannot be a lock's name, because the library's own keys start with ${shown(reserved)}. Choose another name.`,
+  );
 }
 
 /** A misspelt option would otherwise fall back to its default without a word. */

@@ -2,6 +2,7 @@ import { LockUsageError } from '../model/errors.js';
 import { readDuration } from '../model/numbers.js';
 import type { LockClientOptions, LockLogger } from '../model/options.js';
 import type { Settings } from '../model/settings.js';
+import { printable } from '../model/support.js';
 import { readLeaseTime, readWaitTime, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkText, readChoice, requireCount } from './checks.js';
 
@@ -13,6 +14,7 @@ const OPTIONS: readonly (keyof LockClientOptions)[] = [
   'commandTimeout',
   'outageTimeout',
   'fencing',
+  'eviction',
   'deadlocks',
   'handoff',
   'shutdownTimeout',
@@ -40,7 +42,8 @@ export function readClientOptions(options: LockClientOptions): Settings {
     defaultWaitMs: readWaitTime('defaults.waitTime', defaults.waitTime) ?? 0,
     defaultLeaseMs: readLeaseTime('defaults.leaseTime', defaults.leaseTime) ?? 0,
     defaultOutageMs: readWaitTime('outageTimeout', options.outageTimeout) ?? 0,
-    fencing: readChoice('fencing', options.fencing, ['counter', 'clock']),
+    fencing: readChoice('fencing', options.fencing, ['clock', 'counter']),
+    eviction: readChoice('eviction', options.eviction, ['refuse', 'ignore']),
     deadlocks: readChoice('deadlocks', options.deadlocks, ['report', 'break', 'off']),
     handoff: readChoice('handoff', options.handoff, ['local', 'confirmed']),
     commandTimeoutMs,
@@ -71,7 +74,7 @@ function readReplicas(replicas: LockClientOptions['replicas']): Settings['replic
   const count = requireCount('replicas.count', replicas.count, { min: 0, max: 1000 });
   // To Redis a time-out of 0 means for ever.
   const timeoutMs = readDuration('replicas.timeout', replicas.timeout, { min: 1 }) ?? 1000;
-  return count === 0 ? undefined : { count, timeoutMs };
+  return { count, timeoutMs };
 }
 
 function guarded(logger: LockLogger): LockLogger {
@@ -79,7 +82,9 @@ function guarded(logger: LockLogger): LockLogger {
   return {
     warn(message): void {
       try {
-        logger.warn(message);
+        // A stack trace keeps its lines, and an indent keeps them from passing for new entries.
+        const lines = message.split(/\r?\n/).map(printable);
+        logger.warn(lines.join('\n').replaceAll(/\n(?! {2})/g, '\n  '));
       } catch {
         // A broken logger must not stop a holder from being told of its loss.
       }

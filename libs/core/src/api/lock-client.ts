@@ -19,7 +19,7 @@ import { Adoption } from '../runtime/leases/tickets.js';
 import { Runtime } from '../runtime/runtime.js';
 import { type Clock, globalClock } from '../time/clock.js';
 import { ADOPT_OPTIONS, readAcquireOptions } from './acquire-options.js';
-import { checkName, checkOptions, readChoice, readFlag, readLimit } from './checks.js';
+import { checkKeyName, checkName, checkOptions, readChoice, readFlag, readLimit } from './checks.js';
 import { readClientOptions } from './client-options.js';
 import { Election } from './election.js';
 import { NamedJob } from './job.js';
@@ -32,7 +32,8 @@ export type OpenStore = (settings: Settings) => Store;
 
 /**
  * Makes locks. They have no state, so there is no need to keep or cache them. Every getter throws
- * {@link LockUsageError} for a name that is empty or has more than 4,096 characters.
+ * {@link LockUsageError} for a name that is empty, has more than 4,096 characters, or is one of
+ * the library's own keys.
  */
 export class LockClient implements AsyncDisposable {
   // Not a `#` field, so that the client still works behind a proxy, as test spies make.
@@ -122,7 +123,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getFencedLock(name: LockName): RFencedLock {
-    const lock = new FencedLock(this.runtime, this.runtime.store.open('fenced', checkName(name)));
+    const lock = new FencedLock(this.runtime, this.runtime.store.open('fenced', checkKeyName(name)));
     return lock as unknown as RFencedLock;
   }
 
@@ -199,7 +200,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getLimiter(name: LockName, limit: Numeric): RLimiter {
-    return new Limiter(this.runtime, checkName(name), readLimit(limit));
+    return new Limiter(this.runtime, checkKeyName(name), readLimit(limit));
   }
 
   /**
@@ -217,7 +218,7 @@ export class LockClient implements AsyncDisposable {
    */
   getSemaphore(name: LockName, options: SemaphoreOptions = {}): RSemaphore {
     const kind = isFair(options) ? 'fairSemaphore' : 'semaphore';
-    return new Semaphore(this.runtime, this.runtime.store.open(kind, checkName(name)));
+    return new Semaphore(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
   }
 
   /**
@@ -238,7 +239,7 @@ export class LockClient implements AsyncDisposable {
     options: SemaphoreOptions = {},
   ): RPermitExpirableSemaphore {
     const kind = isFair(options) ? 'fairPermit' : 'permit';
-    return new ExpirableSemaphore(this.runtime, this.runtime.store.open(kind, checkName(name)));
+    return new ExpirableSemaphore(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
   }
 
   /**
@@ -255,7 +256,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getCountDownLatch(name: LockName): RCountDownLatch {
-    return new CountDownLatch(this.runtime, this.runtime.store.open('latch', checkName(name)));
+    return new CountDownLatch(this.runtime, this.runtime.store.open('latch', checkKeyName(name)));
   }
 
   /**
@@ -314,7 +315,7 @@ export class LockClient implements AsyncDisposable {
     const read = readTicket(ticket);
     const { kind, name, limit, permits, label } = read.contents;
     const given = readAcquireOptions(options, undefined, ADOPT_OPTIONS);
-    const primitive = this.runtime.store.open(kind, checkName(name), limit);
+    const primitive = this.runtime.store.open(kind, checkKeyName(name), limit);
     const resolved = { ...given, permits, label: given.label ?? label };
     return this.runtime.adopt(new Adoption(primitive, read, this.runtime), primitive, resolved);
   }
@@ -330,7 +331,7 @@ export class LockClient implements AsyncDisposable {
 
   /**
    * Checks that locks can be taken.
-   * @throws {@link LockUnavailableError} unless Redis, and a majority of any `nodes`, can take writes.
+   * @throws {@link LockUnavailableError} unless Redis, and a majority of any `nodes`, would grant a lock.
    */
   ping(): Promise<void> {
     return this.runtime.command(() => this.runtime.store.ping());
@@ -350,7 +351,7 @@ export class LockClient implements AsyncDisposable {
   }
 
   private single(kind: LockKind | 'redOnAllNodes', name: LockName): Lock {
-    return new Lock(this.runtime, this.runtime.store.open(kind, checkName(name)));
+    return new Lock(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
   }
 }
 
@@ -390,6 +391,15 @@ export function lockOfKind(client: LockClient, kind: LockKind, name: string, lim
   if (!LOCK_KINDS.includes(kind)) throw new LockUsageError(`There is no lock kind ${shown(kind)}`);
   // Through the public getter where there is one, since a test may have replaced it.
   return GETTERS[kind]?.(client, name) ?? client['single'](kind, name);
+}
+
+/**
+ * Only to inspect or force open: the name may be one of the library's own, such as an election's.
+ * @internal
+ */
+export function storedLock(client: LockClient, kind: LockKind, name: string): RLock {
+  const runtime = runtimeOf(client);
+  return new Lock(runtime, runtime.store.open(kind, checkName(name)));
 }
 
 const GETTERS: Partial<Record<LockKind, (client: LockClient, name: string) => RLock>> = {

@@ -1,5 +1,5 @@
 import type { Settings } from '../model/settings.js';
-import type { OwnWait, Primitives, RecordedWaits, Store } from '../model/store.js';
+import type { Primitives, RecordedWaits, Store, WaitDetails, WaitReport } from '../model/store.js';
 import { runDetached } from '../model/support.js';
 import { prepareConnection } from '../redis/connection.js';
 import { Nodes } from '../redis/nodes.js';
@@ -32,17 +32,22 @@ export class RedisStore implements Store {
     return KINDS[kind].open(this, name, limit);
   }
 
-  exchangeWaits(own: readonly OwnWait[], ended: readonly string[]): Promise<RecordedWaits> {
-    const keys = this.server.keysOf('rlock:waits');
-    const args = [JSON.stringify(own), JSON.stringify(ended)];
-    return this.server
-      .batcherFor(undefined)
-      .run(waits.exchange, keys.slot, [keys.main], args, decodeWaits);
+  exchangeWaits({ reporter, added, ended, search }: WaitReport): Promise<RecordedWaits> {
+    const { server } = this;
+    const keys = server.keysOf('rlock:waits');
+    const scriptKeys = ['details', 'index', 'alive'].map((it) => `${keys.own('waits')}:${it}`);
+    const records = added.map((it) => ({ ...it, details: JSON.stringify(it.details) }));
+    const args = [reporter, ...[records, ended, search].map((it) => JSON.stringify(it))];
+    return server.batcher.run(waits.exchange, keys.slot, scriptKeys, args, decodeWaits);
   }
 
-  onFailover(listener: () => void): number {
-    this.server.onNewPrimary(listener);
+  onLeasesInDoubt(listener: () => void): number {
+    for (const server of [this.server, ...this.nodes.servers]) server.onLeasesInDoubt(listener);
     return this.server.isSentinel ? RELEASES_LOST_BY_SENTINEL : RELEASES_LOST_BY_CRASH;
+  }
+
+  findLimitation(): Promise<string | undefined> {
+    return this.server.findLimitation();
   }
 
   async ping(): Promise<void> {
@@ -55,15 +60,16 @@ export class RedisStore implements Store {
 }
 
 function decodeWaits(reply: unknown): RecordedWaits {
-  const [time, ...entries] = reply as [number, ...string[]];
+  const [time, ownCount, ...entries] = reply as [number, number, ...string[]];
   const recorded = entries.map((entry) => {
-    const [id, since, recordedAt, ...words] = entry.split(' ');
+    const [id, reportedAt, order, since, ...words] = entry.split(' ');
     return {
       id: id!,
+      order: Number(order),
       since: Number(since),
-      recordedAt: Number(recordedAt),
-      details: words.join(' '),
+      reportedAt: Number(reportedAt),
+      details: JSON.parse(words.join(' ')) as WaitDetails,
     };
   });
-  return { time: Number(time), waits: recorded };
+  return { time: Number(time), ownCount: Number(ownCount), waits: recorded };
 }

@@ -1,4 +1,5 @@
 import type { LockKind, LockParty } from './inspection.js';
+import { printable } from './support.js';
 
 /** One waiter of a deadlock. The next in the cycle holds what it waits for. */
 export interface DeadlockWaiter extends LockParty {
@@ -20,7 +21,7 @@ export type DeadlockCycle = readonly DeadlockWaiter[];
 /** For messages: each lock, label and host. */
 export function describeCycle(cycle: DeadlockCycle): string {
   const steps = cycle.map(({ label, host, pid, holds, waitsFor }) => {
-    const who = `${label ?? 'a call'} on ${host} pid ${pid}`;
+    const who = `${printable(label ?? 'a call')} on ${host} pid ${pid}`;
     return `${who} holds ${JSON.stringify(holds)} and waits for ${JSON.stringify(waitsFor)}`;
   });
   return steps.join('; ');

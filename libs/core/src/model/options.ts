@@ -57,10 +57,17 @@ export interface LockClientOptions {
   outageTimeout?: Duration;
   /**
    * Where fencing tokens come from. With `'clock'` a token is at least Redis's time in microseconds,
-   * so it still rises after Redis has lost its data.
-   * @default 'counter'
+   * so it still rises after Redis has lost its data, and needs a 64-bit column. `'counter'` gives
+   * 1, 2, 3 and so on, and starts again from 1 after such a loss.
+   * @default 'clock'
    */
-  fencing?: 'counter' | 'clock';
+  fencing?: 'clock' | 'counter';
+  /**
+   * What to do on a Redis that evicts keys and is nearly full. `'refuse'` grants nothing there.
+   * `'ignore'` goes on, and a held lock that is evicted then has two holders.
+   * @default 'refuse'
+   */
+  eviction?: 'refuse' | 'ignore';
   /**
    * What to do when calls wait for each other's locks. `'break'` also rejects one of them.
    * @default 'report'
@@ -78,8 +85,10 @@ export interface LockClientOptions {
    */
   shutdownTimeout?: Duration;
   /**
-   * A grant or renewal counts only once `count` replicas have it. `timeout` defaults to 1 s.
-   * @default the primary's answer is enough
+   * A grant or renewal counts only once `count` replicas have it, and fails after `timeout`, which
+   * defaults to 1 s. With a `count` of 0 the primary's answer is enough, and a failover can let a
+   * second holder in.
+   * @default every replica that the primary has, found out while the client runs
    */
   replicas?: { count: Numeric; timeout?: Duration };
   /** Independent Redis servers for `getRedLock`. */

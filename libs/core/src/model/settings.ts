@@ -11,12 +11,14 @@ export interface Settings {
   /** 0 if the watchdog renews. */
   readonly defaultLeaseMs: number;
   readonly defaultOutageMs: number;
-  readonly fencing: 'counter' | 'clock';
+  readonly fencing: 'clock' | 'counter';
+  readonly eviction: 'refuse' | 'ignore';
   readonly deadlocks: 'report' | 'break' | 'off';
   readonly handoff: 'local' | 'confirmed';
   readonly commandTimeoutMs: number;
   readonly shutdownTimeoutMs: number;
   readonly longHoldMs: number;
+  /** Nothing if they are to be found out. */
   readonly replicas: { readonly count: number; readonly timeoutMs: number } | undefined;
   readonly polls: boolean;
   /** Never throws. */

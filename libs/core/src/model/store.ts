@@ -1,7 +1,7 @@
 // The seam between the runtime, which waits, renews and releases, and a store, which says what one
 // try does. A store has no retry loop, and each of its calls settles in bounded time.
 
-import { LockUnavailableError } from './errors.js';
+import { LockUnavailableError, LockUsageError } from './errors.js';
 import type { LockInspection, LockKind } from './inspection.js';
 import type { JobPrimitive } from './job-store.js';
 import type { KindRules, WaitRules } from './kind-rules.js';
@@ -183,17 +183,41 @@ export interface Primitives extends Record<LockKind | 'redOnAllNodes' | 'leader'
   job: JobPrimitive;
 }
 
-/** A wait that has lasted, as its process records it for the detection of deadlocks. */
-export interface OwnWait {
-  readonly id: string;
-  readonly waitedMs: number;
-  readonly details: string;
+/** What one long wait tells other processes. Releases exchange it as JSON, so only add to it. */
+export interface WaitDetails {
+  readonly label?: string | undefined;
+  readonly wants: readonly (readonly [lockId: string, kind: string])[];
+  /** `call` tells the branches of one scope apart. */
+  readonly holds: readonly (readonly [lockId: string, call: string])[];
 }
 
-/** The long waits of every process. Times are by the store's clock. */
+/** What has changed among the long waits of one process. It also shows that the process is alive. */
+export interface WaitReport {
+  /** Names the process. The id of each of its waits is this, a dot and a number. */
+  readonly reporter: string;
+  readonly added: readonly { id: string; waitedMs: number; details: WaitDetails }[];
+  readonly ended: readonly string[];
+  /** The waits to give back, with all that they wait for, directly or not. */
+  readonly search: readonly string[] | 'all';
+}
+
+/** Times are by the store's clock. */
+export interface RecordedWait {
+  readonly id: string;
+  /** Rises with each wait that the store records. */
+  readonly order: number;
+  readonly since: number;
+  /** When its process last reported. */
+  readonly reportedAt: number;
+  readonly details: WaitDetails;
+}
+
 export interface RecordedWaits {
   readonly time: number;
-  readonly waits: readonly { id: string; since: number; recordedAt: number; details: string }[];
+  /** How many waits of the reporter the store has. */
+  readonly ownCount: number;
+  /** At least those that were searched for. */
+  readonly waits: readonly RecordedWait[];
 }
 
 export interface Store {
@@ -201,19 +225,23 @@ export interface Store {
   open<Row extends keyof Primitives>(kind: Row, name: string, limit?: number): Primitives[Row];
   /** Nothing if these members cannot be taken atomically. */
   atomicMultiLock?(members: readonly Primitive[]): AtomicMultiLock | undefined;
-  /** Records `own`, forgets `ended`, and gives every wait that was recorded lately. */
-  exchangeWaits(own: readonly OwnWait[], ended: readonly string[]): Promise<RecordedWaits>;
-  /** Calls `listener` when recent writes may be lost. Gives how many releases a shard can lose. */
-  onFailover?(listener: () => void): number;
+  exchangeWaits(report: WaitReport): Promise<RecordedWaits>;
+  /** Calls `listener` when writes may have been lost. Gives how many releases a shard can lose. */
+  onLeasesInDoubt?(listener: () => void): number;
   ping(): Promise<void>;
+  /** Says what does not work here, if only some kinds do. */
+  findLimitation?(): Promise<string | undefined>;
   close(): void;
 }
 
 /** A failure whose outcome is known: the command had no effect, so there is nothing to undo. */
 export class NoEffectError extends LockUnavailableError {}
 
-/** A grant was gone by the time that the store went to confirm it. */
-export class GrantGoneError extends LockUnavailableError {}
+/** A write that ran once, and is not safe to rely on. It must be undone, and no copy can run late. */
+export class UnconfirmedError extends LockUnavailableError {}
+
+/** The app has written to a held lock's key, so the store has given the key up. */
+export class KeyCollisionError extends LockUsageError {}
 
 export const closedError = (): Error => new LockUnavailableError('The lock client is closed');
 

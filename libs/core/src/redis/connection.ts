@@ -10,6 +10,8 @@ export interface Connection {
   readonly client: Client;
   /** Whether we made it, and so may reconnect and close it. */
   readonly isOurs: boolean;
+  /** It ends for good when it drops, and its owner then opens another. */
+  readonly isReplaced?: boolean;
 }
 
 export function isCluster(client: Client): client is Cluster {

@@ -1,8 +1,11 @@
 import { LockUnavailableError, LockUsageError, type LockError } from '../model/errors.js';
+import { KeyCollisionError } from '../model/store.js';
 import { messageOf } from '../model/support.js';
 
 /** Starts the message of a script that refuses a key on purpose. */
 export const MISUSE = 'RLOCK';
+/** The message of a script that has found the app's own fields in a lock's hash. */
+export const COLLISION = 'RLOCK collision';
 
 const TRANSIENT =
   /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|MASTERDOWN) |non local key|cluster is down|being migrated/;
@@ -32,7 +35,7 @@ export function isOutOfRetries(text: string): boolean {
 
 /** Whether the server is a replica, as a primary becomes in a failover. */
 export function isDemoted(text: string): boolean {
-  return /READONLY|read.only replica/.test(text);
+  return /READONLY|read.only replica|with replica instances|^UNBLOCKED.*replica/.test(text);
 }
 
 export function isDenied(text: string): boolean {
@@ -50,6 +53,12 @@ export function isUnauthenticated(text: string): boolean {
 /** Explains why Redis refused an operation on `key`. */
 export function refusalOf(key: string, text: string): LockError {
   const subject = `The Redis key ${JSON.stringify(key)}`;
+  if (text.startsWith(COLLISION)) {
+    return new KeyCollisionError(
+      `your app also keeps a hash under the Redis key ${JSON.stringify(key)}. Its fields are still ` +
+        'there, with no expiry. Set the prefix option, so that locks have keys of their own',
+    );
+  }
   if (text.startsWith(MISUSE)) return new LockUsageError(subject + text.slice(MISUSE.length));
   if (text.includes('WRONGTYPE')) {
     return new LockUsageError(

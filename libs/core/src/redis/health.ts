@@ -1,37 +1,50 @@
-import slotOf from 'cluster-key-slot';
 import { LockUnavailableError } from '../model/errors.js';
-import { isCluster, primariesOf } from './connection.js';
 import { isDenied } from './errors.js';
 import type { Link } from './link.js';
+import type { Primary } from './primary/primary.js';
 import { ask } from './questions.js';
+import type { Router } from './router.js';
+import { NO_TIME } from './script.js';
 
-/** Enough names to reach every primary of a cluster, unless a hash tag ties them to one. */
-const NAMES_PER_PRIMARY = 16;
+const READS_TIME_LUA = `return redis.pcall('TIME')[1] and 1 or 0`;
 
-/** Rejects, with Redis's reason, unless every primary answers and takes writes. */
-export async function checkHealth(link: Link, timeoutMs: number): Promise<void> {
-  const write = async (key: string): Promise<void> => {
-    const slot = isCluster(link.client) ? slotOf(key) : 0;
-    // With XX it writes nothing, yet a replica or a full server refuses it as it would a grant.
-    const { reply, refusal } = await ask(link, 'set', [key, '', 'XX'], timeoutMs, slot);
-    if (reply !== undefined || isDenied(refusal ?? '')) return;
-    link.reroute(refusal ?? '');
-    const why = refusal ?? 'no answer within commandTimeout';
-    throw new LockUnavailableError(`${link.subject} takes no writes: ${why}`);
-  };
-  const checks = [link.call('ping', [], timeoutMs), ...keyForEachPrimary(link).map(write)];
-  // In order, since a failed PING has the fuller reason.
-  for (const check of await Promise.allSettled(checks)) {
-    if (check.status === 'rejected') throw check.reason;
-  }
+/** Rejects, with the reason, unless every primary answers and would grant a lock. */
+export async function checkHealth(main: Link, router: Router, timeoutMs: number): Promise<void> {
+  // First, since its failure has the fuller reason, and a cluster knows its primaries after it.
+  await main.call('ping', [], timeoutMs);
+  const primaries = router.everyPrimary(main.checkKey);
+  await Promise.all(primaries.map(([primary, key]) => checkPrimary(primary, key, timeoutMs)));
 }
 
-function keyForEachPrimary({ client, checkKey }: Link): string[] {
-  if (!isCluster(client) || client.status !== 'ready') return [checkKey];
-  const keys = new Map<string | undefined, string>();
-  for (let n = 0; n < NAMES_PER_PRIMARY * primariesOf(client).length; n++) {
-    const key = `${checkKey}:${n}`;
-    keys.set(client.slots[slotOf(key)]?.[0], key);
+/** What does not work on a server where the plain lock does. Nothing if all works, or it is down. */
+export async function findLimitation(
+  main: Link,
+  router: Router,
+  timeoutMs: number,
+): Promise<string | undefined> {
+  const [primary, key] = router.everyPrimary(main.checkKey)[0] ?? [];
+  const answer =
+    primary && (await ask(primary.link, 'eval', [READS_TIME_LUA, '1', key!], timeoutMs));
+  return answer?.reply !== undefined && Number(answer.reply) === 0 ? NO_TIME : undefined;
+}
+
+async function checkPrimary(primary: Primary, key: string, timeoutMs: number): Promise<void> {
+  const { link, monitor, losses, confirmer } = primary;
+  // With XX it writes nothing, yet a replica or a full server refuses it as it would a grant.
+  const [{ reply, refusal }] = await Promise.all([
+    ask(link, 'set', [key, '', 'XX'], timeoutMs),
+    monitor.read(),
+  ]);
+  const refuse = (why: string): never => {
+    throw new LockUnavailableError(`${link.subject} ${why}`);
+  };
+  // A slot that is moving is served by two primaries together.
+  if (reply === undefined && !isDenied(refusal ?? '') && !/^(ASK|MOVED) /.test(refusal ?? '')) {
+    primary.reroute(refusal ?? '');
+    refuse(`takes no writes: ${refusal ?? 'no answer within commandTimeout'}`);
   }
-  return [...keys.values()];
+  if (losses.refusal) refuse(losses.refusal);
+  if (confirmer.required > 0 && monitor.replicas.areAllLagging) {
+    refuse('has replicas and none of them confirms a write, so nothing is granted');
+  }
 }

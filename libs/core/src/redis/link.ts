@@ -1,24 +1,14 @@
+import type { Writable } from 'node:stream';
 import { setImmediate } from 'node:timers';
 import { LockUnavailableError, LockUsageError } from '../model/errors.js';
 import { closedError, NoEffectError } from '../model/store.js';
 import { ignore } from '../model/support.js';
 import { realClock } from '../time/clock.js';
 import { connectionTimers, timerOf } from '../time/deadline-queue.js';
-import { addressOf, databaseOf, isCluster, primariesOf } from './connection.js';
+import { addressOf, databaseOf, isCluster } from './connection.js';
 import type { Client, Connection } from './connection.js';
 import { isDemoted, isEnded, isOutOfRetries, isTransient, safeText } from './errors.js';
 import { WatchedCommand, type Gate, type Receiver, type Socket } from './watched-command.js';
-
-/** Carries scripts to Redis. */
-export interface Transport {
-  /** How many commands await their answers. */
-  readonly load: number;
-  send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void;
-  /** Writes all that `sendAll` sends in one go. */
-  together(sendAll: () => void): void;
-  /** Redis has answered `text`, so the route may be out of date. */
-  reroute(text: string): void;
-}
 
 /** The timer may fire once more after the link goes idle, which costs less than stopping it. */
 const IDLE_MS = 50;
@@ -27,7 +17,7 @@ const REOPEN_MS = 250;
 const REROUTE_INTERVAL_MS = 1000;
 
 /** One ioredis client, on which every command is answered or given up in bounded time. */
-export class Link implements Transport, Gate {
+export class Link implements Gate {
   readonly client: Client;
   private readonly pending = new Set<WatchedCommand>();
   /** After a stall timers run before sockets are read, and a reply may be waiting there. */
@@ -40,6 +30,7 @@ export class Link implements Transport, Gate {
   /** The socket that is known to be in the right database, and our SELECT that is under way. */
   private selectedOn: Socket | undefined;
   private selecting: WatchedCommand | undefined;
+  private corked: Writable | undefined;
 
   /** `checkKey` is a key that this user may write, and that never exists. */
   constructor(
@@ -52,8 +43,25 @@ export class Link implements Transport, Gate {
     this.client.on('ready', () => (this.lastError = undefined));
   }
 
+  /** How many commands await their answers. */
   get load(): number {
     return this.pending.size;
+  }
+
+  get isOurs(): boolean {
+    return this.connection.isOurs;
+  }
+
+  /** Whether commands that are not ours await their answers, such as the app's. */
+  get carriesOtherCommands(): boolean {
+    return !isCluster(this.client) && this.client.commandQueue.length > this.pending.size;
+  }
+
+  /** Where a command would be written now. Nothing while it would have to wait, or on a cluster. */
+  get socket(): (Socket & Writable) | undefined {
+    const { client } = this;
+    const stream = client.status === 'ready' && !isCluster(client) ? client.stream : undefined;
+    return stream?.destroyed ? undefined : stream;
   }
 
   connect(): void {
@@ -72,9 +80,9 @@ export class Link implements Transport, Gate {
     this.connect();
   }
 
-  send(name: string, args: string[], timeoutMs: number, slot: number, to: Receiver): void {
+  send(name: string, args: string[], timeoutMs: number, to: Receiver): void {
     if (this.fault) return to.onFailure(this.fault);
-    this.dispatch(new WatchedCommand(name, args, realClock.now() + timeoutMs, slot, to, this));
+    this.dispatch(new WatchedCommand(name, args, realClock.now() + timeoutMs, to, this));
   }
 
   /**
@@ -92,7 +100,7 @@ export class Link implements Transport, Gate {
   /** Rejects with Redis's own words if it answers with an error. */
   call(name: string, args: string[], timeoutMs: number): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      this.send(name, args, timeoutMs, 0, {
+      this.send(name, args, timeoutMs, {
         onReply: resolve,
         onErrorReply: (text) => reject(new LockUnavailableError(`${this.subject} said: ${text}`)),
         onFailure: reject,
@@ -100,17 +108,19 @@ export class Link implements Transport, Gate {
     });
   }
 
-  together(sendAll: () => void): void {
-    // One server gets a few large scripts, and it can start on the first while we write the next.
-    if (!isCluster(this.client)) return sendAll();
-    const sockets = primariesOf(this.client).flatMap((node) => node.stream ?? []);
-    for (const socket of sockets) socket.cork();
-    sendAll();
-    for (const socket of sockets) socket.uncork();
+  /** What is sent from now until `uncork` goes out in one write. */
+  cork(): this {
+    (this.corked = this.socket)?.cork();
+    return this;
   }
 
+  uncork(): void {
+    this.corked?.uncork();
+    this.corked = undefined;
+  }
+
+  /** Redis has answered `text`, so the connection may lead to a former primary. */
   reroute(text: string): void {
-    if (isCluster(this.client)) return this.client.refreshSlotsCache();
     if (!isDemoted(text) || this.client.status !== 'ready') return;
     if (realClock.now() < this.reroutedAt + REROUTE_INTERVAL_MS) return;
     this.reroutedAt = realClock.now();
@@ -130,6 +140,11 @@ export class Link implements Transport, Gate {
 
   get subject(): string {
     return `Redis at ${addressOf(this.client)}`;
+  }
+
+  /** Whether another connection follows one that has ended. */
+  private get hasSuccessor(): boolean {
+    return this.staysConnected || this.connection.isReplaced === true;
   }
 
   private get cause(): string {
@@ -182,7 +197,7 @@ export class Link implements Transport, Gate {
       // Those that have time left ask again.
       onFailure: () => end(sendAgain),
     };
-    this.selecting = new WatchedCommand('select', [database], first.deadline, 0, receiver, this);
+    this.selecting = new WatchedCommand('select', [database], first.deadline, receiver, this);
     this.dispatch(this.selecting);
   }
 
@@ -197,7 +212,8 @@ export class Link implements Transport, Gate {
   }
 
   private onReply(command: WatchedCommand, reply: unknown): void {
-    if (command.state === 'live') this.settle(command)?.onReply(reply, command.mayBeRepeat);
+    if (command.state !== 'live') return;
+    this.settle(command)?.onReply(reply, command.mayBeRepeat, command.socket!);
   }
 
   private onError(command: WatchedCommand, error: Error): void {
@@ -205,8 +221,8 @@ export class Link implements Transport, Gate {
     const text = safeText(error);
     // Errors of the handshake, such as a wrong password, reach commands that were never sent.
     if (error.name === 'ReplyError' && command.socket) {
-      this.settle(command)?.onErrorReply(text, command.mayBeRepeat);
-    } else if (isOutOfRetries(text) || (this.staysConnected && isEnded(text))) {
+      this.settle(command)?.onErrorReply(text, command.mayBeRepeat, command.socket);
+    } else if (isOutOfRetries(text) || (this.hasSuccessor && isEnded(text))) {
       const mayBeRepeat = command.mayBeRepeat || command.socket?.destroyed === true;
       this.settle(command)?.onErrorReply(text + this.cause, mayBeRepeat);
     } else {
@@ -219,18 +235,10 @@ export class Link implements Transport, Gate {
   }
 
   private readonly expire = (time: number): void => {
-    let hasTimedOut = false;
     for (const command of this.pending) {
-      if (command.deadline > time) {
-        this.checkBy(command.deadline);
-      } else {
-        hasTimedOut = true;
-        this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
-      }
+      if (command.deadline > time) this.checkBy(command.deadline);
+      else this.giveUp(command, `did not answer within commandTimeout${this.cause}`);
     }
-    // A frozen primary sends no redirection when its replica takes over.
-    const { client } = this;
-    if (hasTimedOut && isCluster(client) && client.status === 'ready') client.refreshSlotsCache();
   };
 
   private giveUp(command: WatchedCommand, why: string): void {

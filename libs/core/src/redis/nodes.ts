@@ -13,8 +13,9 @@ export class Nodes {
     refuseDuplicates(
       connections.map(({ client }) => (isCluster(client) ? client : hostOf(client))),
     );
-    // Each node stands alone, so `replicas` is about the main server only.
-    this.servers = connections.map((it) => new Server(it, { ...settings, replicas: undefined }));
+    // A number of replicas is about the main server. A node's own are found out, unless it is 0.
+    const replicas = settings.replicas?.count === 0 ? settings.replicas : undefined;
+    this.servers = connections.map((it) => new Server(it, { ...settings, replicas }));
     this.majority = Math.floor(connections.length / 2) + 1;
   }
 

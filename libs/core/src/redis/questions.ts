@@ -1,13 +1,16 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../model/support.js';
-import { safeText } from './errors.js';
+import { isTransient, safeText } from './errors.js';
 import type { Link } from './link.js';
 import type { SideConnections } from './side-connections.js';
+import type { Socket } from './watched-command.js';
 
 /** What came of a command that an endpoint may not know. With neither field, nothing was learnt. */
 export interface Answer {
   readonly reply?: unknown;
   readonly refusal?: string;
+  /** Where `ask` got it. */
+  readonly socket?: Socket;
 }
 
 /** Makes ioredis connect without HELLO, CLIENT and INFO. */
@@ -18,20 +21,20 @@ export const BARE_HANDSHAKE: RedisOptions = {
   enableReadyCheck: false,
 };
 
-export function ask(
-  link: Link,
-  name: string,
-  args: string[],
-  timeoutMs: number,
-  slot = 0,
-): Promise<Answer> {
+export function ask(link: Link, name: string, args: string[], timeoutMs: number): Promise<Answer> {
   return new Promise((resolve) => {
-    link.send(name, args, timeoutMs, slot, {
-      onReply: (reply) => resolve({ reply }),
-      onErrorReply: (refusal) => resolve({ refusal }),
+    link.send(name, args, timeoutMs, {
+      onReply: (reply, _mayBeRepeat, socket) => resolve({ reply, socket }),
+      onErrorReply: (refusal, _mayBeRepeat, socket) => resolve({ refusal, socket }),
       onFailure: () => resolve({}),
     });
   });
+}
+
+/** Whether asking again would tell no more. */
+export function isFinal({ reply, refusal }: Answer): boolean {
+  if (refusal === undefined) return reply !== undefined;
+  return /^(MOVED|ASK) /.test(refusal) || !(isTransient(refusal) || refusal.startsWith('BUSY'));
 }
 
 /**
@@ -44,9 +47,10 @@ export async function askAside(
   name: string,
   args: string[],
   timeoutMs: number,
+  overrides?: RedisOptions,
 ): Promise<Answer> {
   for (let attempt = 0; attempt < 2; attempt++) {
-    const redis = sides.open(like, timeoutMs, { ...BARE_HANDSHAKE, db: 0 });
+    const redis = sides.open(like, timeoutMs, { ...BARE_HANDSHAKE, db: 0, ...overrides });
     try {
       if (!(await redis.ping().catch(ignore))) return {};
       return { reply: await redis.call(name, ...args) };

@@ -46,24 +46,32 @@ export const FAILED = 'failed';
  */
 export const SEVERAL = 'several';
 
+/** Follows "Redis …". */
+export const NO_TIME =
+  'does not let scripts use TIME. The reentrant lock, multi-locks and RedLock work without it. ' +
+  'Fenced, fair and read-write locks, limiters, permits, jobs, leaders and deadlock detection do not.';
+
 /**
  * What every script can use.
  *
  * `publish` and `listeners` never fail: a user without channel rights must still be able to release.
  * Like Redisson, a cluster uses sharded channels from Redis 7 on, the first to know its version.
+ * `prolong` writes even if the key lasts long enough, so that WAIT has something to count.
  */
 const commonLua = (cluster: boolean): string => `
 local sharded = ${cluster} and redis.REDIS_VERSION_NUM
-local clock, stamp
-local function now()
+local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
+local clock, micros, stamp
+local function now(isOptional)
   if not clock then
-    local time = redis.call('TIME')
-    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+    local time = redis.pcall('TIME')
+    if time[1] then clock, micros = time[1] * 1000 + math.floor(time[2] / 1000), time[2] % 1000
+    elseif not isOptional then misuse('is on a server that ${NO_TIME}') end
   end
   return clock
 end
 local function stamped(text)
-  stamp = stamp or string.format('%d ', now())
+  stamp = stamp or (now(true) and string.format('%d ', clock) or '- ')
   return stamp .. text
 end
 local function publish(channel, message)
@@ -72,9 +80,8 @@ end
 local function listeners(channel)
   return redis.pcall('PUBSUB', sharded and 'SHARDNUMSUB' or 'NUMSUB', channel)[2]
 end
-local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
 local function prolong(key, ms)
-  if ms ~= '0' and redis.call('PTTL', key) < tonumber(ms) then redis.call('PEXPIRE', key, ms) end
+  if ms ~= '0' then redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), tonumber(ms))) end
 end`;
 
 /**

@@ -1,44 +1,34 @@
+import type { Redis } from 'ioredis';
 import type { Settings } from '../model/settings.js';
 import type { Listener } from '../model/store.js';
 import { runDetached } from '../model/support.js';
-import { guardAsking } from './asking.js';
 import { Batcher } from './batcher.js';
 import { Channels, type Topic } from './channels.js';
-import {
-  isCluster,
-  primariesOf,
-  sentinelSubscribersOf,
-  silenceLimitOf,
-  type Connection,
-} from './connection.js';
-import { checkHealth } from './health.js';
+import { isCluster, sentinelSubscribersOf, silenceLimitOf, type Connection } from './connection.js';
+import { checkHealth, findLimitation } from './health.js';
 import { KeepAlive } from './keep-alive.js';
 import { Link } from './link.js';
 import { LockKeys } from './lock-keys.js';
-import { PrimaryWatch } from './primary-watch.js';
-import { ReplicatedTransport } from './replicas.js';
+import { type Router, routerFor } from './router.js';
 import { SideConnections } from './side-connections.js';
 import { Survey, type NoChannels } from './survey.js';
 
 /** A connection is pinged after two of these at most, which is within the usual idle limit of 60 s. */
 const MAX_KEEP_ALIVE_MS = 20_000;
 
-/** Why a write must reach the replicas. Each has its own connections, so neither stalls the other. */
-export type Confirmation = 'grant' | 'renewal';
-
 /** One Redis deployment: a single server, Sentinel or a cluster. */
 export class Server {
   readonly isSentinel: boolean;
+  readonly batcher: Batcher;
   private readonly link: Link;
-  private readonly primaries: PrimaryWatch;
-  private readonly primaryListeners: (() => void)[] = [];
-  private readonly batcher: Batcher;
+  private readonly router: Router;
+  private readonly cluster: boolean;
+  private readonly doubtListeners: (() => void)[] = [];
   private readonly channels: Channels;
   private readonly prefix: string;
   private readonly sides: SideConnections;
   private readonly survey: Survey;
   private readonly keepAlive: KeepAlive;
-  private readonly confirming = new Map<Confirmation | undefined, Batcher<ReplicatedTransport>>();
   private readonly warnings = new Set<string>();
   private readonly events: Record<string, () => void>;
   private isInHandshake = false;
@@ -49,56 +39,57 @@ export class Server {
     readonly settings: Settings,
   ) {
     const { client } = connection;
-    const { commandTimeoutMs, replicas } = settings;
+    const { commandTimeoutMs: timeoutMs } = settings;
+    this.cluster = isCluster(client);
     this.prefix = (client.options.keyPrefix ?? '') + settings.prefix;
-    this.primaries = new PrimaryWatch(client);
     this.link = new Link(connection, `${this.prefix}rlock-check`);
     this.sides = new SideConnections((text) => connection.isOurs || this.warnOfCredentials(text));
     const { lockChannel } = new LockKeys(this.prefix, 'rlock-check', false);
     this.survey = new Survey(this.link, this.sides, settings, lockChannel, {
-      onInfo: (info) => this.warnOfEviction(info),
+      onSurveyed: () => this.router.primaryFor(0)?.onSurveyed(),
       onNoChannels: (why) => {
         this.warnOfChannels(why);
         this.channels.turnOff();
       },
     });
     this.isSentinel = this.survey.isSentinel;
-    this.batcher = new Batcher(this.link, commandTimeoutMs, isCluster(client), this.survey);
-    this.channels = new Channels(client, this.sides, commandTimeoutMs, (why) =>
-      this.warnOfChannels(why),
-    );
-    for (const purpose of replicas ? (['grant', 'renewal'] as const) : []) {
-      const transport = new ReplicatedTransport(this.link, this.sides, replicas!, commandTimeoutMs);
-      this.confirming.set(
-        purpose,
-        new Batcher(transport, commandTimeoutMs, isCluster(client), this.survey),
-      );
-    }
+    this.router = routerFor(this.link, `${this.prefix}rlock:replicas`, {
+      settings,
+      sides: this.sides,
+      visibility: () => this.survey.visibility,
+      warnOnce: (warning) => this.warnOnce(warning),
+      onLeasesInDoubt: () => this.doubtListeners.forEach(runDetached),
+      onNewServer: () => this.channels.review(),
+      onSilence: () => this.warnOfSilence(),
+    });
+    const { router, cluster, survey: endpoint } = this;
+    this.batcher = new Batcher({ router, timeoutMs, cluster, endpoint });
+    this.channels = new Channels(client, this.sides, timeoutMs, (why) => this.warnOfChannels(why));
     this.keepAlive = new KeepAlive(
-      Math.min(silenceLimitOf(commandTimeoutMs), MAX_KEEP_ALIVE_MS),
-      () => [...primariesOf(client), ...this.sides.all, ...sentinelSubscribersOf(connection)],
+      Math.min(silenceLimitOf(timeoutMs), MAX_KEEP_ALIVE_MS),
+      () => [
+        ...(isCluster(client) ? [] : [client]),
+        ...this.sides.all,
+        ...[connection, ...[...this.sides.all].map((it) => ({ client: it, isOurs: true }))].flatMap(
+          sentinelSubscribersOf,
+        ),
+      ],
       (redis) => {
-        const isWatched = connection.isOurs || this.sides.all.has(redis);
-        // ioredis then connects and subscribes again.
-        if (sentinelSubscribersOf(connection).includes(redis)) redis.stream.destroy();
-        else if (!isWatched && redis.options.socketTimeout === undefined) this.warnOfSilence();
+        if (redis === client) this.warnOfSilence();
+        // Only a Sentinel's subscriber is watched by nothing else. ioredis then connects it again.
+        else if (!this.sides.all.has(redis)) redis.stream.destroy();
       },
     );
     this.events = {
       connect: () => (this.isInHandshake = true),
       ready: () => this.onReady(),
-      '+node': () => isCluster(client) && guardAsking(client),
-      refresh: () => {
-        this.channels.review();
-        if (this.primaries.isNewOnRefresh()) this.announceNewPrimary();
-      },
+      refresh: () => this.channels.review(),
       close: () => {
         if (this.isInHandshake && connection.isOurs && !isCluster(client)) {
           void this.survey.checkHandshake(client);
         }
         this.isInHandshake = false;
         this.channels.review();
-        for (const { transport } of this.confirming.values()) transport.reset();
       },
     };
   }
@@ -112,18 +103,18 @@ export class Server {
   start(): void {
     const { client } = this.link;
     for (const [event, react] of Object.entries(this.events)) client.on(event, react);
-    if (isCluster(client)) guardAsking(client);
+    this.router.start();
     if (client.status === 'ready') this.onReady();
     this.link.stayConnected();
   }
 
   keysOf(name: string): LockKeys {
-    return new LockKeys(this.prefix, name, this.batcher.cluster);
+    return new LockKeys(this.prefix, name, this.cluster);
   }
 
   /** Whether one script may work on both locks. */
   areTogether(one: LockKeys, other: LockKeys): boolean {
-    return this.batcher.cluster ? one.slot === other.slot : this.survey.isOneServer;
+    return this.cluster ? one.slot === other.slot : this.survey.isOneServer;
   }
 
   /** On a cluster: the address of the primary that has the lock. */
@@ -132,17 +123,18 @@ export class Server {
     return isCluster(client) ? client.slots[slot]?.[0] : undefined;
   }
 
-  batcherFor(confirmation: Confirmation | undefined): Batcher {
-    return this.confirming.get(confirmation) ?? this.batcher;
+  /** When this client last saw the lock's server restart or evict keys, as claims are dated. */
+  dataLostAt({ slot }: LockKeys): number {
+    return this.router.primaryFor(slot)?.losses.lostAt ?? -Infinity;
   }
 
   listen(topic: Topic, listener: Listener): () => void {
     return this.channels.listen(topic, listener);
   }
 
-  /** `listener` is called whenever commands may from now on reach another primary than before. */
-  onNewPrimary(listener: () => void): void {
-    this.primaryListeners.push(listener);
+  /** `listener` is called whenever recent writes may be lost: in a failover, or with keys. */
+  onLeasesInDoubt(listener: () => void): void {
+    this.doubtListeners.push(listener);
   }
 
   /** Logs `warning`, after the server's address, unless it has been logged before. */
@@ -153,8 +145,13 @@ export class Server {
   }
 
   async ping(): Promise<void> {
-    await checkHealth(this.link, this.settings.commandTimeoutMs);
+    await checkHealth(this.link, this.router, this.settings.commandTimeoutMs);
     await this.survey.finished;
+  }
+
+  async findLimitation(): Promise<string | undefined> {
+    const limitation = await findLimitation(this.link, this.router, this.settings.commandTimeoutMs);
+    return limitation && `${this.link.subject} ${limitation}`;
   }
 
   close(): void {
@@ -162,7 +159,7 @@ export class Server {
     this.batcher.flush();
     for (const [event, react] of Object.entries(this.events)) this.link.client.off(event, react);
     this.channels.turnOff();
-    for (const { transport } of this.confirming.values()) transport.close();
+    this.router.close();
     this.keepAlive.stop();
     this.survey.close();
     this.sides.close();
@@ -173,20 +170,6 @@ export class Server {
     this.isInHandshake = false;
     this.survey.run();
     this.keepAlive.start();
-    if (this.primaries.isNewOnReady()) this.announceNewPrimary();
-  }
-
-  private announceNewPrimary(): void {
-    for (const listener of this.primaryListeners) runDetached(listener);
-  }
-
-  private warnOfEviction(info: string): void {
-    const policy = /^maxmemory_policy:([\w-]+)/m.exec(info)?.[1] ?? 'noeviction';
-    if (policy === 'noeviction') return;
-    this.warnOnce(
-      `has maxmemory-policy ${policy}, so it can evict a held lock and let a second holder in. ` +
-        'Set maxmemory-policy noeviction, or keep locks on another server.',
-    );
   }
 
   private warnOfChannels(why: NoChannels): void {
@@ -200,14 +183,15 @@ export class Server {
 
   private warnOfCredentials(text: string): void {
     this.warnOnce(
-      `refuses the credentials in your client's options (${text}), so waiters poll and the ` +
-        'replicas option fails. When you call auth(), set options.password on the client too.',
+      `refuses the credentials in your client's options (${text}), so waiters poll, and no ` +
+        'lock is granted where there are replicas. When you call auth(), set options.password on the client too.',
     );
   }
 
   private warnOfSilence(): void {
+    if (this.link.isOurs || (this.link.client as Redis).options.socketTimeout !== undefined) return;
     this.warnOnce(
-      'does not answer PING on your client, whose connection may have been dropped. ' +
+      'does not answer on your client, whose connection may have been dropped. ' +
         'Give the client a socketTimeout, so that ioredis replaces such a connection.',
     );
   }

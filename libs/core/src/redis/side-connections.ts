@@ -4,7 +4,7 @@ import { databaseOf, silenceLimitOf, timeouts } from './connection.js';
 import { isUnauthenticated, safeText } from './errors.js';
 import { dropWhenSilent } from './silence-watch.js';
 
-/** The connections that we open beside the main one: to subscribe, to WAIT, or to ask one thing. */
+/** The connections that we open beside the main one: for scripts, to subscribe, or to ask one thing. */
 export class SideConnections {
   readonly all = new Set<Redis>();
   private isClosed = false;
@@ -20,8 +20,9 @@ export class SideConnections {
       ...timeouts(timeoutMs),
       db: databaseOf(like),
       retryStrategy: null,
+      sentinelRetryStrategy: () => null,
       reconnectOnError: null,
-      // It is dropped with the main connection, so one subscription to each Sentinel is enough.
+      // Most are dropped with the main connection, and need no subscription to each Sentinel.
       failoverDetector: false,
       keyPrefix: '',
       lazyConnect: this.isClosed,
@@ -34,7 +35,11 @@ export class SideConnections {
     const redis = runDetached(() => like.duplicate(options));
     this.all.add(redis);
     dropWhenSilent(redis, silenceLimitOf(timeoutMs));
-    redis.on('end', () => this.all.delete(redis));
+    redis.on('end', () => {
+      this.all.delete(redis);
+      // ioredis 5 would otherwise stay subscribed to the Sentinels.
+      if (options.failoverDetector) redis.disconnect();
+    });
     redis.on('error', (error: unknown) => this.report(safeText(error)));
     if (this.isClosed) redis.disconnect();
     return redis;

@@ -11,18 +11,19 @@ const CHECKS = 8;
  * drops a healthy socket whose reply has yet to be read. Here a pause counts as a single check.
  */
 export function dropWhenSilent(redis: Redis, limitMs: number): void {
-  redis.on('connect', () => {
+  let timer: Timer | undefined;
+  let last = { socket: undefined as Redis['stream'] | undefined, bytesRead: 0, silentChecks: 0 };
+  const check = (): void => {
+    // Read each time: after a MOVING notice, ioredis 6 changes its socket with no event.
     const socket = redis.stream;
-    let [bytesRead, silentChecks] = [socket.bytesRead, 0];
-    let timer: Timer;
-    const check = (): void => {
-      if (socket.destroyed) return;
-      const isSilent = redis.commandQueue.length > 0 && socket.bytesRead === bytesRead;
-      [bytesRead, silentChecks] = [socket.bytesRead, isSilent ? silentChecks + 1 : 0];
-      if (silentChecks > CHECKS) socket.destroy(new Error(`No reply came for ${limitMs} ms`));
-      else timer = connectionTimers.after(limitMs / CHECKS, check);
-    };
-    check();
-    socket.once('close', () => connectionTimers.cancel(timer));
-  });
+    if (socket.destroyed) return;
+    const { bytesRead } = socket;
+    const isQuiet = socket === last.socket && bytesRead === last.bytesRead;
+    const silentChecks = isQuiet && redis.commandQueue.length > 0 ? last.silentChecks + 1 : 0;
+    last = { socket, bytesRead, silentChecks };
+    if (silentChecks > CHECKS) socket.destroy(new Error(`No reply came for ${limitMs} ms`));
+    else timer = connectionTimers.after(limitMs / CHECKS, check);
+  };
+  redis.on('connect', check);
+  redis.on('close', () => connectionTimers.cancel(timer));
 }

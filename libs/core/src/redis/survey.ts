@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
 import type { Settings } from '../model/settings.js';
-import { ignore } from '../model/support.js';
 import { connectionTimers, type Timer } from '../time/deadline-queue.js';
-import { isCluster, primariesOf } from './connection.js';
-import { isDenied, isTransient, isUnsupported } from './errors.js';
+import { isCluster } from './connection.js';
+import { isDenied, isUnsupported } from './errors.js';
 import type { Link } from './link.js';
-import { ask, askAside, BARE_HANDSHAKE, type Answer } from './questions.js';
+import { parseInfo } from './primary/info.js';
+import type { Visibility } from './primary/monitor.js';
+import { ask, askAside, BARE_HANDSHAKE, isFinal, type Answer } from './questions.js';
 import type { SideConnections } from './side-connections.js';
 
 const RETRY_MS = 1000;
@@ -18,7 +19,8 @@ const RUN_ID_LUA = `return string.match(redis.call('INFO', 'server'), 'run_id:(%
 export type NoChannels = 'denied' | 'unsupported';
 
 export interface Findings {
-  onInfo(info: string): void;
+  /** `visibility` is known. */
+  onSurveyed(): void;
   onNoChannels(why: NoChannels): void;
 }
 
@@ -28,6 +30,7 @@ export class Survey {
   runId: string | undefined;
   /** Whether the endpoint has shown that one server has every key. Sentinel names just one. */
   isOneServer: boolean;
+  visibility: Visibility;
   /** The latest run. It never rejects. */
   finished: Promise<unknown> = Promise.resolve();
   private probedRunId: string | undefined;
@@ -43,6 +46,7 @@ export class Survey {
     private readonly findings: Findings,
   ) {
     this.isOneServer = this.isSentinel;
+    this.visibility = this.isSentinel || isCluster(link.client) ? 'visible' : 'unknown';
   }
 
   get isSentinel(): boolean {
@@ -81,18 +85,17 @@ export class Survey {
 
   /** Each check gives whether the endpoint answered. */
   private async checkServers(): Promise<boolean> {
-    const { client } = this.link;
-    if (isCluster(client)) {
-      for (const node of primariesOf(client)) node.info().then((it) => this.read(it), ignore);
-      return true;
-    }
+    if (isCluster(this.link.client)) return true;
     const answer = await this.ask('info', []);
     if (!isFinal(answer)) return false;
-    this.read(typeof answer.reply === 'string' ? answer.reply : '');
-    if (this.isSentinel || this.runId === this.probedRunId) return true;
+    const info = typeof answer.reply === 'string' ? parseInfo(answer.reply) : undefined;
+    this.runId = info?.runId;
+    if (this.isSentinel || (this.runId && this.runId === this.probedRunId)) return true;
     this.isOneServer = false;
     this.probedRunId = undefined;
-    return this.runId === undefined || this.probe(this.runId);
+    if (this.runId) return this.probe(this.runId);
+    this.conclude(info ? 'visible' : 'hidden');
+    return true;
   }
 
   /**
@@ -114,6 +117,7 @@ export class Survey {
     this.isOneServer = answers.every(({ reply }) => reply === runId);
     // A script publishes on its own shard, and a subscriber may be on any.
     if (shards.size > 1 && !this.settings.polls) this.findings.onNoChannels('unsupported');
+    this.conclude(shards.size > 1 ? 'hidden' : 'visible');
     return true;
   }
 
@@ -133,14 +137,8 @@ export class Survey {
       : askAside(this.sides, client, name, args, this.timeoutMs);
   }
 
-  private read(info: string): void {
-    this.runId = /^run_id:(\w+)/m.exec(info)?.[1];
-    this.findings.onInfo(info);
+  private conclude(visibility: Visibility): void {
+    this.visibility = visibility;
+    this.findings.onSurveyed();
   }
-}
-
-/** Whether asking again would tell no more. */
-function isFinal({ reply, refusal }: Answer): boolean {
-  if (refusal === undefined) return reply !== undefined;
-  return /^(MOVED|ASK) /.test(refusal) || !isTransient(refusal);
 }

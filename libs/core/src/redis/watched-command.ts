@@ -3,9 +3,9 @@ import { ignore } from '../model/support.js';
 
 export interface Receiver {
   /** `mayBeRepeat`: it was sent again after a connection dropped, so it may have run twice. */
-  onReply(reply: unknown, mayBeRepeat: boolean): void;
-  /** Redis answered with an error. */
-  onErrorReply(text: string, mayBeRepeat: boolean): void;
+  onReply(reply: unknown, mayBeRepeat: boolean, socket: Socket): void;
+  /** Redis answered with an error on `socket`, or ioredis gave up in a way that a retry may mend. */
+  onErrorReply(text: string, mayBeRepeat: boolean, socket?: Socket): void;
   /** No answer came. */
   onFailure(error: Error): void;
 }
@@ -37,7 +37,6 @@ export class WatchedCommand extends Command {
     name: string,
     args: string[],
     readonly deadline: number,
-    private readonly knownSlot: number,
     public receiver: Receiver | undefined,
     private readonly gate: Gate,
   ) {
@@ -47,15 +46,11 @@ export class WatchedCommand extends Command {
   }
 
   copy(): WatchedCommand {
-    const { name, args, deadline, knownSlot, receiver, gate } = this;
-    const copy = new WatchedCommand(name, args as string[], deadline, knownSlot, receiver, gate);
+    const { name, args, deadline, receiver, gate } = this;
+    const copy = new WatchedCommand(name, args as string[], deadline, receiver, gate);
     copy.socket = this.socket;
     copy.mayBeRepeat = this.mayBeRepeat;
     return copy;
-  }
-
-  override getSlot(): number {
-    return this.knownSlot;
   }
 
   override toWritable(socket: object): string | Buffer {

@@ -67,7 +67,11 @@ export class Runtime {
     this.queues = new WaitQueues(this.deadlines, settings.polls, this.nextOwner);
     this.localQueues = new WaitQueues(this.deadlines, false, this.nextOwner);
     const { releaser } = this.queues;
-    releaser.rememberRecent(store.onFailover?.(() => releaser.repeatRecent()) ?? 0);
+    const losableReleases = store.onLeasesInDoubt?.(() => {
+      releaser.repeatRecent();
+      for (const lease of this.leases()) lease.checkNow();
+    });
+    releaser.rememberRecent(losableReleases ?? 0);
   }
 
   /** Gives `null` if it stayed busy. */
@@ -204,7 +208,7 @@ export class Runtime {
   private request(target: Waitable | MultiLock, options: ResolvedOptions): AcquireRequest {
     const kind = 'rules' in target ? (target.rules.kind as LockCall['kind']) : 'multi';
     const askedAt = this.clock.now();
-    const { watchdogMs, handoff, replicas } = this.settings;
+    const { watchdogMs, handoff } = this.settings;
     const leaseMs = options.leaseMs || (options.watchdogMs ?? watchdogMs);
     const isPlainLease = options.leaseMs === 0 && options.holdAtLeastMs === 0;
     return {
@@ -214,7 +218,7 @@ export class Runtime {
       deadline: askedAt + options.waitMs,
       signal: options.signal,
       outageMs: options.outageMs,
-      allowsLocalHandoff: isPlainLease && handoff === 'local' && !replicas,
+      allowsLocalHandoff: isPlainLease && handoff === 'local',
       scope: currentScope(),
       callerContext: new AsyncResource('nestjs-rlock'),
       // So that a holder that crashes keeps others out for `holdAtLeast` too.

@@ -72,7 +72,14 @@ export class DeadlineQueue {
   private fireDue(time: number): void {
     for (let first = this.heap[0]; first && first.dueAt <= time; first = this.heap[0]) {
       this.cancel(first);
-      first.fire();
+      try {
+        first.fire();
+      } catch (error) {
+        // It is still reported as uncaught, but after the other timers have had their turn.
+        this.clock.nextTick(() => {
+          throw error;
+        });
+      }
     }
   }
 

@@ -7,7 +7,7 @@ import {
   type RunRecord,
   NoEffectError,
   partyOf,
-  type RecordedWaits,
+  type RecordedWait,
   type Clock,
   globalClock,
 } from '../../../core/src/internal.js';
@@ -148,7 +148,9 @@ export class Cell {
 
 /** What Redis would hold. Several stores may share one, as replicas share a server. */
 export class MemoryState {
-  readonly waits = new Map<string, RecordedWaits['waits'][number]>();
+  /** By reporter, and then by id. */
+  readonly waits = new Map<string, Map<string, RecordedWait>>();
+  waitsRecorded = 0;
   /** The apps that use it, for a test to act on all of them. */
   readonly clients = new Set<LockClient>();
   /** How far a test has moved this store's date on. */

@@ -1,10 +1,12 @@
 import {
   ignore,
   KINDS,
-  type OwnWait,
   type Primitives,
+  type RecordedWait,
   type RecordedWaits,
+  WAITER_LIFE_MS,
   type Store,
+  type WaitReport,
 } from '../../../core/src/internal.js';
 import { MemoryLatch, MemoryPermits, MemorySemaphore } from './counters.js';
 import { MemoryJob } from './job.js';
@@ -32,20 +34,23 @@ export class MemoryStore implements Store {
     return new Class(this.state, name, KINDS[kind].rules, limit) as never;
   }
 
-  exchangeWaits(own: readonly OwnWait[], ended: readonly string[]): Promise<RecordedWaits> {
-    const { waits, clock } = this.state;
-    return this.state.run('', () => {
-      const time = clock.now();
-      for (const id of ended) waits.delete(id);
-      for (const { id, waitedMs, details } of own) {
-        waits.set(id, {
-          id,
-          since: waits.get(id)?.since ?? time - waitedMs,
-          recordedAt: time,
-          details,
-        });
+  /** It gives every wait, whatever was searched for. */
+  exchangeWaits({ reporter, added, ended }: WaitReport): Promise<RecordedWaits> {
+    const { state } = this;
+    return state.run('', () => {
+      const time = state.clock.now();
+      const own = state.waits.get(reporter) ?? new Map<string, RecordedWait>();
+      for (const id of ended) own.delete(id);
+      for (const { id, waitedMs, details } of added.filter((it) => !own.has(it.id))) {
+        const order = ++state.waitsRecorded;
+        own.set(id, { id, order, since: time - waitedMs, reportedAt: time, details });
       }
-      return { time, waits: [...waits.values()] };
+      for (const [id, wait] of own) own.set(id, { ...wait, reportedAt: time });
+      if (own.size > 0) state.waits.set(reporter, own);
+      else state.waits.delete(reporter);
+      const waits = [...state.waits.values()].flatMap((it) => [...it.values()]);
+      const isAlive = ({ reportedAt }: RecordedWait): boolean => time - reportedAt < WAITER_LIFE_MS;
+      return { time, ownCount: own.size, waits: waits.filter(isAlive) };
     });
   }
 

@@ -46,7 +46,8 @@ export const script = defineScript(helpers, {
     args: [...admitArgs, 'claimId', 'lease'],
     lua: `
       local count = reap(counter, expiries, channel)
-      if not expiryOf(expiries, claimId) then
+      local own = expiryOf(expiries, claimId)
+      if not own then
         local wait = admit(queue, alive, order, count, permits, owner, mode, channel)
         if wait then
           local soonest = redis.call('ZRANGE', expiries, 0, 0, 'WITHSCORES')[2]
@@ -54,7 +55,8 @@ export const script = defineScript(helpers, {
         end
         redis.call('DECRBY', counter, permits)
       end
-      setExpiry(expiries, claimId, permits, now() + lease)
+      -- An unchanged score is no write, and WAIT needs one.
+      setExpiry(expiries, claimId, permits, math.max(own and own + 1 or 0, now() + lease))
       -- A pool that has been given a lifetime ends as a whole, as in Redisson.
       local life = redis.call('PTTL', counter)
       if life > 0 then redis.call('PEXPIRE', expiries, life) end
@@ -71,7 +73,7 @@ export const script = defineScript(helpers, {
       if not expiry then return 0 end
       -- Removes nothing. It is allowed when memory is full, and after it so is the rest.
       redis.call('ZREM', expiries, '')
-      -- An unchanged score is no write, and WAIT needs one.
+      if lease == '0' then return 1 end
       setExpiry(expiries, claimId, permits, math.max(expiry + 1, now() + lease))
       return 1`,
   },

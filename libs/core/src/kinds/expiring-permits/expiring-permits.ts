@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Attempt, Claim, Release, WaitMode } from '../../model/store.js';
 import { FAIR_PERMITS, PERMITS, Pool } from '../shared/pool.js';
-import { decodeFlag, decodeRelease } from '../shared/protocol.js';
-import { kindOf, type Renewal } from '../shared/redis-primitive.js';
+import { decodeFlag, decodeRelease, IF_GRANTED, IF_HELD } from '../shared/protocol.js';
+import { confirmationOfRenewal, kindOf } from '../shared/redis-primitive.js';
 import { script } from './expiring-permits.lua.js';
 
 /** Permits under a lease: each is a member of a sorted set, scored by its expiry. */
@@ -28,7 +28,7 @@ class ExpiringPermits extends Pool {
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
     const args = [permitsOf(from)[0], ...permitsOf(to), String(to.leaseMs)] as const;
-    return this.run(script.transfer, this.scriptKeys, args, decodeFlag, 'grant');
+    return this.run(script.transfer, this.scriptKeys, args, decodeFlag, IF_HELD);
   }
 
   release(claim: Claim): Promise<Release> {
@@ -36,7 +36,7 @@ class ExpiringPermits extends Pool {
     return this.run(script.release, this.scriptKeys, args, decodeRelease);
   }
 
-  protected acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const args = [
       ...this.admitArgs(claim, mode),
       permitsOf(claim)[0],
@@ -47,12 +47,19 @@ class ExpiringPermits extends Pool {
       [...this.scriptKeys, ...this.queueKeys],
       args,
       this.decodeAttempt,
+      IF_GRANTED,
     );
   }
 
-  protected sendRenewal(claim: Claim, [lease, , confirmation]: Renewal): Promise<boolean> {
-    const args = [...permitsOf(claim), lease] as const;
-    return this.run(script.renew, this.scriptKeys, args, decodeFlag, confirmation);
+  renew(claim: Claim, leaseMs: number): Promise<boolean> {
+    const args = [...permitsOf(claim), String(leaseMs)] as const;
+    return this.run(
+      script.renew,
+      this.scriptKeys,
+      args,
+      decodeFlag,
+      confirmationOfRenewal(leaseMs),
+    );
   }
 }
 

@@ -1,7 +1,7 @@
 import { defineScript } from '../../redis/script.js';
 import { queueLua } from '../reentrant/reentrant.lua.js';
 import { exclusiveLua, grantLua, renew } from '../shared/exclusive.lua.js';
-import { HEARTBEAT_MS, MESSAGES, WAITER_LIFE_MS } from '../shared/protocol.js';
+import { HEARTBEAT_MS, MESSAGES, unsharedLua, WAITER_LIFE_MS } from '../shared/protocol.js';
 
 const MAX_WAITERS = 10_000;
 /** What a Redisson waiter takes off the deadlines behind it when it leaves the queue, by default. */
@@ -182,6 +182,7 @@ export const script = defineScript(helpers, {
     args: ['owner', 'channel', 'delay'],
     lua: `${q}
       local seen = redis.pcall('HMGET', lock, owner, NEXT)
+      if seen[1] or seen[2] == owner then ${unsharedLua} checkUnshared(lock) end
       if seen[1] and delay ~= '0' then
         -- A Java waiter listens on its own channel only, and slept on the old lease.
         local first = firstWaiter(q)

@@ -1,6 +1,6 @@
 import type { Attempt, Claim, Handoff, Listener, Release, WaitMode } from '../../model/store.js';
 import { EXCLUSIVE, ExclusiveLock } from '../shared/exclusive-lock.js';
-import { decodeAttempt, decodeRelease, describe } from '../shared/protocol.js';
+import { decodeAttempt, decodeRelease, describe, IF_GRANTED } from '../shared/protocol.js';
 import { kindOf } from '../shared/redis-primitive.js';
 import { script } from './fair.lua.js';
 
@@ -30,10 +30,10 @@ class FairLock extends ExclusiveLock {
     return owner;
   }
 
-  protected acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const about = describe('fair', claim);
     const args = [claim.owner, this.keys.lockChannel, String(claim.leaseMs), about, mode] as const;
-    return this.run(script.acquire, this.scriptKeys, args, decodeAttempt);
+    return this.run(script.acquire, this.scriptKeys, args, decodeAttempt, IF_GRANTED);
   }
 
   private get scriptKeys(): readonly [string, string, string, string, string] {

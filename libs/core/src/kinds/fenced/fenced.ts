@@ -2,7 +2,7 @@ import { LockUsageError } from '../../model/errors.js';
 import type { Attempt, Claim, WaitMode } from '../../model/store.js';
 import { reentrant, ReentrantLock } from '../reentrant/reentrant.js';
 import { script } from '../reentrant/reentrant.lua.js';
-import { decodeAttempt, describe } from '../shared/protocol.js';
+import { decodeAttempt, describe, IF_GRANTED } from '../shared/protocol.js';
 import { kindOf } from '../shared/redis-primitive.js';
 
 /** The reentrant lock, with a counter that gives each grant a rising token. */
@@ -11,7 +11,7 @@ export class FencedLock extends ReentrantLock {
     return this.run(script.lastToken, [this.keys.main, this.keys.tokenCounter], [], Number);
   }
 
-  protected override acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  override attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const { main, tokenCounter } = this.keys;
     const args = [claim.owner, String(claim.leaseMs), describe('fenced', claim), mode] as const;
     return this.run(
@@ -19,6 +19,7 @@ export class FencedLock extends ReentrantLock {
       [main, tokenCounter],
       [...args, this.server.settings.fencing],
       decodeAttempt,
+      IF_GRANTED,
     );
   }
 }

@@ -9,16 +9,21 @@ import type {
 import type { JobOutcome, JobSkipReason } from '../../model/jobs.js';
 import type { KindRules } from '../../model/kind-rules.js';
 import type { Claim, Listener, Release } from '../../model/store.js';
+import type { Confirmation } from '../../redis/batch.js';
 import type { LockKeys } from '../../redis/lock-keys.js';
 import type { Server } from '../../redis/server.js';
 import { NO_TURNS } from '../../runtime/waiting/handoff-policy.js';
 import { ONE_AT_A_TIME } from '../../runtime/waiting/retry-policy.js';
-import { decodeFlag, decodeRelease } from '../shared/protocol.js';
-import type { Kind } from '../shared/redis-primitive.js';
+import { ALWAYS, decodeFlag, decodeRelease } from '../shared/protocol.js';
+import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
 import { NOBODY, script } from './job.lua.js';
 
 /** A job's key is its name after this. */
 export const JOB_KEY_PREFIX = 'rlock:job:';
+const IF_CLAIMED: Confirmation = {
+  isGrant: true,
+  appliesTo: (it) => (it as unknown[])[0] === 'granted',
+};
 
 /** One hash, with the last tick that was claimed and each run that is not over. */
 class RedisJob implements JobPrimitive {
@@ -41,21 +46,35 @@ class RedisJob implements JobPrimitive {
     const { main, slot } = this.keys;
     const { fencing } = this.server.settings;
     const args = [owner, leaseMs, tick, overlap, attempts, formerOwners.join(' '), fencing];
-    return this.server
-      .batcherFor('grant')
-      .run(script.claim, slot, [main], args.map(String), decodeAnswer);
+    return this.server.batcher.run(
+      script.claim,
+      slot,
+      [main],
+      args.map(String),
+      decodeAnswer,
+      IF_CLAIMED,
+    );
   }
 
   renewRun({ owner }: Claim, tick: number, leaseMs: number): Promise<boolean> {
     const { main, slot } = this.keys;
     const args = [owner, String(tick), String(leaseMs)];
-    return this.server.batcherFor('renewal').run(script.renew, slot, [main], args, decodeFlag);
+    return this.server.batcher.run(
+      script.renew,
+      slot,
+      [main],
+      args,
+      decodeFlag,
+      confirmationOfRenewal(leaseMs),
+    );
   }
 
   endRun({ owner }: Claim, tick: number, outcome: JobOutcome | undefined): Promise<Release> {
     const { main, slot, lockChannel } = this.keys;
     const args = [owner, String(tick), outcome ?? '', lockChannel];
-    return this.server.batcherFor(undefined).run(script.finish, slot, [main], args, decodeRelease);
+    // If a failover lost the end of a run, its next attempt would start.
+    const confirmation = outcome && ALWAYS;
+    return this.server.batcher.run(script.finish, slot, [main], args, decodeRelease, confirmation);
   }
 
   listen(_claim: Claim, listener: Listener): () => void {
@@ -66,7 +85,7 @@ class RedisJob implements JobPrimitive {
   read(register: boolean): Promise<JobRecord> {
     const { main, slot } = this.keys;
     const args = [register ? '1' : '0'];
-    return this.server.batcherFor(undefined).run(script.read, slot, [main], args, decodeRecord);
+    return this.server.batcher.run(script.read, slot, [main], args, decodeRecord);
   }
 }
 

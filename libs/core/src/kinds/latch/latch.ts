@@ -1,4 +1,7 @@
-import { type Attempt, GRANTED, type Release, RELEASED } from '../../model/store.js';
+import { LockLostError } from '../../model/errors.js';
+import { type Attempt, type Claim, GRANTED, type Release, RELEASED } from '../../model/store.js';
+import type { Confirmation } from '../../redis/batch.js';
+import type { Server } from '../../redis/server.js';
 import { ALL_TOGETHER } from '../../runtime/waiting/retry-policy.js';
 import { Counter } from '../shared/counter.js';
 import { PERMITS } from '../shared/pool.js';
@@ -9,7 +12,12 @@ import { script } from './latch.lua.js';
 /** Tells Redisson's waiters that the latch is counting again. */
 const CLOSED = '1';
 
-/** Passing a latch takes nothing, so there is nothing to undo, and nothing for replicas to confirm. */
+/** Holds the reply until the client knows whether the server has restarted. */
+const IF_OPEN: Confirmation = { isGrant: false, appliesTo: (count) => Number(count) <= 0 };
+/** The awaited latches that were still counting after a loss of data, each with the time of that. */
+const survivorsOf = new WeakMap<Server, Map<string, number>>();
+
+/** Passing a latch takes nothing, so there is nothing to undo. */
 class Latch extends Counter {
   protected readonly script = script;
   protected readonly channel = this.keys.latchChannel;
@@ -31,12 +39,18 @@ class Latch extends Counter {
     return RELEASED;
   }
 
-  protected async acquire(): Promise<Attempt> {
-    return (await this.count()) > 0 ? { granted: false, retryInMs: RECHECK_MS } : GRANTED;
-  }
-
-  protected async sendRenewal(): Promise<boolean> {
-    return true;
+  /** A latch that is missing is open, unless Redis has lost it while the caller was waiting. */
+  async attempt({ askedAt }: Claim): Promise<Attempt> {
+    const { server, keys, name } = this;
+    const count = await this.run(script.read, [keys.main], [], Number, IF_OPEN);
+    const lostAt = server.dataLostAt(keys);
+    const survivors = survivorsOf.get(server) ?? new Map<string, number>();
+    if (askedAt < lostAt && survivors.get(name) !== lostAt) {
+      if (count <= 0)
+        throw new LockLostError(name, 'Redis restarted or evicted keys, and the latch is gone');
+      survivorsOf.set(server, survivors.set(name, lostAt));
+    }
+    return count > 0 ? { granted: false, retryInMs: RECHECK_MS } : GRANTED;
   }
 }
 

@@ -4,13 +4,14 @@ import {
   HEARTBEAT_MS,
   MESSAGES,
   RESERVATION_MS,
+  unsharedLua,
   WAITER_LIFE_MS,
 } from '../shared/protocol.js';
 
 // The hash has `<owner>` -> `<expires at> <hold count> <granted at> limiter <label>` for each holder.
 // The queue has `<client>` -> `<arrived at> <expires at> <limit> <callers> <offered>` for each
 // process that waits. Its arrival and limit are those of its earliest caller.
-const helpers = `
+const helpers = `${unsharedLua}
 local LIMIT = '${FIELDS.limit}'
 
 -- When the owner's lease ends, or nothing if it has ended. Then the rest of its entry, if it has one.
@@ -69,7 +70,7 @@ local function countHolders(lock, room)
   local fields = redis.call('HGETALL', lock)
   soonest = math.huge
   for i = 1, #fields, 2 do
-    local expiry = fields[i] ~= LIMIT and tonumber(string.match(fields[i + 1], '^%d+'))
+    local expiry = tonumber(string.match(fields[i + 1], '^(%d+) %d+ %d+ limiter'))
     if expiry and expiry <= now() then held = held - redis.call('HDEL', lock, fields[i])
     elseif expiry then soonest = math.min(soonest, expiry) end
   end
@@ -152,6 +153,7 @@ export const script = defineScript(helpers, {
     lua: `
       local expiry, count, info = entryOf(lock, owner)
       if not count then return end
+      checkUnshared(lock)
       if expiry and delay ~= '0' then
         setEntry(lock, owner, now() + delay, count, info)
         announceShorter(lock, channel, now() + delay)
@@ -172,6 +174,7 @@ export const script = defineScript(helpers, {
     lua: `
       local expiry, _, info = entryOf(lock, owner)
       if not expiry then return 0 end
+      checkUnshared(lock)
       setEntry(lock, owner, math.max(expiry, now() + lease), holdCount, info)
       return 1`,
   },
@@ -188,6 +191,7 @@ export const script = defineScript(helpers, {
       end
       expiry, count, info = entryOf(lock, from)
       if not expiry then return 0 end
+      checkUnshared(lock)
       setEntry(lock, to, now() + lease, '1', info)
       redis.call('HDEL', lock, from)
       if now() + lease < expiry then announceShorter(lock, channel, now() + lease) end

@@ -4,9 +4,16 @@ import type { Attempt, Backlog, Claim, Handoff, Release, WaitMode } from '../../
 import type { Server } from '../../redis/server.js';
 import { ATTEMPT_WITH_RELEASE } from '../../runtime/waiting/handoff-policy.js';
 import { WHILE_THERE_IS_ROOM } from '../../runtime/waiting/retry-policy.js';
-import { decodeAttempt, decodeFlag, decodeRelease, describe } from '../shared/protocol.js';
+import {
+  decodeAttempt,
+  decodeFlag,
+  decodeRelease,
+  describe,
+  IF_GRANTED,
+  IF_HELD,
+} from '../shared/protocol.js';
 import { RedisLock } from '../shared/redis-lock.js';
-import type { Kind, Renewal } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
 import { script } from './limiter.lua.js';
 
 /** The attempt that follows a release with a local hand-off says when to try next. */
@@ -33,7 +40,7 @@ class Limiter extends RedisLock {
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
     const args = [from.owner, to.owner, String(to.leaseMs), this.keys.lockChannel] as const;
-    return this.run(script.transfer, [this.keys.main], args, decodeFlag, 'grant');
+    return this.run(script.transfer, [this.keys.main], args, decodeFlag, IF_HELD);
   }
 
   withdraw({ owner }: Claim): Promise<unknown> {
@@ -41,7 +48,7 @@ class Limiter extends RedisLock {
     return this.run(script.withdraw, this.scriptKeys, args, Boolean);
   }
 
-  protected acquire(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt> {
     const { waitedMs, count, nextWaitedMs, previousOwner = '' } = backlog;
     const args = [
       claim.owner,
@@ -55,12 +62,18 @@ class Limiter extends RedisLock {
       nextWaitedMs === undefined ? '' : String(Math.round(nextWaitedMs)),
       previousOwner,
     ] as const;
-    return this.run(script.acquire, this.scriptKeys, args, decodeAdmission);
+    return this.run(script.acquire, this.scriptKeys, args, decodeAdmission, IF_GRANTED);
   }
 
-  protected sendRenewal({ owner }: Claim, [lease, count, confirmation]: Renewal): Promise<boolean> {
-    const args = [owner, lease, count] as const;
-    return this.run(script.renew, [this.keys.main], args, decodeFlag, confirmation);
+  renew({ owner }: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    const args = [owner, String(leaseMs), String(holdCount)] as const;
+    return this.run(
+      script.renew,
+      [this.keys.main],
+      args,
+      decodeFlag,
+      confirmationOfRenewal(leaseMs),
+    );
   }
 
   private get scriptKeys(): readonly [lock: string, queue: string] {

@@ -1,5 +1,11 @@
 import { defineScript, RENEWAL_WEIGHT } from '../../redis/script.js';
-import { hashLua, HEAD_START_MS, HEARTBEAT_MS, WAITER_LIFE_MS } from '../shared/protocol.js';
+import {
+  hashLua,
+  HEAD_START_MS,
+  HEARTBEAT_MS,
+  unsharedLua,
+  WAITER_LIFE_MS,
+} from '../shared/protocol.js';
 
 /** Past this many readers, nobody looks at every lease. A writer looks until it finds a live one. */
 const MAX_READERS_PRUNED = 128;
@@ -24,7 +30,7 @@ local function announce(channel, isForOthers)
   publish(channel, isForOthers and '00' or '0')
 end`;
 
-const helpers = `${hashLua}${holdersLua}
+const helpers = `${hashLua}${holdersLua}${unsharedLua}
 local function modeOf(lock)
   local shape = shapeOf(lock)
   if shape == 'limiter' then misuse('is in use as a limiter. Give each kind its own name.') end
@@ -194,6 +200,7 @@ export const script = defineScript(helpers, {
     lua: `
       local held = holds(lock, leaseAt, field)
       local isDelayed, isForOthers = held and delay ~= '0', false
+      if held then checkUnshared(lock) end
       if isDelayed then
         redis.call('PEXPIRE', leaseAt, delay)
         prolong(lock, delay)
@@ -216,6 +223,7 @@ export const script = defineScript(helpers, {
     weight: 2 * RENEWAL_WEIGHT,
     lua: `
       if not holds(lock, leaseAt, field) then return 0 end
+      checkUnshared(lock)
       -- Always a write, for WAIT to count, and first, since it is allowed when memory is full.
       redis.call('PEXPIRE', leaseAt, math.max(redis.call('PTTL', leaseAt), tonumber(lease), 1))
       prolong(lock, lease)

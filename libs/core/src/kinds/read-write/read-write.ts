@@ -5,9 +5,16 @@ import type { Attempt, Claim, Handoff, Listener, Release, WaitMode } from '../..
 import { ALL_TOGETHER } from '../../runtime/waiting/retry-policy.js';
 import { globalClock } from '../../time/clock.js';
 import { EXCLUSIVE } from '../shared/exclusive-lock.js';
-import { decodeAttempt, decodeFlag, decodeRelease, delayOf, describe } from '../shared/protocol.js';
+import {
+  decodeAttempt,
+  decodeFlag,
+  decodeRelease,
+  delayOf,
+  describe,
+  IF_GRANTED,
+} from '../shared/protocol.js';
 import { RedisLock } from '../shared/redis-lock.js';
-import { kindOf, type Renewal } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal, kindOf } from '../shared/redis-primitive.js';
 import { script } from './read-write.lua.js';
 
 /** One side of a read-write lock. Each holder has a field in the hash and a lease key of its own. */
@@ -28,22 +35,23 @@ class ReadWriteSide extends RedisLock {
     return this.server.listen({ channels: [readWriteChannel], slot, delayOf }, listener);
   }
 
-  protected acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const { kind } = this.rules;
     const field = this.field(claim);
     const keys = this.scriptKeys(field);
     const holder = [field, this.keys.tagged, String(claim.leaseMs), describe(kind, claim)] as const;
     const args = [...holder, mode, this.placeInQueue(claim), this.keys.readWriteChannel] as const;
-    if (kind === 'write') return this.run(script.write, keys, args, decodeAttempt);
+    if (kind === 'write') return this.run(script.write, keys, args, decodeAttempt, IF_GRANTED);
     const waited = String(Math.floor(globalClock.now() - claim.askedAt));
     const parent = claim.parentOwner ? `${claim.parentOwner}:write` : '';
-    return this.run(script.read, keys, [...args, waited, parent], decodeAttempt);
+    return this.run(script.read, keys, [...args, waited, parent], decodeAttempt, IF_GRANTED);
   }
 
-  protected sendRenewal(claim: Claim, [lease, count, confirmation]: Renewal): Promise<boolean> {
+  renew(claim: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
     const field = this.field(claim);
     const keys = [this.keys.main, this.keys.leaseKey(field)] as const;
-    return this.run(script.renew, keys, [field, lease, count], decodeFlag, confirmation);
+    const args = [field, String(leaseMs), String(holdCount)] as const;
+    return this.run(script.renew, keys, args, decodeFlag, confirmationOfRenewal(leaseMs));
   }
 
   private field({ owner }: Claim): string {

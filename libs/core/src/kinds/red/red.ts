@@ -9,7 +9,7 @@ import { type QuorumRule, type Tally, tally } from '../../redis/quorum.js';
 import { ReentrantLock } from '../reentrant/reentrant.js';
 import { script } from '../reentrant/reentrant.lua.js';
 import { EXCLUSIVE } from '../shared/exclusive-lock.js';
-import { describe, RECHECK_MS } from '../shared/protocol.js';
+import { describe, IF_GRANTED, RECHECK_MS } from '../shared/protocol.js';
 import type { Kind } from '../shared/redis-primitive.js';
 
 const SPLIT_RETRY_MS = 40;
@@ -27,17 +27,17 @@ interface Vote {
 class Voter extends ReentrantLock {
   vote(claim: Claim): Promise<Vote> {
     const args = [claim.owner, String(claim.leaseMs), describe('red', claim)] as const;
-    return this.run(script.vote, [this.keys.main], args, (reply, mayRunAgain) => ({
-      objection: Array.isArray(reply)
-        ? { retryInMs: Number(reply[0]), holder: String(reply[1]) }
-        : undefined,
-      mayRunAgain,
-    }));
+    return this.run(script.vote, [this.keys.main], args, decodeVote, IF_GRANTED);
   }
 
   retract({ owner }: Claim): Promise<unknown> {
     return this.run(script.retract, [this.keys.main], [owner], Boolean);
   }
+}
+
+function decodeVote(reply: unknown, mayRunAgain: boolean): Vote {
+  if (!Array.isArray(reply)) return { objection: undefined, mayRunAgain };
+  return { objection: { retryInMs: Number(reply[0]), holder: String(reply[1]) }, mayRunAgain };
 }
 
 /**

@@ -2,6 +2,7 @@ import type { WaitRules } from '../../model/kind-rules.js';
 import { RELEASED } from '../../model/store.js';
 import type { AtomicMultiLock, Attempt, Claim, Primitive, Release } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
+import type { Confirmation } from '../../redis/batch.js';
 import { EXCLUSIVE } from '../shared/exclusive-lock.js';
 import { describe } from '../shared/protocol.js';
 import { ReentrantLock } from './reentrant.js';
@@ -10,6 +11,10 @@ import { script } from './reentrant.lua.js';
 /** Keeps the script to a few milliseconds. Larger multi-locks take their members in batches. */
 const MAX_MEMBERS = 1000;
 const RULES: WaitRules = { ...EXCLUSIVE, kind: 'multi', queueKey: (_id, { owner }) => owner };
+const IF_ALL_GRANTED: Confirmation = {
+  isGrant: true,
+  appliesTo: (it) => Number((it as unknown[])[0]) === 1,
+};
 
 /** Reentrant and fenced locks on one server, or in one slot of a cluster, can be taken by one script. */
 export function atomicMultiLockOf(members: readonly Primitive[]): AtomicMultiLock | undefined {
@@ -46,30 +51,26 @@ class OneScript implements AtomicMultiLock {
       ...abouts,
       first.server.settings.fencing,
     ] as const;
-    const [mayRunAgain, reply] = await first.run(script.acquireAll, allKeys, args, (it, again) => {
-      return [again, it as unknown[]] as const;
-    });
+    const decode = (it: unknown, again: boolean): readonly [boolean, unknown[]] =>
+      [again, it as unknown[]] as const;
+    const [mayRunAgain, reply] = await first.run(
+      script.acquireAll,
+      allKeys,
+      args,
+      decode,
+      IF_ALL_GRANTED,
+    );
     const [granted, ...rest] = reply.map(Number);
     if (!granted) {
       this.blocker = rest[0] ?? 0;
       return { granted: false, retryInMs: 0, mayRunAgain };
     }
     this.fencingTokens = rest.map((token) => token || undefined);
-    if (first.server.settings.replicas) await this.confirmOnReplicas(claim);
     return { granted: true, mayRunAgain };
   }
 
   async release(claim: Claim): Promise<Release> {
     await Promise.all(this.members.map((member) => member.release(claim, 'none', 0)));
     return RELEASED;
-  }
-
-  private async confirmOnReplicas(claim: Claim): Promise<void> {
-    try {
-      await Promise.all(this.members.map((member) => member.confirmOnReplicas(claim)));
-    } catch (error) {
-      await this.release(claim).catch(ignore);
-      throw error;
-    }
   }
 }

@@ -1,6 +1,13 @@
 import { defineScript } from '../../redis/script.js';
 import { exclusiveLua, grantLua, renew, tokenLua } from '../shared/exclusive.lua.js';
-import { FIELDS, HEAD_START_MS, MESSAGES, RECHECK_MS, RESERVATION_MS } from '../shared/protocol.js';
+import {
+  FIELDS,
+  HEAD_START_MS,
+  MESSAGES,
+  RECHECK_MS,
+  RESERVATION_MS,
+  unsharedLua,
+} from '../shared/protocol.js';
 
 // Redis defines each Lua function anew on every run. So that a free lock does not pay for them, the
 // functions for a contended one are placed in the operations, at the line where they are needed.
@@ -47,7 +54,7 @@ local function stateFor(lock, owner, about)
   if seen[2] then return seen[2] == clientOf(owner) and 'reserved' or 'taken', true end
   if not seen[3] and redis.call('EXISTS', lock) == 0 then return 'free' end
   if not seen[3] then checkExclusive(lock) end
-  if not string.find(about, '^red') ~= not string.find(seen[3] or about, '^%d* ?red') then
+  if not string.find(about, '^red') ~= not string.find(seen[3] or about, '^[%d-]* ?red') then
     misuse('is in use both as a RedLock and as a lock on one server. Give each kind its own name.')
   end
   return 'taken', seen[3]
@@ -124,6 +131,18 @@ const acquireLua = `
   -- A holder that is not ours may publish nothing when it releases, as Redisson's spin lock does.
   local wait = isOurs and untilFree(lock) or math.min(untilFree(lock), ${RECHECK_MS})`;
 
+/** Needs `lock` and `owner`. It returns unless the owner holds, and sets `waiting`. */
+const holdLua = `
+  local fields, holds, waiting, hasOthers = redis.pcall('HKEYS', lock)
+  for i = 1, #fields do
+    local field = fields[i]
+    if field == owner then holds = true
+    elseif field == '${FIELDS.waiting}' then waiting = redis.call('HGET', lock, field)
+    elseif field ~= '${FIELDS.info}' and field ~= '${FIELDS.token}' then hasOthers = true end
+  end
+  if not holds then return end
+  if hasOthers then ${unsharedLua} checkUnshared(lock) end`;
+
 const args = ['owner', 'lease', 'about', 'mode'] as const;
 
 /** The reentrant lock, with the operations of the kinds that are built on it. */
@@ -142,26 +161,25 @@ export const script = defineScript(alwaysLua, {
     keys: ['lock'],
     args: ['owner', 'channel', 'handoff', 'delay', 'adopted'],
     lua: `
-      local seen = redis.pcall('HMGET', lock, owner, '${FIELDS.waiting}')
-      if not seen[1] then return end
+      ${holdLua}
       if handoff == 'local' then
         ${outsidersLua}
         -- While Java waits, a turn is one grant.
         local me = clientOf(owner)
-        if not outsidersWait(channel, seen[2], me) then
+        if not outsidersWait(channel, waiting, me) then
           reserve(lock, owner, me)
           return 0
         end
       end
       if delay ~= '0' then ${exclusiveLua} return releaseAfter(lock, channel, delay) end
-      if handoff == 'none' and not seen[2] then
+      if handoff == 'none' and not waiting then
         redis.call('DEL', lock)
         local heard = publish(channel, '${MESSAGES.free}')
         local ours = heard > 0 and listeners(channel .. ':' .. clientOf(owner)) or 0
         return heard > ours and ${HEAD_START_MS} or 0
       end
       ${endTurnLua}
-      return endTurn(lock, owner, channel, seen[2], handoff, adopted == '1')`,
+      return endTurn(lock, owner, channel, waiting, handoff, adopted == '1')`,
   },
 
   renew,
@@ -174,14 +192,13 @@ export const script = defineScript(alwaysLua, {
     keys: ['lock'],
     args: ['owner', 'lease', 'about', 'channel'],
     lua: `${outsidersLua}
-      local seen = redis.pcall('HMGET', lock, owner, '${FIELDS.waiting}')
-      if not seen[1] then return end
+      ${holdLua}
       redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
       redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
       local me = clientOf(owner)
-      local outsiders = outsidersWait(channel, seen[2], me)
+      local outsiders = outsidersWait(channel, waiting, me)
       if outsiders then return 'outsiders' end
-      local isAlone = outsiders == false and (not seen[2] or seen[2] == me or seen[2] == '~' .. me)
+      local isAlone = outsiders == false and (not waiting or waiting == me or waiting == '~' .. me)
       return isAlone and 'nobody' or 'processes'`,
   },
 
@@ -192,6 +209,7 @@ export const script = defineScript(alwaysLua, {
     lua: `
       local seen = redis.pcall('HMGET', lock, from, to)
       if not seen[1] and not seen[2] then return 0 end
+      ${unsharedLua} checkUnshared(lock)
       local left = redis.call('PTTL', lock)
       -- A late copy must not cut short a lease that the new owner has extended.
       redis.call('PEXPIRE', lock, seen[2] and math.max(left, tonumber(lease)) or lease)
@@ -221,7 +239,9 @@ export const script = defineScript(alwaysLua, {
     args: ['owner', 'channel'],
     lua: `${queueLua} ${endTurnLua}
       local seen = redis.call('HMGET', lock, '${FIELDS.next}', '${FIELDS.waiting}')
-      if seen[1] == clientOf(owner) then endTurn(lock, owner, channel, seen[2], 'none')
+      if seen[1] == clientOf(owner) then
+        ${unsharedLua} checkUnshared(lock)
+        endTurn(lock, owner, channel, seen[2], 'none')
       elseif seen[2] then updateQueue(lock, clientOf(owner), 'none')
       elseif redis.call('EXISTS', lock) == 0 then publish(channel, '${MESSAGES.free}') end`,
   },
@@ -267,6 +287,6 @@ export const script = defineScript(alwaysLua, {
   retract: {
     keys: ['lock'],
     args: ['owner'],
-    lua: `if redis.call('HEXISTS', lock, owner) == 1 then redis.call('DEL', lock) end`,
+    lua: `${holdLua} redis.call('DEL', lock)`,
   },
 });

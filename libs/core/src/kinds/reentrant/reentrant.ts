@@ -1,7 +1,14 @@
 import type { Attempt, Claim, Contention, Handoff, Release, WaitMode } from '../../model/store.js';
 import { TAKE_TURNS } from '../../runtime/waiting/handoff-policy.js';
 import { EXCLUSIVE, ExclusiveLock } from '../shared/exclusive-lock.js';
-import { decodeAttempt, decodeFlag, decodeRelease, describe } from '../shared/protocol.js';
+import {
+  decodeAttempt,
+  decodeFlag,
+  decodeRelease,
+  describe,
+  IF_GRANTED,
+  IF_HELD,
+} from '../shared/protocol.js';
 import { kindOf } from '../shared/redis-primitive.js';
 import { script, WAS_RESERVED } from './reentrant.lua.js';
 
@@ -23,17 +30,17 @@ export class ReentrantLock extends ExclusiveLock {
     const { main, lockChannel } = this.keys;
     const about = describe('reentrant', claim);
     const args = [claim.owner, String(claim.leaseMs), about, lockChannel] as const;
-    return this.run(script.confirm, [main], args, decodeContention);
+    return this.run(script.confirm, [main], args, decodeContention, IF_HELD);
   }
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
     const args = [from.owner, to.owner, String(to.leaseMs), this.keys.lockChannel] as const;
-    return this.run(script.transfer, [this.keys.main], args, decodeFlag, 'grant');
+    return this.run(script.transfer, [this.keys.main], args, decodeFlag, IF_HELD);
   }
 
-  protected acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const args = [claim.owner, String(claim.leaseMs), describe('reentrant', claim), mode] as const;
-    return this.run(script.acquire, [this.keys.main], args, decodeAcquisition);
+    return this.run(script.acquire, [this.keys.main], args, decodeAcquisition, IF_GRANTED);
   }
 }
 

@@ -18,7 +18,11 @@ export const script = defineScript(counterLua + permitQueueLua, {
     args: [...admitArgs, 'life'],
     lua: `
       local taken, count = answerTo(receipt, owner), countAt(counter)
-      if taken then return taken == 1 and 0 or { ${RECHECK_MS} } end
+      if taken == 0 then return { ${RECHECK_MS} } end
+      if taken then
+        prolong(receipt, life)
+        return 0
+      end
       local wait = admit(queue, alive, order, count or 0, permits, owner, mode, channel)
       if wait then return { wait, count and 0 or 1 } end
       record(receipt, owner, 1, life)

@@ -1,6 +1,6 @@
-import type { Attempt, Backlog, Claim, Release, WaitMode } from '../../model/store.js';
+import type { Attempt, Claim, Release, WaitMode } from '../../model/store.js';
 import { FAIR_PERMITS, PERMITS, Pool } from '../shared/pool.js';
-import { decodeRelease } from '../shared/protocol.js';
+import { decodeRelease, IF_GRANTED } from '../shared/protocol.js';
 import { Receipt } from '../shared/receipts.js';
 import { kindOf } from '../shared/redis-primitive.js';
 import { script } from './semaphore.lua.js';
@@ -18,9 +18,11 @@ class Semaphore extends Pool {
     return this.change(script.drain, changeId, [], []);
   }
 
-  override async attempt(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt> {
-    const attempt = await super.attempt(claim, mode, backlog);
+  async attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const receipt = this.receiptOf(claim);
+    const keys = [this.keys.main, receipt.key, ...this.queueKeys] as const;
+    const args = [...this.admitArgs(claim, mode), this.receiptLife] as const;
+    const attempt = await this.run(script.take, keys, args, this.decodeAttempt, IF_GRANTED);
     if (attempt.mayRunAgain) receipt.keep();
     if (receipt.recycle()) {
       receipts.delete(claim);
@@ -36,16 +38,6 @@ class Semaphore extends Pool {
     const wasGranted = granted.has(claim) ? '1' : '0';
     const args = [owner, this.receiptLife, this.channel, String(permits), wasGranted] as const;
     return this.run(script.undoTake, [this.keys.main, receipt.key], args, decodeRelease);
-  }
-
-  protected acquire(claim: Claim, mode: WaitMode): Promise<Attempt> {
-    const keys = [this.keys.main, this.receiptOf(claim).key, ...this.queueKeys] as const;
-    const args = [...this.admitArgs(claim, mode), this.receiptLife] as const;
-    return this.run(script.take, keys, args, this.decodeAttempt);
-  }
-
-  protected sendRenewal(claim: Claim): Promise<boolean> {
-    return this.confirmReceipt(this.receiptOf(claim), claim.owner);
   }
 
   private receiptOf(claim: Claim): Receipt {

@@ -46,9 +46,10 @@ export function once<const Keys extends readonly string[], const Args extends re
     args: ['changeId', 'life', 'channel', ...args],
     lua: `
       local answer = answerTo(receipt, changeId)
-      if answer then return answer end
       -- Allowed when memory is full, and after it so is the rest: giving back must always work.
+      -- In a repeat it is the write that WAIT counts.
       redis.call('PEXPIRE', receipt, life)
+      if answer then return answer end
       answer = (function() ${lua} end)()
       record(receipt, changeId, answer, life)
       return answer`,
@@ -109,12 +110,5 @@ export const counterOperations = {
     keys: ['counter'],
     args: [],
     lua: `return countAt(counter) and redis.call('PTTL', counter) or -2`,
-  },
-
-  /** Writes a receipt again, for WAIT to count. Reply: 1, or 0 if it is not there. */
-  touch: {
-    keys: ['counter', 'receipt'],
-    args: ['changeId', 'life'],
-    lua: `return answerTo(receipt, changeId) and redis.call('PEXPIRE', receipt, life) or 0`,
   },
 } as const;

@@ -1,8 +1,7 @@
-import { LockUnavailableError } from '../../model/errors.js';
 import type { Claim, Listener } from '../../model/store.js';
 import type { Operation, Operations } from '../../redis/script.js';
 import type { counterOperations } from './counter.lua.js';
-import { decodeFlag } from './protocol.js';
+import { ALWAYS } from './protocol.js';
 import { Receipt } from './receipts.js';
 import { RedisPrimitive } from './redis-primitive.js';
 
@@ -49,13 +48,7 @@ export abstract class Counter extends RedisPrimitive {
     return String(Math.max(30_000, 10 * this.server.settings.commandTimeoutMs));
   }
 
-  /** Writes a receipt again for the replicas to confirm, and says whether it was there. */
-  protected confirmReceipt({ key }: Receipt, changeId: string): Promise<boolean> {
-    const args = [changeId, this.receiptLife] as const;
-    return this.run(this.script.touch, [this.keys.main, key], args, decodeFlag, 'grant');
-  }
-
-  /** No lease would make up for a change that a failover loses, so `replicas` applies to it too. */
+  /** No lease would make up for a change that a failover loses, so the replicas confirm each. */
   protected async change<Keys extends readonly string[], Args extends readonly string[]>(
     operation: Operation<
       readonly [string, string, ...Keys],
@@ -68,15 +61,11 @@ export abstract class Counter extends RedisPrimitive {
     const receipt = new Receipt(this.server, this.keys, changeId);
     const keys = [this.keys.main, receipt.key, ...moreKeys] as const;
     const args = [changeId, this.receiptLife, this.channel, ...moreArgs] as const;
-    const answer = await this.run(operation, keys, args, (reply, mayBeRepeat) => {
+    const decode = (reply: unknown, mayBeRepeat: boolean): number => {
       if (mayBeRepeat) receipt.keep();
       return Number(reply);
-    });
-    if (this.server.settings.replicas && !(await this.confirmReceipt(receipt, changeId))) {
-      throw new LockUnavailableError(
-        `A change to ${JSON.stringify(this.name)} was gone before the replicas could confirm it`,
-      );
-    }
+    };
+    const answer = await this.run(operation, keys, args, decode, ALWAYS);
     receipt.recycle();
     return answer;
   }

@@ -6,7 +6,7 @@ import { ONE_AT_A_TIME } from '../../runtime/waiting/retry-policy.js';
 import type { renew } from './exclusive.lua.js';
 import { decodeFlag } from './protocol.js';
 import { RedisLock } from './redis-lock.js';
-import type { Renewal } from './redis-primitive.js';
+import { confirmationOfRenewal } from './redis-primitive.js';
 
 /** The rules that an exclusive kind starts from. */
 export const EXCLUSIVE = {
@@ -22,8 +22,9 @@ export abstract class ExclusiveLock extends RedisLock {
   /** The kind's own: only the operations of one script keep their order in a tick. */
   protected abstract readonly script: Operations<{ renew: typeof renew }>;
 
-  protected sendRenewal({ owner }: Claim, [lease, count, confirmation]: Renewal): Promise<boolean> {
-    const args = [owner, lease, count] as const;
+  renew({ owner }: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    const args = [owner, String(leaseMs), String(holdCount)] as const;
+    const confirmation = confirmationOfRenewal(leaseMs);
     return this.run(this.script.renew, [this.keys.main], args, decodeFlag, confirmation);
   }
 }

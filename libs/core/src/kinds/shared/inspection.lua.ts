@@ -1,5 +1,5 @@
 import { defineScript } from '../../redis/script.js';
-import { FIELDS, hashLua, MESSAGES } from './protocol.js';
+import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
 import { holdersLua } from '../read-write/read-write.lua.js';
 
 // Only the lock is a declared key, and the rest is read with pcall, so that this works for a user
@@ -46,7 +46,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
       for _, client in ipairs(clients) do waiters[#waiters + 1] = client end
       if shape and shape ~= 'mutex' and #holders == 0 then left = -2 end
       local listening = (listeners(channel) or 0) + (listeners(readWriteChannel) or 0)
-      return { left, now(), listening, waiters, holders, string.match(ours[5] or '0', '^%d+') }`,
+      return { left, now(true) or 0, listening, waiters, holders, string.match(ours[5] or '0', '^%d+') }`,
   },
 
   /**
@@ -62,6 +62,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
         isSame = isSame or redis.call('HEXISTS', lock, field) == 1
       end
       if not isSame then return end
+      ${unsharedLua} checkUnshared(lock)
       local isReadWrite = shape == 'read' or shape == 'write'
       if isReadWrite then
         for _, field in ipairs(redis.call('HKEYS', lock)) do redis.pcall('DEL', leaseKey(tagged, field)) end

@@ -3,6 +3,8 @@
 import { GRANTED, NOT_HELD, RELEASED } from '../../model/store.js';
 import type { Attempt, Claim, Release } from '../../model/store.js';
 import { jittered } from '../../model/support.js';
+import type { Confirmation } from '../../redis/batch.js';
+import { COLLISION } from '../../redis/errors.js';
 
 /** A waiter that is queued in Redis tries this often, to prove that it is alive. */
 export const HEARTBEAT_MS = 1000;
@@ -49,6 +51,12 @@ export function decodeAttempt(reply: unknown, mayRunAgain: boolean): Attempt {
   return fencingToken || mayRunAgain ? { granted: true, fencingToken, mayRunAgain } : GRANTED;
 }
 
+/** For the replies that `decodeAttempt` reads. */
+export const IF_GRANTED: Confirmation = { isGrant: true, appliesTo: (it) => !Array.isArray(it) };
+/** For a write to a hold, whose reply is 0 or nothing if the hold is gone. */
+export const IF_HELD: Confirmation = { isGrant: false, appliesTo: (it) => Number(it) !== 0 };
+export const ALWAYS: Confirmation = { isGrant: false, appliesTo: () => true };
+
 /** Nothing if it was not held, else how long to leave it to others. */
 export function decodeRelease(reply: unknown, mayBeRepeat: boolean): Release {
   // A repeat finds the hold gone because its first run released it.
@@ -60,6 +68,30 @@ export function decodeRelease(reply: unknown, mayBeRepeat: boolean): Release {
 export function decodeFlag(reply: unknown): boolean {
   return Number(reply) === 1;
 }
+
+/**
+ * Call `checkUnshared` before a held lock's hash is deleted or given an expiry. If the app has added
+ * fields to it, this takes the lock's own away, lets the rest live on, and fails.
+ *
+ * It looks at eight fields, to take constant time. With one holder left, a lock has fewer of its own.
+ */
+export const unsharedLua = `
+local function checkUnshared(lock)
+  local function isOfLock(field)
+    return string.find(field, '^rlock:') or string.find(field, '/%d+@')
+      or string.find(field, '^%x+%-%x+%-%x+%-%x+%-%x+:%-?%d')
+      or field == 'mode' and ({ read = 1, write = 1 })[redis.call('HGET', lock, field)]
+  end
+  for _, sampled in ipairs(redis.pcall('HRANDFIELD', lock, '8')) do
+    if not isOfLock(sampled) then
+      for _, field in ipairs(redis.call('HKEYS', lock)) do
+        if isOfLock(field) then redis.call('HDEL', lock, field) end
+      end
+      redis.call('PERSIST', lock)
+      error({ err = '${COLLISION}' })
+    end
+  end
+end`;
 
 /** Lua for every lock that is a hash. */
 export const hashLua = `

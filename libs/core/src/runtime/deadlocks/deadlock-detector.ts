@@ -1,39 +1,48 @@
 import { type DeadlockCycle, describeCycle } from '../../model/deadlocks.js';
 import { LockDeadlockError } from '../../model/errors.js';
 import type { LockCall } from '../../model/events.js';
-import type { Primitive, RecordedWaits } from '../../model/store.js';
+import type { Primitive, RecordedWaits, WaitDetails, WaitReport } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
 import { timerOf } from '../../time/deadline-queue.js';
 import { onAbort } from '../abort.js';
 import type { AcquireRequest } from '../acquirer.js';
 import type { Runtime } from '../runtime.js';
 import { runOutsideScope } from '../scopes/lock-scope.js';
-import { type WaitDetails, WaitGraph } from './wait-graph.js';
+import { WaitGraph } from './wait-graph.js';
 
 /** A call that gets its lock sooner costs no command. */
 const RECORD_AFTER_MS = 1000;
 const EXCHANGE_MS = 400;
-/** A process records its oldest waits. Those in a deadlock never end, so they become the oldest. */
-const MAX_WAITS = 200;
-const MAX_LOCKS_PER_WAIT = 100;
+/** Keeps one command short. The other waits follow at once, in the next. */
+const MAX_LOCKS_PER_EXCHANGE = 1000;
 
 interface LongWait {
   readonly request: AcquireRequest;
   readonly wanted: readonly Primitive[];
   /** Only if deadlocks are to be broken. */
   readonly controller: AbortController | undefined;
-  isReported: boolean;
+  /** What the store has been told of it. */
+  record: { readonly id: string; readonly details: WaitDetails } | undefined;
+  /** `suspect`: it may be the last of a cycle. `clear`: only a later wait can close one with it. */
+  state: 'suspect' | 'clear' | 'reported';
 }
 
-/** Finds scopes, in any process, that each hold a lock and wait for the next one's. */
+/**
+ * Finds scopes, in any process, that each hold a lock and wait for the next one's.
+ *
+ * A cycle can only form when a wait is recorded. So each wait is recorded once, and only then is
+ * what it waits for followed. After that, a process only tells the store that it is alive.
+ */
 export class DeadlockDetector {
-  private readonly waits = new Map<string, LongWait>();
+  private readonly waits = new Set<LongWait>();
   /** For each multi-lock call, the member that it last had to wait for. */
   private readonly blockers = new WeakMap<LockCall, Primitive>();
-  /** Waits that the store knows of. */
-  private recorded: readonly string[] = [];
+  /** The name under which the store has this process's waits, and how many it has been given. */
+  private registration: { readonly reporter: string; added: number } | undefined;
+  /** Records that the store still has. */
+  private ended: string[] = [];
   private lastReading: RecordedWaits | undefined;
-  private state: 'idle' | 'exchanging' | 'sleeping' = 'idle';
+  private isExchanging = false;
   private readonly timer = timerOf(() => void this.exchange(), false);
 
   constructor(private readonly runtime: Runtime) {}
@@ -44,21 +53,23 @@ export class DeadlockDetector {
     request: AcquireRequest,
     acquire: (request: AcquireRequest) => Promise<T>,
   ): Promise<T> {
-    const { settings, deadlines, nextOwner } = this.runtime;
+    const { settings, deadlines, clock } = this.runtime;
     const { signal, options } = request;
     const mayDeadlock = options.waitMs > RECORD_AFTER_MS && wanted.some(isTracked);
     if (settings.deadlocks === 'off' || !mayDeadlock || signal?.aborted) return acquire(request);
 
     const controller = settings.deadlocks === 'break' ? new AbortController() : undefined;
     const stop = signal && controller && onAbort(signal, () => controller.abort(signal.reason));
-    const id = nextOwner();
+    const wait: LongWait = { request, wanted, controller, record: undefined, state: 'suspect' };
     const timer = deadlines.after(RECORD_AFTER_MS, () => {
-      this.waits.set(id, { request, wanted, controller, isReported: false });
-      if (this.state === 'idle') void this.exchange();
+      this.waits.add(wait);
+      // At once, so that waits are recorded in the order in which they began.
+      if (!this.isExchanging) deadlines.set(this.timer, clock.now());
     });
     return acquire(controller ? { ...request, signal: controller.signal } : request).finally(() => {
       deadlines.cancel(timer);
-      this.waits.delete(id);
+      this.waits.delete(wait);
+      this.forget(wait);
       stop?.();
     });
   }
@@ -70,58 +81,95 @@ export class DeadlockDetector {
   /** Every deadlock that is recorded in the store. It takes two readings, a second apart. */
   async findAll(): Promise<DeadlockCycle[]> {
     const { runtime } = this;
+    const report = { reporter: runtime.nextOwner(), added: [], ended: [], search: 'all' } as const;
     const read = (): Promise<RecordedWaits> =>
-      runtime.command(() => runtime.store.exchangeWaits([], []));
+      runtime.command(() => runtime.store.exchangeWaits(report));
     const before = await read();
     if (before.waits.length === 0) return [];
     await new Promise<void>((resolve) => runtime.deadlines.after(RECORD_AFTER_MS, resolve, true));
-    const graph = new WaitGraph(before, await read());
+    const graph = new WaitGraph(await read(), before);
     return graph.waits.map((wait) => graph.cycleEndingWith(wait)).filter((cycle) => !!cycle);
   }
 
-  /** Records this process's long waits, and reads everyone's, for as long as it has any. */
+  /** Reports to the store for as long as this process has long waits. */
   private async exchange(): Promise<void> {
     const { runtime } = this;
-    const time = runtime.clock.now();
-    const own = [...this.waits].slice(0, MAX_WAITS).map(([id, wait]) => {
-      return {
-        id,
-        waitedMs: time - wait.request.askedAt,
-        details: JSON.stringify(this.detailsOf(wait)),
-      };
-    });
-    const ended = this.recorded.filter((id) => !this.waits.has(id));
-    this.recorded = own.map(({ id }) => id);
-    this.state = 'exchanging';
+    const report = this.nextReport();
+    const recorded = [...this.waits].filter(({ record }) => record).length;
+    this.isExchanging = true;
     // If the store is down, the waiters are told by their own attempts.
-    const reading = await runtime
-      .command(() => runtime.store.exchangeWaits(own, ended))
-      .catch(ignore);
-    if (reading && this.lastReading) this.report(new WaitGraph(this.lastReading, reading));
-    const goesOn = runtime.takesNewCalls && this.waits.size + this.recorded.length > 0;
-    this.lastReading = goesOn && reading ? reading : undefined;
-    this.state = goesOn ? 'sleeping' : 'idle';
-    if (goesOn) runtime.deadlines.set(this.timer, runtime.clock.now() + EXCHANGE_MS);
+    const reading = await runtime.command(() => runtime.store.exchangeWaits(report)).catch(ignore);
+    this.isExchanging = false;
+    const isInStep = reading?.ownCount === recorded;
+    if (isInStep) this.lookForCycles(reading);
+    else this.startAgain();
+    if (!runtime.takesNewCalls || this.waits.size + this.ended.length === 0) return;
+    const hasMore = isInStep && [...this.waits].some(({ record }) => !record);
+    runtime.deadlines.set(this.timer, runtime.clock.now() + (hasMore ? 0 : EXCHANGE_MS));
   }
 
-  private report(graph: WaitGraph): void {
-    const { settings, observers, clock } = this.runtime;
-    for (const recorded of graph.waits) {
-      const wait = this.waits.get(recorded.id);
-      const cycle = wait && !wait.isReported && graph.cycleEndingWith(recorded);
-      if (!cycle) continue;
-      wait.isReported = true;
-      const { call, callerContext, askedAt } = wait.request;
-      const remedy = wait.controller
-        ? 'The first of them is rejected'
-        : 'Take them with one multi-lock';
-      callerContext.runInAsyncScope(runOutsideScope, undefined, () => {
-        settings.logger.warn(`Deadlock: ${describeCycle(cycle)}. ${remedy}.`);
-        observers.emit(call, { type: 'deadlock', cycle });
-      });
-      const waitedMs = Math.round(clock.now() - askedAt);
-      wait.controller?.abort(new LockDeadlockError(call.name, waitedMs, cycle));
+  private nextReport(): WaitReport {
+    const { clock, nextOwner } = this.runtime;
+    const registration = (this.registration ??= { reporter: nextOwner(), added: 0 });
+    const added: WaitReport['added'][number][] = [];
+    const search: string[] = [];
+    let locks = 0;
+    for (const wait of this.waits) {
+      const details =
+        wait.record || locks < MAX_LOCKS_PER_EXCHANGE ? this.detailsOf(wait) : undefined;
+      if (details && wait.record && !areAlike(details, wait.record.details)) this.forget(wait);
+      if (details && !wait.record) {
+        const id = `${registration.reporter}.${++registration.added}`;
+        wait.record = { id, details };
+        added.push({ id, waitedMs: clock.now() - wait.request.askedAt, details });
+        locks += details.wants.length + details.holds.length;
+      }
+      if (wait.record && wait.state === 'suspect') search.push(wait.record.id);
     }
+    return { reporter: registration.reporter, added, ended: this.ended.splice(0), search };
+  }
+
+  private forget(wait: LongWait): void {
+    if (wait.record) this.ended.push(wait.record.id);
+    wait.record = undefined;
+    if (wait.state === 'clear') wait.state = 'suspect';
+  }
+
+  /** The store has lost records, or may have missed a report. What it still has will lapse. */
+  private startAgain(): void {
+    for (const wait of this.waits) this.forget(wait);
+    this.ended = [];
+    this.registration = this.lastReading = undefined;
+  }
+
+  private lookForCycles(reading: RecordedWaits): void {
+    const possible = new WaitGraph(reading);
+    const proven = this.lastReading && new WaitGraph(reading, this.lastReading);
+    const byId = new Map(reading.waits.map((it) => [it.id, it]));
+    const provenWaits = new Set(proven?.waits);
+    for (const wait of this.waits) {
+      const recorded = wait.state === 'suspect' && wait.record && byId.get(wait.record.id);
+      if (!recorded) continue;
+      const cycle = provenWaits.has(recorded) && proven?.cycleEndingWith(recorded);
+      if (cycle) this.report(wait, cycle);
+      else if (!possible.cycleEndingWith(recorded)) wait.state = 'clear';
+    }
+    this.lastReading = reading;
+  }
+
+  private report(wait: LongWait, cycle: DeadlockCycle): void {
+    const { settings, observers, clock } = this.runtime;
+    const { call, callerContext, askedAt } = wait.request;
+    wait.state = 'reported';
+    const remedy = wait.controller
+      ? 'The first of them is rejected'
+      : 'Take them with one multi-lock';
+    callerContext.runInAsyncScope(runOutsideScope, undefined, () => {
+      settings.logger.warn(`Deadlock: ${describeCycle(cycle)}. ${remedy}.`);
+      observers.emit(call, { type: 'deadlock', cycle });
+    });
+    const waitedMs = Math.round(clock.now() - askedAt);
+    wait.controller?.abort(new LockDeadlockError(call.name, waitedMs, cycle));
   }
 
   private detailsOf({ request, wanted }: LongWait): WaitDetails {
@@ -138,11 +186,16 @@ export class DeadlockDetector {
       label: request.call.label,
       wants: wanted
         .filter((it) => isTracked(it) && (it.rules.access === 'exclusive' || it === blocker))
-        .slice(0, MAX_LOCKS_PER_WAIT)
         .map(({ id, rules }) => [id, rules.kind]),
-      holds: holds.slice(0, MAX_LOCKS_PER_WAIT),
+      holds,
     };
   }
+}
+
+/** While a call waits, its scope can only give locks up. */
+function areAlike(a: WaitDetails, b: WaitDetails): boolean {
+  if (a.holds.length !== b.holds.length || a.wants.length !== b.wants.length) return false;
+  return a.wants.every(([lockId], position) => lockId === b.wants[position]![0]);
 }
 
 /** A waiter for a permit or a limiter is served by any holder's release, so a cycle proves nothing. */

@@ -1,40 +1,31 @@
 import type { DeadlockCycle } from '../../model/deadlocks.js';
 import type { LockKind } from '../../model/inspection.js';
 import { partyOf } from '../../model/owner.js';
-import type { RecordedWaits } from '../../model/store.js';
+import type { RecordedWait as Wait, RecordedWaits } from '../../model/store.js';
 
-/** What one long wait tells other processes. Releases exchange it as JSON, so only add to it. */
-export interface WaitDetails {
-  readonly label?: string;
-  readonly wants: readonly (readonly [lockId: string, kind: string])[];
-  /** `call` tells the branches of one scope apart. */
-  readonly holds: readonly (readonly [lockId: string, call: string])[];
-}
+type Edge = {
+  readonly from: Wait;
+  readonly to: Wait;
+  readonly lockId: string;
+  readonly kind: string;
+};
 
-interface Wait extends WaitDetails {
-  readonly id: string;
-  readonly since: number;
-}
-
-type Edge = { readonly to: Wait; readonly lockId: string; readonly kind: string };
-
-/**
- * Who waits for whom. It has only the waits that were recorded again between two readings, so all
- * of them were under way at the same moment, and none is left over from a process that died.
- */
+/** Who waits for whom. */
 export class WaitGraph {
   readonly waits: readonly Wait[];
   private readonly holdersOf = new Map<string, [wait: Wait, call: string][]>();
   private readonly time: number;
 
-  constructor(before: RecordedWaits, after: RecordedWaits) {
-    const earlier = new Map(before.waits.map((wait) => [wait.id, wait.recordedAt]));
-    this.time = after.time;
-    this.waits = after.waits
-      .filter(({ id, recordedAt }) => recordedAt > (earlier.get(id) ?? Infinity))
-      .map(({ id, since, details }) => ({ ...(JSON.parse(details) as WaitDetails), id, since }));
+  /**
+   * With an `earlier` reading, it has only the waits that were reported again between the two. So
+   * all of them were under way at the same moment, and none is left over from a process that died.
+   */
+  constructor({ time, waits }: RecordedWaits, earlier?: RecordedWaits) {
+    const before = new Map(earlier?.waits.map((wait) => [wait.id, wait.reportedAt]));
+    this.time = time;
+    this.waits = waits.filter((it) => !earlier || it.reportedAt > (before.get(it.id) ?? Infinity));
     for (const wait of this.waits) {
-      for (const [lockId, call] of wait.holds) {
+      for (const [lockId, call] of wait.details.holds) {
         const holders = this.holdersOf.get(lockId) ?? [];
         this.holdersOf.set(lockId, holders);
         holders.push([wait, call]);
@@ -42,14 +33,14 @@ export class WaitGraph {
     }
   }
 
-  /** A cycle in which `start` is the youngest. Each cycle has one such waiter, so one reporter. */
+  /** A cycle in which `start` was recorded last. Each cycle has one such wait, so one reporter. */
   cycleEndingWith(start: Wait): DeadlockCycle | undefined {
-    const paths = new Map<Wait, readonly Edge[]>([[start, []]]);
+    const reachedBy = new Map<Wait, Edge | undefined>([[start, undefined]]);
     // A map iterates over what is added meanwhile, which makes this a breadth-first search.
-    for (const [wait, path] of paths) {
+    for (const wait of reachedBy.keys()) {
       for (const edge of this.edgesFrom(wait)) {
-        if (edge.to === start) return this.describe(start, [...path, edge]);
-        if (isOlder(edge.to, start) && !paths.has(edge.to)) paths.set(edge.to, [...path, edge]);
+        if (edge.to === start) return this.describe(pathTo(edge, reachedBy));
+        if (edge.to.order < start.order && !reachedBy.has(edge.to)) reachedBy.set(edge.to, edge);
       }
     }
     return undefined;
@@ -57,17 +48,18 @@ export class WaitGraph {
 
   /** A reader has edges to readers too: if it waits this long, a writer is waiting for them. */
   private edgesFrom(wait: Wait): Edge[] {
-    const ownCalls = new Set(wait.holds.map(([, call]) => call));
-    return wait.wants.flatMap(([lockId, kind]) =>
+    const ownCalls = new Set(wait.details.holds.map(([, call]) => call));
+    return wait.details.wants.flatMap(([lockId, kind]) =>
       (this.holdersOf.get(lockId) ?? [])
         .filter(([, call]) => !ownCalls.has(call))
-        .map(([to]) => ({ to, lockId, kind })),
+        .map(([to]) => ({ from: wait, to, lockId, kind })),
     );
   }
 
-  private describe(start: Wait, edges: readonly Edge[]): DeadlockCycle {
-    return edges.map(({ lockId, kind }, position) => {
-      const { id, label, since } = edges[position - 1]?.to ?? start;
+  private describe(edges: readonly Edge[]): DeadlockCycle {
+    return edges.map(({ from, lockId, kind }, position) => {
+      const { id, since, details } = from;
+      const { label } = details;
       return {
         ...partyOf(id),
         waitsFor: nameOf(lockId),
@@ -80,8 +72,10 @@ export class WaitGraph {
   }
 }
 
-function isOlder(a: Wait, b: Wait): boolean {
-  return a.since === b.since ? a.id < b.id : a.since < b.since;
+function pathTo(last: Edge, reachedBy: ReadonlyMap<Wait, Edge | undefined>): Edge[] {
+  const edges: Edge[] = [];
+  for (let edge: Edge | undefined = last; edge; edge = reachedBy.get(edge.from)) edges.push(edge);
+  return edges.reverse();
 }
 
 function nameOf(lockId: string): string {

@@ -11,3 +11,8 @@ export function renewalTime(startedAt: number, leaseMs: number): number {
   const step = leaseMs / 12;
   return (Math.floor(startedAt / step) + 4) * step;
 }
+
+/** When to ask whether the store still has a lease, however long that is: within 10 s. */
+export function checkTime(askedAt: number): number {
+  return renewalTime(askedAt, 30_000);
+}

@@ -1,15 +1,17 @@
 import { LockLostError } from '../../model/errors.js';
-import type { Claim, Primitive } from '../../model/store.js';
-import { jittered, messageOf } from '../../model/support.js';
+import { type Claim, KeyCollisionError, type Primitive } from '../../model/store.js';
+import { jittered, messageOf, printable } from '../../model/support.js';
 import { Timer } from '../../time/deadline-queue.js';
 import type { Runtime } from '../runtime.js';
 import type { Grant } from '../waiting/waiter.js';
 import type { Acquisition } from './acquisition.js';
-import { renewalTime, trustedUntil } from './lease-times.js';
+import { checkTime, renewalTime, trustedUntil } from './lease-times.js';
+import type { Verdict } from './releaser.js';
 
 const MAX_RETRY_MS = 1000;
 export const GONE =
-  'it is no longer held in Redis (forced open, expired, evicted or lost in a failover)';
+  'it is no longer held in Redis (forced open, expired, evicted, or lost in a restart or a ' +
+  'failover). If your app also writes or deletes a key of this name, set the prefix option';
 
 /** docs/architecture.md has the diagram. `failure` is why the last renewal failed, if it did. */
 type State =
@@ -20,7 +22,7 @@ type State =
 
 const HELD: State = { name: 'held' };
 
-/** One grant in the store, to its release or loss. As a timer, it fires to renew or to expire. */
+/** One grant in the store, to its release or loss. As a timer, it fires to renew, check or expire. */
 export class Lease extends Timer {
   /** The first acquisition, and its re-entries. */
   holders: readonly Acquisition[] = [];
@@ -82,7 +84,12 @@ export class Lease extends Timer {
   async refresh(leaseMs: number, isRenewal = false): Promise<void> {
     this.assertNotLost();
     const sentAt = this.runtime.clock.now();
-    const held = await this.primitive.renew(this.claim, leaseMs, this.holders.length);
+    let held: boolean;
+    try {
+      held = await this.primitive.renew(this.claim, leaseMs, this.holders.length);
+    } catch (error) {
+      throw error instanceof KeyCollisionError ? this.lose(error.message) : error;
+    }
     // After the release has been sent, only its own answer means anything. A renewal must not wait
     // for that answer, since the release may be waiting for the renewal.
     if ('release' in this.state) return held || isRenewal ? undefined : this.state.release;
@@ -105,8 +112,13 @@ export class Lease extends Timer {
     return error;
   }
 
-  onGone(): void {
-    this.lose(GONE);
+  onGone(reason = GONE): void {
+    this.lose(reason);
+  }
+
+  /** The store may have lost it. A renewal that is in flight will show that too. */
+  checkNow(): void {
+    if (this.state.name === 'held') this.runtime.deadlines.set(this, this.runtime.clock.now());
   }
 
   fire(): void {
@@ -115,13 +127,14 @@ export class Lease extends Timer {
     this.runtime.renewals.request(this);
   }
 
+  /** A fixed lease is renewed for 0 ms, which only shows whether the store still has it. */
   startRenewal(): void {
     const { renewMs, state } = this;
-    if (renewMs === 0 || state.name !== 'held') return;
+    if (state.name !== 'held' || this.detectLoss()) return;
     const renewal = this.renew(renewMs);
     // Unless it has expired in this very instant.
     if (this.state === state) this.state = { name: 'renewing', failure: state.failure, renewal };
-    this.warnOfLongHold();
+    if (renewMs > 0) this.warnOfLongHold();
   }
 
   private get isActive(): boolean {
@@ -150,13 +163,14 @@ export class Lease extends Timer {
     // A confirmation for less than the full lease is no reason to put off the renewal.
     const fullSince = Math.ceil(this.trustedUntil - trustedUntil(0, renewMs));
     const startedAt = Math.min(confirmedAt, fullSince);
-    this.hold(HELD, renewMs ? renewalTime(startedAt, renewMs) : Infinity);
+    const renewAt = renewMs ? renewalTime(startedAt, renewMs) : Infinity;
+    this.hold(HELD, Math.min(renewAt, checkTime(confirmedAt)));
   }
 
   private scheduleRetry(failure: unknown): void {
     const delay = jittered(Math.min((this.renewMs || Infinity) / 10, MAX_RETRY_MS));
     this.hold({ name: 'held', failure }, this.runtime.clock.now() + delay);
-    for (const holder of this.holders) holder.onRenewalFailure(failure);
+    if (this.renewMs > 0) for (const holder of this.holders) holder.onRenewalFailure(failure);
   }
 
   private hold(state: State, renewAt: number): void {
@@ -167,13 +181,17 @@ export class Lease extends Timer {
   private release(last: Acquisition, ticket: Claim | undefined): Promise<void> {
     const { trustedUntil: leaseEndsAt } = this;
     const { localHandoff } = this.grant;
-    const done = (held: boolean): void => {
+    const fail = (reason: string): never => {
+      const loss = this.lose(reason);
+      last.onLoss(loss);
+      throw loss;
+    };
+    const done = (held: Verdict): void => {
+      if (typeof held === 'string') return fail(held);
       // A lease that ran out while the release was on its way still covered all the work.
       if (held || (!ticket && this.runtime.clock.now() >= leaseEndsAt))
         return this.end({ name: 'released', release });
-      const loss = this.lose(GONE);
-      last.onLoss(loss);
-      throw loss;
+      fail(GONE);
     };
     const passed = ticket || this.keepUntil ? undefined : localHandoff?.pass(leaseEndsAt);
     const release: Promise<void> = passed ? passed.then(done) : this.sendRelease(ticket, done);
@@ -182,7 +200,7 @@ export class Lease extends Timer {
     return release;
   }
 
-  private sendRelease(ticket: Claim | undefined, done: (held: boolean) => void): Promise<void> {
+  private sendRelease(ticket: Claim | undefined, done: (held: Verdict) => void): Promise<void> {
     const { primitive, claim, state, keepUntil, trustedUntil: leaseEndsAt, grant } = this;
     const { releaser, storeCalls } = this.runtime.queues;
     if (ticket) return releaser.transfer(primitive, claim, ticket, done);
@@ -213,7 +231,7 @@ export class Lease extends Timer {
     if (this.hasWarned || this.primitive.rules.isLongLived) return;
     if (this.runtime.clock.now() < this.grant.sentAt + longHoldMs) return;
     this.hasWarned = true;
-    const by = this.claim.label ? ` by ${this.claim.label}` : '';
+    const by = this.claim.label ? ` by ${printable(this.claim.label)}` : '';
     this.warn(
       `Lock ${JSON.stringify(this.primitive.name)} has been held${by} for over ${longHoldMs} ms. ` +
         'If that is meant, raise longHoldWarning.',

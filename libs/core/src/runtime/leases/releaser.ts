@@ -1,6 +1,6 @@
 import { LockUnavailableError } from '../../model/errors.js';
 import type { Turn } from '../../model/kind-rules.js';
-import type { Claim, Primitive, Waitable } from '../../model/store.js';
+import { type Claim, KeyCollisionError, type Primitive, type Waitable } from '../../model/store.js';
 import { ignore, jittered } from '../../model/support.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';
 import { RecentReleases } from './recent-releases.js';
@@ -22,6 +22,9 @@ export interface ReleaseOptions {
   readonly isDiscard?: boolean;
 }
 
+/** Whether the store still had the claim. Text says that it had to give it up, and why. */
+export type Verdict = boolean | string;
+
 type Sent = readonly [Waitable, Claim, ReleaseOptions];
 
 /** Ends claims, and sees to it that they stay ended through lost replies and failovers. */
@@ -37,7 +40,7 @@ export class Releaser {
     target: Waitable,
     claim: Claim,
     options: ReleaseOptions,
-    done: (held: boolean) => void = ignore,
+    done: (held: Verdict) => void = ignore,
   ): Promise<void> {
     const { queues } = this;
     const delayMs = this.delayOf(options);
@@ -65,6 +68,7 @@ export class Releaser {
         if (error instanceof LockUnavailableError) this.retry(target, claim, options);
         queues.wake(target, claim);
         queues.storeCalls.done();
+        if (error instanceof KeyCollisionError) return done(error.message);
         throw error;
       },
     );
@@ -75,7 +79,7 @@ export class Releaser {
     target: Primitive,
     claim: Claim,
     to: Claim,
-    done: (held: boolean) => void,
+    done: (held: Verdict) => void,
   ): Promise<void> {
     const { queues } = this;
     const transferred = target.transfer!(claim, to).then(
@@ -86,6 +90,7 @@ export class Releaser {
         done(held);
       },
       (error: unknown) => {
+        if (error instanceof KeyCollisionError) return done(error.message);
         this.expectLateAttempt(to);
         for (const it of [claim, to]) this.discard(target, it);
         throw error;

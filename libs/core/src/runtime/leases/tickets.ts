@@ -70,7 +70,10 @@ export class Adoption implements Waitable {
     if (this.wasGivenBack && !(await this.primitive.renew(claim, 0, 1))) return NOT_HELD;
     if (!this.wasGivenBack) this.rememberFailed(claim);
     this.wasGivenBack = true;
-    return (await this.primitive.transfer!(claim, this.ticket.claim)) ? RELEASED : NOT_HELD;
+    // Another worker may have been refused meanwhile, and then nobody will come for the ticket.
+    const leaseMs = Math.min(this.ticket.claim.leaseMs, this.runtime.settings.watchdogMs);
+    const ticket = { ...this.ticket.claim, leaseMs };
+    return (await this.primitive.transfer!(claim, ticket)) ? RELEASED : NOT_HELD;
   }
 
   throwRefusal(): never {

@@ -1,5 +1,5 @@
 import { LockUnavailableError } from '../../model/errors.js';
-import { GrantGoneError, NoEffectError } from '../../model/store.js';
+import { NoEffectError, UnconfirmedError } from '../../model/store.js';
 import type { Backlog, Granted, WaitMode } from '../../model/store.js';
 import { trustedUntil } from '../leases/lease-times.js';
 import type { WaitQueues } from './wait-queues.js';
@@ -38,23 +38,23 @@ export function sendAttempt(
           done({ type: 'refused', retryInMs: leftMs, isFinal });
         } else if (mode !== 'none' || !mayRepeat) done({ type: 'refused', retryInMs });
         else deadlines.after(retryInMs * round, repeat, true);
-      } else if (clock.now() < trustedUntil(sentAt, waiter.claim.leaseMs)) {
+        return;
+      }
+      // A grant that has waited for the replicas may have little of its lease left. A repeat renews it.
+      const usableMs = mayRepeat ? claim.leaseMs / 2 : claim.leaseMs;
+      if (clock.now() < trustedUntil(sentAt, usableMs))
         done({ type: 'granted', sentAt, answer: attempt });
-      } else if (mayRepeat) repeat();
+      else if (mayRepeat) repeat();
       else done({ type: 'tooSlow', sentAt, error: tooSlow(waiter) });
     },
     (cause: unknown) => {
       // That this round had no effect says nothing of an earlier one, which may have been granted.
       const isRepeat = round > 1 && cause instanceof NoEffectError;
       const error = isRepeat ? new LockUnavailableError(cause.message) : cause;
-      const isUnknown = error instanceof LockUnavailableError && !(error instanceof NoEffectError);
-      if (isUnknown) releaser.expectLateAttempt(waiter.claim);
-      const hasExpired =
-        error instanceof GrantGoneError && clock.now() >= trustedUntil(sentAt, claim.leaseMs);
-      // Once, it may be a failover. Again and again, it is a lease that is too short.
-      if (hasExpired && ++waiter.expiredGrants >= MAX_ROUNDS)
-        done({ type: 'tooSlow', sentAt, error: tooSlow(waiter) });
-      else done({ type: 'failed', sentAt, error });
+      const isKnown = error instanceof NoEffectError || error instanceof UnconfirmedError;
+      if (error instanceof LockUnavailableError && !isKnown)
+        releaser.expectLateAttempt(waiter.claim);
+      done({ type: 'failed', sentAt, error });
     },
   );
 }

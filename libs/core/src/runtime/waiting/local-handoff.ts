@@ -1,7 +1,13 @@
 import { LockLostError } from '../../model/errors.js';
 import type { Turn } from '../../model/kind-rules.js';
-import type { Claim, Contention, Waitable } from '../../model/store.js';
+import {
+  type Claim,
+  type Contention,
+  KeyCollisionError,
+  type Waitable,
+} from '../../model/store.js';
 import { ignore, runDetached } from '../../model/support.js';
+import type { Verdict } from '../leases/releaser.js';
 import type { WaitQueues } from './wait-queues.js';
 import type { Waiter } from './waiter.js';
 
@@ -11,21 +17,21 @@ const CONFIRM_EVERY_MS = 1;
 
 /** The lease of the caller that is inside now. */
 interface Holder {
-  onGone(): void;
+  onGone(reason?: string): void;
 }
 
 /** Callers that have passed the lock on since the last confirmation was sent. */
 interface Unconfirmed {
   count: number;
   /** Whether the store still had the claim after all of them had left. */
-  readonly held: Promise<boolean>;
-  readonly settle: (held: Promise<boolean>) => void;
+  readonly held: Promise<Verdict>;
+  readonly settle: (held: Promise<Verdict>) => void;
 }
 
 /** `stopped`: the lease is lost. `released`: the claim's release has been sent. */
 type State =
   | { readonly name: 'passing' | 'stopped' }
-  | { readonly name: 'released'; readonly held: Promise<boolean> };
+  | { readonly name: 'released'; readonly held: Promise<Verdict> };
 
 /**
  * Passes one claim from caller to caller in memory, while this process keeps the lock in the store.
@@ -59,7 +65,7 @@ export class LocalHandoff {
    * Lets the next waiter in, if it may follow a lease that ends at `leaseEndsAt`. It then gives
    * whether the store still had the claim, once that is known.
    */
-  pass(leaseEndsAt: number): Promise<boolean> | undefined {
+  pass(leaseEndsAt: number): Promise<Verdict> | undefined {
     const time = this.now();
     const queue = this.queues.queueOf(this.target, this.claim);
     const next = queue?.successor;
@@ -80,7 +86,7 @@ export class LocalHandoff {
   onRelease(release: Promise<void>): void {
     const held = release.then(
       () => true,
-      (error: unknown) => (error instanceof LockLostError ? false : Promise.reject(error)),
+      (error: unknown) => (error instanceof LockLostError ? error.reason : Promise.reject(error)),
     );
     held.catch(ignore);
     this.state = { name: 'released', held };
@@ -111,7 +117,7 @@ export class LocalHandoff {
 
   private startWaiting(): Unconfirmed {
     let settle!: Unconfirmed['settle'];
-    const held = new Promise<boolean>((resolve) => (settle = resolve));
+    const held = new Promise<Verdict>((resolve) => (settle = resolve));
     const { storeCalls } = this.queues;
     const finish = (): void => {
       // Looked up only now, since the queue may have closed and another have opened.
@@ -143,12 +149,12 @@ export class LocalHandoff {
     this.inFlight++;
     const held = this.target.confirm!(this.claim).then(
       (contention) => (this.inFlight--, this.onAnswer(sentAt, contention)),
-      (error: unknown) => (this.inFlight--, Promise.reject(error)),
+      (error: unknown) => (this.inFlight--, this.onFailure(error)),
     );
     unconfirmed.settle(held);
   }
 
-  private onAnswer(sentAt: number, contention: Contention | undefined): boolean | Promise<boolean> {
+  private onAnswer(sentAt: number, contention: Contention | undefined): boolean | Promise<Verdict> {
     if (!contention) {
       // A confirmation that had to be sent again may have been overtaken by the release.
       // Only the release's own answer can show that.
@@ -161,6 +167,12 @@ export class LocalHandoff {
     // A turn's time runs only while another process waits.
     else if (contention === 'nobody' && this.turn) this.turn = { startedAt: sentAt, grants: 1 };
     return true;
+  }
+
+  private onFailure(error: unknown): Verdict {
+    if (!(error instanceof KeyCollisionError)) throw error;
+    if (this.state.name !== 'released') this.holder?.onGone(error.message);
+    return error.message;
   }
 
   private now(): number {

@@ -13,6 +13,8 @@ import type { Grant, Waiter } from './waiter.js';
 import { WakeUps } from './wake-ups.js';
 
 const OUTAGE_RETRY_MS = 200;
+/** Enough to keep the store busy. If it fails them all, each costs a pass over the waiters. */
+const MAX_ATTEMPTS_IN_FLIGHT = 256;
 /** The most that a lone caller makes up for, so that it cannot starve Java in turn. */
 const MAX_LOST_RACES = 8;
 
@@ -66,7 +68,7 @@ export class WaitQueue extends Timer {
   join(waiter: Waiter): void {
     const triesAtOnce =
       this.state.name === 'attempting'
-        ? waiter.target.rules.retry.triesInParallel(this.wasRefused || !!this.outageSince)
+        ? this.mayTryInParallel(waiter) && !this.waiters.nextToAttempt
         : !this.waiters.first && (waiter.state === 'overdue' || this.retryAt === 0);
     this.waiters.push(waiter);
     if (triesAtOnce) return this.attempt(waiter);
@@ -114,7 +116,7 @@ export class WaitQueue extends Timer {
 
   /** A release has made room for one more waiter, besides those whose attempts are in flight. */
   attemptForNext(): void {
-    const next = this.state.name === 'attempting' && this.waiters.nextToAttempt;
+    const next = this.hasRoomInFlight && this.waiters.nextToAttempt;
     if (next && next.state === 'waiting') this.attempt(next);
     else this.wake(0);
   }
@@ -152,6 +154,16 @@ export class WaitQueue extends Timer {
   makeUpFor(lostRaces: number): void {
     this.lostRaces = lostRaces - 1;
     this.closeIfIdleAfterTick();
+  }
+
+  /** Whether attempts are in flight, and one more may join them. */
+  private get hasRoomInFlight(): boolean {
+    return this.state.name === 'attempting' && this.state.inFlight < MAX_ATTEMPTS_IN_FLIGHT;
+  }
+
+  private mayTryInParallel({ target }: Waiter): boolean {
+    const isInDoubt = this.wasRefused || this.outageSince !== undefined;
+    return this.hasRoomInFlight && target.rules.retry.triesInParallel(isInDoubt);
   }
 
   /** Called after every event. The end of the last attempt in flight makes up for those it skips. */
@@ -246,9 +258,9 @@ export class WaitQueue extends Timer {
     if (others !== 'next') this.wasRefused = false;
     if (others === 'nobody') {
       for (const overdue of this.waiters.overdue?.keys() ?? []) this.giveUp(overdue).resolve(null);
-    } else if (others === 'everybody') {
-      for (const other of this.waiters.toArray())
-        if (!other.hasAttemptInFlight) this.attempt(other);
+    }
+    for (let next; this.mayTryInParallel(waiter) && (next = this.waiters.nextToAttempt);) {
+      this.attempt(next);
     }
     // In a turn, the release of this grant says when to try next.
     const sleepMs = this.wakeUps.isPolling ? pollDelay(Infinity) : claim.leaseMs;

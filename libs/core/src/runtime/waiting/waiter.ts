@@ -32,8 +32,6 @@ export class Waiter extends Timer {
   hasAttemptInFlight = false;
   /** Whether the store's own queue may have a place for its claim. */
   hasOwnPlace = false;
-  /** How many of its grants have expired before the store could confirm them. */
-  expiredGrants = 0;
   previous: Waiter | undefined;
   next: Waiter | undefined;
   readonly stopWatchingSignal: (() => void) | undefined;

@@ -1,0 +1,74 @@
+import { globalClock } from '../../time/clock.js';
+import type { ServerInfo } from './info.js';
+
+/** From this share of `maxmemory` on, a server that evicts keys grants nothing. */
+export const NEARLY_FULL = 0.9;
+/** No server takes in more. So memory that is free now stays free for a known time. */
+const MAX_BYTES_PER_MS = 1_000_000;
+/** How long other clients need to see a loss and tell their holders. */
+const MIN_HOLD_MS = 3000;
+/** ioredis waits as long as an outage has lasted before it reconnects, up to about 5 s. */
+const MAX_HOLD_MS = 6000;
+/** A full server evicts all the time, and each report makes the client check all its leases. */
+const REPORT_INTERVAL_MS = 500;
+
+/** Notices that a server has lost keys, by a restart or by eviction, or is about to. */
+export class DataLossWatch {
+  /** Until then, a holder elsewhere may not know that its lock is gone, so grants are held back. */
+  holdsGrantsUntil = 0;
+  /** Why nothing may be granted now. */
+  refusal: string | undefined;
+  /** For how long the last reading shows that nothing is being evicted. */
+  safeForMs = Infinity;
+  /** When it last saw a loss, by the clock that claims are dated with. */
+  lostAt = -Infinity;
+  private last: { readonly info: ServerInfo; readonly time: number } | undefined;
+  private reportedAt = -Infinity;
+  private hasUnreportedLoss = false;
+
+  constructor(private readonly ignoresEviction: boolean) {}
+
+  get mayEvict(): boolean {
+    return this.safeForMs < Infinity;
+  }
+
+  /** Gives whether this client should check its leases now. */
+  update(info: ServerInfo, time: number, isNewConnection: boolean): boolean {
+    const { last } = this;
+    this.last = { info, time };
+    if (last && last.info.runId !== info.runId) {
+      const gapMs = time - last.time;
+      // On one connection, another run id comes from a proxy that asks any of its shards.
+      if (isNewConnection && !wasPromoted(info, last.info, gapMs)) this.onLoss(time, gapMs);
+    } else if (last && info.evictedKeys > last.info.evictedKeys && !this.ignoresEviction) {
+      this.onLoss(time, 0);
+    }
+    this.checkMemory(info);
+
+    if (!this.hasUnreportedLoss || time < this.reportedAt + REPORT_INTERVAL_MS) return false;
+    [this.hasUnreportedLoss, this.reportedAt] = [false, time];
+    return true;
+  }
+
+  private onLoss(time: number, outageMs: number): void {
+    this.holdsGrantsUntil = time + Math.min(Math.max(outageMs, MIN_HOLD_MS), MAX_HOLD_MS);
+    this.lostAt = globalClock.now();
+    this.hasUnreportedLoss = true;
+  }
+
+  private checkMemory({ evictionPolicy, usedBytes, maxBytes }: ServerInfo): void {
+    const evicts = evictionPolicy !== undefined && !this.ignoresEviction;
+    this.safeForMs = evicts ? (maxBytes - usedBytes) / MAX_BYTES_PER_MS : Infinity;
+    this.refusal =
+      evicts && usedBytes >= NEARLY_FULL * maxBytes
+        ? `is nearly full, and with maxmemory-policy ${evictionPolicy} it can evict a held lock, ` +
+          'so nothing is granted. Set maxmemory-policy noeviction, free some memory, or keep locks ' +
+          "on another server. To accept a second holder instead, set eviction: 'ignore'."
+        : undefined;
+  }
+}
+
+/** A server that has restarted from a snapshot also names its former replication id. */
+function wasPromoted(info: ServerInfo, former: ServerInfo, gapMs: number): boolean {
+  return info.formerReplicationId === former.replicationId && info.uptimeSeconds * 1000 > gapMs;
+}

@@ -1,0 +1,62 @@
+export interface ReplicaInfo {
+  readonly address: string;
+  /** Otherwise it is still being sent the primary's data. */
+  readonly isOnline: boolean;
+  /** How much of the primary's writes it has acknowledged. */
+  readonly offset: number;
+  /** Whole seconds since its last acknowledgement. A healthy replica sends one every second. */
+  readonly silentSeconds: number;
+}
+
+/** What locks need of the reply to INFO. A field that a service leaves out counts as harmless. */
+export interface ServerInfo {
+  /** New each time that a server starts. */
+  readonly runId: string | undefined;
+  readonly uptimeSeconds: number;
+  readonly isReplica: boolean;
+  readonly replicas: readonly ReplicaInfo[];
+  /** Whether it has had a replica lately, or has been one. */
+  readonly isReplicated: boolean;
+  readonly replicationId: string | undefined;
+  /** For a promoted replica, the `replicationId` of the primary that it followed. */
+  readonly formerReplicationId: string | undefined;
+  readonly offset: number;
+  /** The `maxmemory-policy`, if it lets the server evict keys and there is a limit to reach. */
+  readonly evictionPolicy: string | undefined;
+  readonly usedBytes: number;
+  readonly maxBytes: number;
+  readonly evictedKeys: number;
+}
+
+export function parseInfo(text: string): ServerInfo {
+  const field = (name: string): string | undefined =>
+    new RegExp(`\\n${name}:([^\\r\\n]*)`).exec(text)?.[1];
+  const count = (name: string): number => Number(field(name)) || 0;
+  const policy = field('maxmemory_policy');
+  const maxBytes = count('maxmemory');
+  const replicas = [...text.matchAll(/\nslave\d+:([^\r\n]*)/g)].map(([, it]) => parseReplica(it!));
+  return {
+    runId: field('run_id'),
+    uptimeSeconds: count('uptime_in_seconds'),
+    isReplica: field('role') === 'slave',
+    replicas,
+    isReplicated: replicas.length > 0 || count('repl_backlog_active') === 1,
+    replicationId: field('master_replid'),
+    formerReplicationId: field('master_replid2'),
+    offset: count('master_repl_offset'),
+    evictionPolicy: maxBytes > 0 && policy !== 'noeviction' ? policy : undefined,
+    usedBytes: count('used_memory') - count('mem_not_counted_for_evict'),
+    maxBytes,
+    evictedKeys: count('evicted_keys'),
+  };
+}
+
+function parseReplica(line: string): ReplicaInfo {
+  const fields = new URLSearchParams(line.replaceAll(',', '&'));
+  return {
+    address: `${fields.get('ip')}:${fields.get('port')}`,
+    isOnline: fields.get('state') === 'online',
+    offset: Number(fields.get('offset')),
+    silentSeconds: Number(fields.get('lag')),
+  };
+}

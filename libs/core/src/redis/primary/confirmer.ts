@@ -6,15 +6,16 @@ import { connectionTimers, timerOf } from '../../time/deadline-queue.js';
 import { isDemoted, isDenied } from '../errors.js';
 import type { Link } from '../link.js';
 import type { Socket } from '../watched-command.js';
-import type { DataLossWatch } from './data-loss.js';
+import { type DataLossWatch, MAX_LOSS_HOLD_MS } from './data-loss.js';
 import type { Monitor } from './monitor.js';
+import { PAUSE_MS } from './replica-set.js';
 
 /** WAIT blocks its connection, so it is sent again and again, and releases get in between. */
 const WAIT_MS = 100;
 /** Each takes a round trip to the replicas. With more, a busy client would queue them without end. */
 const MAX_WAITS_IN_FLIGHT = 2;
-/** Above the pause for a replica that has gone, with the look-up of the primary that ends it. */
-const MAX_HOLD_MS = 5000;
+/** To see that the pause is over, and to look the primary up, unless `commandTimeout` is longer. */
+const MIN_LOOK_UP_MS = 1500;
 /** How long a refusal of WAIT is believed. The right may be granted later. */
 const WAIT_REFUSAL_MS = 60_000;
 
@@ -137,14 +138,18 @@ export class Confirmer {
     const link = this.primary.link();
     if (reply.socket !== link.socket) return 'sendAgain';
     const refuse = (why: string): Error => new UnconfirmedError(`${link.subject} ${why}`);
-    const isLate = time - entry.since >= Math.max(MAX_HOLD_MS, this.settings.commandTimeoutMs);
+    const isLate = time - entry.since >= this.maxHoldMs;
     if (!monitor.covers(reply.socket)) return isLate ? refuse('did not answer INFO') : 'hold';
     if (monitor.info?.isReplica) return 'sendAgain';
     if (reply.isGrant && losses.refusal) return refuse(losses.refusal);
     if (!this.isOnReplicas(entry)) return this.shortfallOf(entry, time) ?? 'hold';
     if (!reply.isGrant || time >= losses.holdsGrantsUntil) return 'deliver';
-    const keepsLosing = losses.holdsGrantsUntil - entry.since > 2 * MAX_HOLD_MS;
-    return keepsLosing ? refuse('keeps evicting keys, so nothing is granted') : 'hold';
+    const keepsEvicting = losses.holdsGrantsUntil - entry.since > this.maxHoldMs + MAX_LOSS_HOLD_MS;
+    return keepsEvicting ? refuse('keeps evicting keys, so nothing is granted') : 'hold';
+  }
+
+  private get maxHoldMs(): number {
+    return PAUSE_MS + Math.max(this.settings.commandTimeoutMs, MIN_LOOK_UP_MS);
   }
 
   private isOnReplicas({ confirmedBy = 0 }: Entry): boolean {
@@ -155,7 +160,7 @@ export class Confirmer {
   /** Nothing while it is worth waiting longer. */
   private shortfallOf({ since, confirmedBy }: Entry, time: number): Error | undefined {
     const { replicas } = this.monitor;
-    const limitMs = this.settings.replicas?.timeoutMs ?? MAX_HOLD_MS;
+    const limitMs = this.settings.replicas?.timeoutMs ?? this.maxHoldMs;
     const isOver = time - since >= limitMs;
     if (replicas.hasMissing) {
       const why = 'one has gone, and it is not clear whether this server is still the primary';
@@ -204,7 +209,7 @@ export class Confirmer {
       this.primary.onDemoted(text);
       this.close();
     } else if (!isDenied(text) && !text.startsWith('ERR')) {
-      const isLate = (entry: Entry): boolean => realClock.now() - entry.since >= MAX_HOLD_MS;
+      const isLate = (entry: Entry): boolean => realClock.now() - entry.since >= this.maxHoldMs;
       if (this.entries.some(isLate)) this.close(unconfirmed(text));
     } else if (this.settings.replicas) {
       this.close(

@@ -6,9 +6,9 @@ export const NEARLY_FULL = 0.9;
 /** No server takes in more. So memory that is free now stays free for a known time. */
 const MAX_BYTES_PER_MS = 1_000_000;
 /** How long other clients need to see a loss and tell their holders. */
-const MIN_HOLD_MS = 3000;
+const MIN_LOSS_HOLD_MS = 3000;
 /** ioredis waits as long as an outage has lasted before it reconnects, up to about 5 s. */
-const MAX_HOLD_MS = 6000;
+export const MAX_LOSS_HOLD_MS = 6000;
 /** A full server evicts all the time, and each report makes the client check all its leases. */
 const REPORT_INTERVAL_MS = 500;
 
@@ -51,7 +51,7 @@ export class DataLossWatch {
   }
 
   private onLoss(time: number, outageMs: number): void {
-    this.holdsGrantsUntil = time + Math.min(Math.max(outageMs, MIN_HOLD_MS), MAX_HOLD_MS);
+    this.holdsGrantsUntil = time + Math.min(Math.max(outageMs, MIN_LOSS_HOLD_MS), MAX_LOSS_HOLD_MS);
     this.lostAt = globalClock.now();
     this.hasUnreportedLoss = true;
   }

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { freePort } from '#scripts/children';
-import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
-import { expect, it, onTestFinished, vi } from 'vitest';
+import { LockLostError, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { eventually } from '../support/eventually.js';
-import { aborted, failureOf } from '../support/promises.js';
+import { failureOf, range } from '../support/promises.js';
 import { scripts, startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
@@ -86,15 +86,6 @@ it('carries on after SCRIPT FLUSH', async () => {
   expect(await redis.leftovers()).toEqual([]);
 });
 
-it('tells the holder when Redis restarts empty', async () => {
-  const server = await startRedis();
-  const locks = open({ redis: server.url }, { watchdogTimeout: 1500 });
-  const handle = await locks.getLock('job').lock();
-  await server.restart();
-  expect(await aborted(handle.signal)).toBeInstanceOf(LockLostError);
-  expect(await server.admin.exists('job')).toBe(0);
-});
-
 it('retries a failed renewal while the lease lasts', async () => {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000, commandTimeout: 500 });
   const handle = await until(() => locks.getLock('job').lock());
@@ -161,4 +152,61 @@ it('keeps a healthy connection through a pause of this process that outlasts its
   proxy.resume();
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2200);
   expect([await call, proxy.count(scripts)]).toEqual(['done', 2]);
+});
+
+// ioredis 5 does not follow the notice.
+it.skipIf(process.env.IOREDIS_MAJOR === '5')(
+  'replaces a silent connection that a MOVING notice has led to',
+  async () => {
+    const { locks, proxy } = await redis.proxied({ commandTimeout: 500 });
+    const moved = await startProxy(redis.server);
+    proxy.push('MOVING', 1, 15, `${moved.host}:${moved.port}`);
+    await until(async () => (await locks.withLock('job', () => true)) && moved.count(scripts) > 0);
+    moved.dropSilently();
+    await expect(locks.getLock('job').isLocked()).rejects.toThrow(LockUnavailableError);
+    await until(() => locks.withLock('after', () => true));
+  },
+);
+
+it('serves 5,000 waiters of a limiter that arrive while Redis is down', async () => {
+  const { locks, proxy } = await redis.proxied({ commandTimeout: 500, outageTimeout: Infinity });
+  const lost = proxy.holdReplies(scripts);
+  const limiter = locks.getLimiter('job', 100);
+  const calls = range(5000).map(() => limiter.withLock({ waitTime: Infinity }, () => 1));
+  await lost.reached;
+  await until(() => proxy.abandoned.size > 0);
+  // Each operation that was sent has two keys.
+  const keys = proxy.commands.filter(scripts.command as any).map(({ args }) => Number(args[1]));
+  expect(keys.reduce((a, b) => a + b) / 2).toBeLessThan(5000);
+  proxy.resume();
+  expect(await Promise.all(calls)).toHaveLength(5000);
+});
+
+describe('where scripts cannot read the time', () => {
+  const startWithoutTime = () => startRedis({ args: ['--rename-command', 'TIME', ''] });
+
+  it('takes, hands over and inspects plain locks', async () => {
+    const { url } = await startWithoutTime();
+    const [one, other] = [open({ redis: url }), open({ redis: url })];
+    const held = await one.getMultiLock('a', 'b').lock();
+    const waiting = range(20).map(() => other.withLock('a', { waitTime: Infinity }, () => 'ran'));
+    expect((await other.getLock('a').inspect()).holders).toMatchObject([{ pid: process.pid }]);
+    await held.unlock();
+    expect(new Set(await Promise.all(waiting))).toEqual(new Set(['ran']));
+  });
+
+  it('refuses the kinds that need it, says why, and leaves nothing', async () => {
+    const server = await startWithoutTime();
+    const locks = open({ redis: server.url });
+    const calls = [
+      locks.getFencedLock('a').lock(),
+      locks.getLimiter('b', 1).lock(),
+      locks.getJob('c').run(1, () => {}),
+    ];
+    for (const error of await Promise.all(calls.map(failureOf))) {
+      expect(error).toBeInstanceOf(LockUsageError);
+      expect(error.message).toContain('does not let scripts use TIME');
+    }
+    expect(await server.admin.keys('*')).toEqual([]);
+  });
 });

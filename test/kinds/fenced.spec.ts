@@ -1,4 +1,4 @@
-import { LockLostError, LockUsageError } from 'nestjs-rlock/core';
+import { type LockClient, LockLostError, LockUsageError } from 'nestjs-rlock/core';
 import pg from 'pg';
 import { expect, it, onTestFinished } from 'vitest';
 import { eventually } from '../support/eventually.js';
@@ -29,6 +29,50 @@ it('gives the same token to a replayed command, and none to a refusal', async ()
   expect(await lock.tryLock()).toBeNull();
   expect(handle.fencingToken).toBe(1);
   expect(await redis.admin.get('redisson_lock_token:{stock}')).toBe('1');
+});
+
+const COUNTER = 'redisson_lock_token:{stock}';
+const draw = (locks: LockClient) => locks.getFencedLock('stock').withLock((it) => it.fencingToken);
+
+it('gives locks, jobs and leaders higher tokens after a flush', async () => {
+  const locks = redis.client();
+  const election = locks.getLeaderElection('outbox');
+  const drawEach = async () => {
+    election.start();
+    await new Promise((resolve) => election.onChange(resolve));
+    const leader = election.term!.fencingToken;
+    await election.stop();
+    const job: any = await locks.getJob('pay').run(1, (run) => run.fencingToken);
+    return [await draw(locks), job.result, leader];
+  };
+  const before = await drawEach();
+  await redis.admin.flushall();
+  const after = await drawEach();
+  for (const [at, token] of before.entries()) expectRising([token, after[at]], 2);
+});
+
+it('lets a counter that only clock tokens use expire, about a day after its last use', async () => {
+  const locks = redis.client();
+  for (const _ of range(200)) await draw(locks);
+  expect((await redis.admin.pttl(COUNTER)) / 3_600_000).toBeCloseTo(24, 0);
+});
+
+it.each([1, 10, 1000])('never expires a counter that someone has added %i to', async (amount) => {
+  const locks = redis.client();
+  const tokens = [await draw(locks), await redis.admin.incrby(COUNTER, amount)];
+  tokens.push(await draw(locks), await draw(locks));
+  expect(await redis.admin.pttl(COUNTER)).toBe(-1);
+  expect(tokens).toEqual([...new Set(tokens)].toSorted((a, b) => a - b));
+});
+
+it("shares a counter with fencing: 'counter', which then never expires", async () => {
+  const [clock, counter] = [redis.client(), redis.client({ fencing: 'counter' })];
+  const tokens = [];
+  for (const locks of [counter, clock, counter, clock]) {
+    tokens.push(await draw(locks));
+    expect(await redis.admin.pttl(COUNTER)).toBe(-1);
+  }
+  expectRising(tokens, 4);
 });
 
 it('keeps large tokens exact', async () => {

@@ -1,6 +1,6 @@
-import { type LockClient, LockUsageError } from 'nestjs-rlock/core';
+import { type LockClient, LockLostError, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { failureOf } from '../support/promises.js';
+import { failureOf, range } from '../support/promises.js';
 import { useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
@@ -97,4 +97,105 @@ describe('one name as two kinds', () => {
     await locks.getSemaphore('k').trySetPermits(1);
     await expect(locks.getLock('k').lock()).rejects.toThrow(LockUsageError);
   });
+});
+
+const holdable = { ...locksOf, limiter: (locks: LockClient) => locks.getLimiter('k', 3) };
+const CART = { 'sku:1': '2', note: '1 gift' };
+
+async function expectCartKept(error: any) {
+  expect(error).toBeInstanceOf(LockLostError);
+  expect(error.message).toMatch(/your app also keeps a hash under the Redis key "k".*prefix/);
+  expect([await redis.admin.hgetall('k'), await redis.admin.pttl('k')]).toEqual([CART, -1]);
+}
+
+describe.each(Object.entries(holdable))(
+  "the app writes to a %s lock's key while it holds",
+  (_, open) => {
+    const writeCart = () => redis.admin.hset('k', CART);
+
+    it.each([{}, { holdAtLeast: 60_000 }])(
+      'and the release with %j keeps its hash',
+      async (options) => {
+        await expectCartKept(await failureOf(open(redis.client()).withLock(options, writeCart)));
+      },
+    );
+
+    it('and a renewal keeps its hash, and tells the holder', async () => {
+      const handle = await open(redis.client()).lock();
+      await writeCart();
+      await expectCartKept(await failureOf(handle.extend(1000)));
+      expect(handle.isHeld).toBe(false);
+    });
+
+    it('and a forced unlock keeps its hash', async () => {
+      const lock = open(redis.client());
+      await lock.lock();
+      await writeCart();
+      expect(await failureOf(lock.forceUnlock())).toBeInstanceOf(LockUsageError);
+      expect(await redis.admin.hgetall('k')).toMatchObject(CART);
+    });
+
+    it.each(['DEL', 'SET'])('with %s, and the loss names the prefix option', async (command) => {
+      const write = () => redis.admin.call(command, 'k', 'mine');
+      const error = await failureOf(open(redis.client()).withLock(write));
+      expect(error).toBeInstanceOf(LockLostError);
+      expect(error.message).toContain('set the prefix option');
+      if (command === 'SET')
+        expect([await redis.admin.get('k'), await redis.admin.pttl('k')]).toEqual(['mine', -1]);
+    });
+  },
+);
+
+it.each(['reentrant', 'limiter'] as const)(
+  "keeps the app's hash when a %s lock is detached",
+  async (kind) => {
+    const handle = await holdable[kind](redis.client()).lock();
+    await redis.admin.hset('k', CART);
+    await expectCartKept(await failureOf(handle.detach({ leaseTime: 1000 })));
+  },
+);
+
+it("keeps the app's hash when a hot lock is handed on, and fails those who wait", async () => {
+  const locks = redis.client();
+  const calls = range(50).map((at) =>
+    failureOf(
+      locks.withLock('k', { waitTime: Infinity }, () => at === 10 && redis.admin.hset('k', CART)),
+    ),
+  );
+  const outcomes = await Promise.all(calls);
+  await expectCartKept(outcomes[10]);
+  expect(outcomes.at(-1)).toSatisfy(
+    (it) => it instanceof LockUsageError || it instanceof LockLostError,
+  );
+});
+
+it.each([
+  'rlock:leader:outbox',
+  'rlock:job:pay',
+  'rlock:replicas',
+  'rlock:waiters:{a}',
+  'redisson_lock_token:{a}',
+  ['rlock', 'job', 'pay'],
+])("refuses %j, one of the library's own keys, for every kind", async (name) => {
+  const locks = redis.client();
+  const getters = [
+    'getLock',
+    'getFairLock',
+    'getFencedLock',
+    'getReadWriteLock',
+    'getRedLock',
+    'getSemaphore',
+    'getPermitExpirableSemaphore',
+    'getCountDownLatch',
+  ] as const;
+  const calls = getters.map((getter) => () => locks[getter](name));
+  for (const call of [
+    ...calls,
+    () => locks.getLimiter(name, 1),
+    () => locks.getMultiLock('a', name),
+  ]) {
+    expect(call).toThrow("the library's own keys start with");
+  }
+  await expect(locks.withLock(name, () => {})).rejects.toThrow(LockUsageError);
+  expect(await locks.withLock('rlock:jobs', () => 'allowed')).toBe('allowed');
 });

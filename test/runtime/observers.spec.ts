@@ -75,6 +75,29 @@ describe('an observer', () => {
     ]);
   });
 
+  it.each([
+    ['an object with no prototype', Object.create(null)],
+    [
+      'an error whose message throws',
+      Object.defineProperty(new Error(), 'message', { get: () => JSON.parse('') }),
+    ],
+  ])('that throws %s inside a timer stops no other', async (_, thrown) => {
+    const { client, clock, hold, warnings } = setUp();
+    const short = await hold(client.getLock('a'), { leaseTime: 100 });
+    const long = await hold(client.getLock('b'), { leaseTime: 200 });
+    const signals = [short.signal, long.signal];
+    client.observe({
+      onEvent() {
+        throw thrown;
+      },
+    });
+    await clock.advance(200);
+    expect(signals.map(({ aborted }) => aborted)).toEqual([true, true]);
+    expect(warnings).toContain(
+      'A lock event listener failed: a value that cannot be shown as text',
+    );
+  });
+
   it('can stop, while the others go on', async () => {
     const { client, lock, hold, warnings, recordEvents } = setUp();
     const events = recordEvents();
@@ -96,5 +119,24 @@ describe('an observer', () => {
     const call = track(lock.withLock(() => lock.getHoldCount()));
     await settle();
     expect(call.value).toBe('second a(first a(1))');
+  });
+});
+
+describe('a log line', () => {
+  const HOSTILE = 'x\u001b[2J\u009b\u202e\r\nERROR forged';
+
+  it('keeps a label and a name as text, on one line', async () => {
+    const { client, store, clock, hold, warnings } = setUp({ longHoldWarning: 1 });
+    await hold(client.getLock(HOSTILE), { label: HOSTILE });
+    await clock.advance(10_000);
+    await store.accept('renew');
+    expect(warnings).toEqual([expect.stringMatching(/^[ -~]*held by x\\u001b[ -~]*$/)]);
+  });
+
+  it("indents the further lines of an error's message", async () => {
+    const { client, lock, hold, warnings } = setUp();
+    client.observe({ onEvent: () => Promise.reject(new Error(HOSTILE)) });
+    await hold(lock);
+    expect(warnings).toEqual([expect.stringMatching(/^[ -~]*\n {2}ERROR forged$/)]);
   });
 });

@@ -33,6 +33,18 @@ describe('a deadline queue', () => {
     expect(clock.timers.size).toBe(0);
   });
 
+  it('fires the other timers when one throws, and then reports the error', async () => {
+    const { clock, queue, fire } = setUpQueue();
+    const later = vi.spyOn(clock, 'nextTick').mockImplementation(() => {});
+    queue.after(10, () => {
+      throw new Error('broken');
+    });
+    for (const ms of [10, 20]) queue.after(ms, fire);
+    await clock.advance(20);
+    expect(fire).toHaveBeenCalledTimes(2);
+    expect(later.mock.calls[0]![0]).toThrow('broken');
+  });
+
   it('takes Infinity as never, and cancelling twice as once', () => {
     const { clock, queue, fire } = setUpQueue();
     const [timer, other] = [queue.after(10, fire), queue.after(20, fire)];

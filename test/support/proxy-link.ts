@@ -85,6 +85,11 @@ export class Link {
     this.onClose();
   }
 
+  /** Sends the client something that it did not ask for. */
+  push(frame: string): void {
+    this.client.write(frame);
+  }
+
   /** Closes only the server's end, as Redis's keep-alive would in the end. */
   drop(): void {
     this.server.removeAllListeners('close').destroy();

@@ -121,6 +121,12 @@ export class RedisProxy {
     for (const link of this.links) link.drop();
   }
 
+  /** Sends a RESP3 push to each connection that carries commands. */
+  push(...items: (string | number)[]): void {
+    const frames = items.map((it) => (typeof it === 'number' ? `:${it}\r\n` : `+${it}\r\n`));
+    for (const link of this.linksOf('command')) link.push(`>${items.length}\r\n${frames.join('')}`);
+  }
+
   /** Adds `ms` to each direction, so twice that to a round trip, until `resume`. */
   delay(ms: number, filter: Filter = {}): void {
     for (const direction of ['requests', 'replies'] as const) {

@@ -77,3 +77,12 @@ it('is down once the locks have closed', async () => {
   await app.get(LockService).close();
   expect(await check()).toMatchObject(DOWN);
 });
+
+it('is up where only plain locks work, and names what does not', async () => {
+  const { url } = await startRedis({ args: ['--rename-command', 'TIME', ''] });
+  const { status, body } = await (await setUp({ redis: url })).check();
+  expect([status, body.info.locks.message]).toEqual([
+    200,
+    expect.stringMatching(/TIME.*jobs, leaders/),
+  ]);
+});

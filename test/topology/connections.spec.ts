@@ -9,7 +9,9 @@ import type { Address } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { channelsOf } from '../support/leftovers.js';
 import { failureOf } from '../support/promises.js';
+import { scripts, startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';
+import { startNode, startReplicated } from '../support/topologies/replicated.js';
 import { until } from '../support/until.js';
 import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { CONTESTS, contestEveryKind } from './every-kind.js';
@@ -111,6 +113,52 @@ it('warns once of a policy that can evict locks, with the remedy', async () => {
   expect(locks.warnings).toEqual([
     expect.stringMatching(/volatile-lru.*Set maxmemory-policy noeviction/),
   ]);
+});
+
+it.each([
+  { what: 'has no replica', replicas: 0, rights: [], waits: 0, warnings: [] },
+  { what: 'refuses INFO', replicas: 1, rights: ['-info'], waits: 0, warnings: [] },
+  {
+    what: 'refuses WAIT',
+    replicas: 1,
+    rights: ['-wait'],
+    waits: 1,
+    warnings: [expect.stringContaining('Grant +wait')],
+  },
+])('confirms nothing, at no cost for a call, where Redis $what', async (row) => {
+  const { primary, replicas, stop } = await startReplicated(row.replicas);
+  onTestFinished(stop);
+  await primary.admin.acl('SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', ...row.rights);
+  const proxy = await startProxy(primary);
+  const { host, port } = proxy;
+  const locks = open({
+    redis: { host, port, username: 'app', password: 'secret', enableReadyCheck: false },
+  });
+  replicas[0]?.freeze();
+  await locks.withLock('first', () => {});
+
+  const handOver = await contestEveryKind(
+    locks,
+    open({ redis: primary.url }, { replicas: { count: 0 } }),
+  );
+  await handOver();
+  expect([proxy.count({ command: /^WAIT$/ }), locks.warnings]).toEqual([row.waits, row.warnings]);
+  proxy.commands.length = 0;
+  for (let call = 0; call < 100; call++) await locks.withLock('job', () => {});
+  // INFO is read by the clock, and not for each call.
+  expect([proxy.count(scripts), proxy.count({ command: /^INFO$/ }) < 50]).toEqual([200, true]);
+});
+
+it('begins to confirm when a replica is added', async () => {
+  const [primary, replica] = await Promise.all([startNode({}), startNode({})]);
+  const locks = open({ redis: primary.url });
+  await locks.withLock('job', () => {});
+  await replica.admin.replicaof(primary.host, primary.port);
+  await until(() =>
+    locks.withLock('job', async () =>
+      /cmdstat_wait/.test(await primary.admin.info('commandstats')),
+    ),
+  );
 });
 
 it('works in silence on a managed Redis with no WAIT, CONFIG or CLIENT, but for replicas', async () => {

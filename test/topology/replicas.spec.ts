@@ -10,7 +10,7 @@ import { startReplicated } from '../support/topologies.js';
 import { until } from '../support/until.js';
 import { open, ownClient } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
-import { WRITES } from './writes.js';
+import { WRITES } from '../support/writes.js';
 
 async function start(count: number) {
   const set = await startReplicated(count);

@@ -1,6 +1,6 @@
 import { LockLostError, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
-import { AGES } from '../../support/clients.js';
+import { AGES, STURDY_LEASE } from '../../support/clients.js';
 import { failureOf, range } from '../../support/promises.js';
 import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
@@ -97,6 +97,20 @@ export function ticketsOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
     link.resume();
     await expectBusy(other.lock);
     await (await until(() => other.locks.adopt(ticket))).unlock();
+  });
+
+  it('is free within a watchdog lease if another adopter was refused meanwhile', async (scene) => {
+    const options = { commandTimeout: LEASE, watchdogTimeout: STURDY_LEASE };
+    const { locks, link } = await scene.replicaByProxy(options);
+    const other = await scene.replica();
+    const ticket = await (await other.lock.lock()).detach({ leaseTime: AGES });
+    const hasRun = link.holdReplies();
+    const adopting = failureOf(locks.adopt(ticket));
+    await hasRun;
+    await expect(other.locks.adopt(ticket)).rejects.toThrow('adopted already');
+    expect(await adopting).toBeInstanceOf(LockUnavailableError);
+    link.resume();
+    await (await other.lock.lock()).unlock();
   });
 }
 

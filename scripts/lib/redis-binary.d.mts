@@ -3,6 +3,3 @@ export function findRedis(): string | undefined;
 
 /** Like `findRedis`, but installs Redis if there is none, or rejects with the line to run. */
 export function ensureRedis(): Promise<string>;
-
-/** Installs a conda-forge package into `.cache/<name>`, once, and gives the path of its server. */
-export function installFromCondaForge(spec: string, name: string): Promise<string>;

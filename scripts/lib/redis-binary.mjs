@@ -1,10 +1,13 @@
-import { mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { isExecutable, root, say, succeeds, which } from './commands.mjs';
+import { condaClient, installFromCondaForge } from './conda.mjs';
+
+/** Pinned, so that a new release of Redis cannot change what `npm test` finds. */
+const PINNED_VERSION = '8.8.0';
+const PINNED_FOLDER = `redis-${PINNED_VERSION}`;
 
 const cache = join(root, '.cache');
 const servers = ['redis-server', 'valkey-server'];
-const condaClient = () => ['micromamba', 'mamba', 'conda'].map(which).find(Boolean);
 
 export function findRedis() {
   const override = process.env.REDIS_SERVER_BIN?.trim();
@@ -13,7 +16,7 @@ export function findRedis() {
     if (bin && isExecutable(bin)) return bin;
     throw new Error(`REDIS_SERVER_BIN is "${override}", which is not a program that can be run.`);
   }
-  return servers.map(which).find(Boolean) ?? serverIn(join(cache, 'redis'));
+  return servers.map(which).find(Boolean) ?? serverIn(join(cache, PINNED_FOLDER));
 }
 
 export async function ensureRedis() {
@@ -36,32 +39,12 @@ export async function ensureRedis() {
   throw new Error(`Could not install Redis. Run this, then try again:\n\n  ${remedy}\n`);
 }
 
-export async function installFromCondaForge(spec, name) {
-  const prefix = join(cache, name);
-  if (serverIn(prefix)) return serverIn(prefix);
-
-  const client = condaClient();
-  if (!client) throw new Error(`Installing ${spec} needs micromamba, mamba or conda on PATH.`);
-  // Installed aside, so that an interrupted download is never taken for a server.
-  mkdirSync(cache, { recursive: true });
-  const aside = mkdtempSync(`${prefix}-`);
-  try {
-    const channel = ['--override-channels', '--channel', 'conda-forge'];
-    const args = ['create', '--yes', '--quiet', '--prefix', join(aside, name), ...channel, spec];
-    if (!(await succeeds(client, args))) throw new Error(`conda-forge did not install ${spec}.`);
-    if (!serverIn(prefix)) renameSync(join(aside, name), prefix);
-  } finally {
-    rmSync(aside, { recursive: true, force: true });
-  }
-  return serverIn(prefix);
-}
-
-function serverIn(prefix) {
+export function serverIn(prefix) {
   return servers.map((server) => join(prefix, 'bin', server)).find(isExecutable);
 }
 
 function installConda() {
-  return installFromCondaForge('redis-server', 'redis');
+  return installFromCondaForge(`redis-server==${PINNED_VERSION}`, join(cache, PINNED_FOLDER));
 }
 
 async function installApt() {

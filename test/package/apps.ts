@@ -1,13 +1,11 @@
-import { copyFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { run, temporaryFolder } from './shell.js';
 
 export interface App {
-  readonly nest: number;
-  readonly type: 'module' | 'commonjs';
-  readonly dependencies: Record<string, string>;
+  /** Its folder in `apps`, which has its package.json and its lockfile. */
+  readonly name: string;
   readonly compilerOptions: Record<string, string | boolean>;
-  /** Beside those that every app has. */
   readonly fixtures: string[];
 }
 
@@ -19,88 +17,69 @@ const COMMON_FIXTURES = [
   'copies.mjs',
   'compile.cjs',
 ];
-const OPEN_TELEMETRY = { '@opentelemetry/api': '^1', '@opentelemetry/sdk-trace-base': '^2' };
+const WITH_OPTIONAL_PEERS = [...COMMON_FIXTURES, 'integrations.ts', 'jobs.ts', 'fleet.ts'];
+const NODE_NEXT = { module: 'nodenext', target: 'ES2023' };
 
 export const NEST_12: App = {
-  nest: 12,
-  type: 'module',
-  dependencies: {
-    ioredis: '^6',
-    typescript: '~6.0',
-    '@nestjs/schedule': '^12',
-    '@nestjs/terminus': '^12',
-    ...OPEN_TELEMETRY,
-  },
-  compilerOptions: { module: 'nodenext', target: 'ES2023' },
-  fixtures: ['integrations.ts', 'jobs.ts', 'fleet.ts'],
+  name: 'nest-12',
+  compilerOptions: NODE_NEXT,
+  fixtures: WITH_OPTIONAL_PEERS,
 };
 
 export const NEST_11: App = {
-  nest: 11,
-  type: 'commonjs',
-  dependencies: {
-    ioredis: '^6',
-    typescript: '^5',
-    '@nestjs/testing': '^11',
-    jest: '^30',
-    'ts-jest': '^29',
-  },
-  compilerOptions: { module: 'nodenext', target: 'ES2023' },
-  fixtures: ['orders.test.ts'],
+  name: 'nest-11',
+  compilerOptions: NODE_NEXT,
+  fixtures: COMMON_FIXTURES,
 };
 
 export const NEST_10: App = {
-  nest: 10,
-  type: 'commonjs',
-  dependencies: {
-    ioredis: '^5',
-    typescript: '^5',
-    '@nestjs/schedule': '^4',
-    '@nestjs/terminus': '^10',
-    ...OPEN_TELEMETRY,
-  },
+  name: 'nest-10',
   compilerOptions: { module: 'commonjs', moduleResolution: 'node10', target: 'ES2021' },
-  fixtures: ['integrations.ts', 'jobs.ts', 'fleet.ts'],
+  fixtures: WITH_OPTIONAL_PEERS,
+};
+
+export const JEST: App = {
+  name: 'jest',
+  compilerOptions: NODE_NEXT,
+  fixtures: ['orders.ts', 'orders.test.ts', 'jobs.ts', 'jobs.test.ts'],
 };
 
 /** Makes the app in a new folder, with the package taken from `source`, and gives the folder. */
 export async function install(app: App, source: string): Promise<string> {
   const folder = temporaryFolder();
-  const write = (name: string, value: object) =>
-    writeFileSync(join(folder, name), JSON.stringify(value));
-
-  write('package.json', {
-    private: true,
-    type: app.type,
-    dependencies: {
-      'nestjs-rlock': source,
-      '@nestjs/common': `^${app.nest}`,
-      '@nestjs/core': `^${app.nest}`,
-      '@nestjs/platform-express': `^${app.nest}`,
-      '@types/node': '^20',
-      ...app.dependencies,
-    },
-  });
+  cpSync(new URL(`apps/${app.name}`, import.meta.url), folder, { recursive: true });
+  for (const name of app.fixtures) {
+    copyFileSync(new URL(`fixtures/${name}`, import.meta.url), join(folder, name));
+  }
   // No `lib` or `paths`: the package's declarations must need no help.
-  write('tsconfig.json', {
-    compilerOptions: {
-      strict: true,
-      isolatedModules: true,
-      experimentalDecorators: true,
-      emitDecoratorMetadata: true,
-      types: ['node'],
-      outDir: 'dist',
-      ...app.compilerOptions,
-    },
-  });
-  await addTo(folder, [...COMMON_FIXTURES, ...app.fixtures]);
+  const compilerOptions = {
+    strict: true,
+    isolatedModules: true,
+    experimentalDecorators: true,
+    emitDecoratorMetadata: true,
+    types: ['node'],
+    outDir: 'dist',
+    ...app.compilerOptions,
+  };
+  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
+
+  // Not `npm ci`, since no lockfile can hold the checksum of a package that changes with each edit.
+  const locked = dependenciesOf(folder);
+  await run(folder, 'npm', ['install', source]);
+  const unlocked = dependenciesOf(folder).filter((it) => !locked.includes(it));
+  if (unlocked.length > 0) {
+    throw new Error(
+      `The lockfile of ${app.name} lacks ${unlocked.join(', ')}. Run npm run lock:apps.`,
+    );
+  }
   return folder;
 }
 
-/** Copies fixtures into an app, and installs its dependencies and any further `packages`. */
-export async function addTo(folder: string, fixtures: string[], packages: string[] = []) {
-  for (const name of fixtures) {
-    copyFileSync(new URL(`fixtures/${name}`, import.meta.url), join(folder, name));
-  }
-  await run(folder, 'npm', ['install', ...packages]);
+/** Each name and version in an app's lockfile, but for the app and the package itself. */
+function dependenciesOf(folder: string): string[] {
+  const { packages } = JSON.parse(readFileSync(join(folder, 'package-lock.json'), 'utf8'));
+  return Object.entries<{ version: string }>(packages)
+    .map(([path, { version }]) => ({ name: path.split('node_modules/').at(-1), version }))
+    .filter(({ name }) => name !== '' && name !== 'nestjs-rlock')
+    .map(({ name, version }) => `${name}@${version}`);
 }

@@ -2,8 +2,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
+import { IS_FULL_RUN } from '#scripts/full-run';
 import { startRedis, type RedisServer } from '../support/redis-server.js';
-import { addTo, install, NEST_10, NEST_11, NEST_12 } from './apps.js';
+import { install, JEST, NEST_10, NEST_11, NEST_12 } from './apps.js';
 import { run } from './shell.js';
 import { gitUrl, pack } from './sources.js';
 
@@ -36,11 +37,14 @@ it('packs the build, the README, the changelog and the licence, and nothing else
 });
 
 describe.each([
-  ['Nest 12, ES modules', NEST_12],
-  ['Nest 10, CommonJS with node10 resolution and ioredis 5', NEST_10],
+  ['Nest 12, ES modules', NEST_12] as const,
+  ...(IS_FULL_RUN
+    ? [['Nest 10, CommonJS with node10 resolution and ioredis 5', NEST_10] as const]
+    : []),
 ])('%s, from the tarball', (_, settings) => {
   const app = useApp(() => install(settings, packed.tarball));
-  everyApp(app, [...ENTRY_POINTS, ...OPTIONAL_ENTRY_POINTS]);
+  everyApp(app);
+  oneCopy(app, [...ENTRY_POINTS, ...OPTIONAL_ENTRY_POINTS]);
 
   it('gives spans to OpenTelemetry, and its health to Terminus', async () => {
     expect(await app.report('dist/integrations.js', redis.url)).toMatchObject({
@@ -60,16 +64,20 @@ describe.each([
 
 describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () => {
   const app = useApp(async () => install(NEST_11, fromGit ? await gitUrl() : packed.tarball));
-  everyApp(app, ENTRY_POINTS);
+  oneCopy(app, ENTRY_POINTS);
+  if (IS_FULL_RUN || fromGit) everyApp(app);
 
   it('leaves out the optional peers', () => {
     const peers = ['@opentelemetry/api', '@nestjs/schedule', '@nestjs/terminus', 'cron'];
     expect(peers.filter((peer) => existsSync(app.path('node_modules', peer)))).toEqual([]);
   });
+});
 
-  // Last, because the tests above need an app without the optional peers.
+// In every run, because only Jest loads the CommonJS build.
+describe('Nest 11 and Jest, from the tarball', () => {
+  const app = useApp(() => install(JEST, packed.tarball));
+
   it('works under ts-jest, on Redis, with fake timers and with jobs', async () => {
-    await addTo(app.path(), ['jobs.ts', 'jobs.test.ts'], ['@nestjs/schedule@^6']);
     const config = JSON.stringify({
       preset: 'ts-jest',
       testRegex: '\\.test\\.ts$',
@@ -81,7 +89,17 @@ describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () 
   });
 });
 
-function everyApp(app: ReturnType<typeof useApp>, entryPoints: string[]) {
+function oneCopy(app: ReturnType<typeof useApp>, entryPoints: string[]) {
+  it('has one copy of each class, whether imported or required', async () => {
+    const copies = JSON.parse(
+      await run(app.path(), process.execPath, ['copies.mjs', ...entryPoints]),
+    );
+    expect(copies).toMatchObject({ LockService: 1, LockBusyError: 1, LockTester: 1 });
+    expect(new Set(Object.values(copies))).toEqual(new Set([1]));
+  });
+}
+
+function everyApp(app: ReturnType<typeof useApp>) {
   it('compiles, and locks a method across two replicas', async () => {
     expect(await app.report('dist/replicas.js', redis.url)).toEqual({
       keyType: 'hash',
@@ -136,12 +154,6 @@ function everyApp(app: ReturnType<typeof useApp>, entryPoints: string[]) {
         twoRoots: expect.stringContaining('imported more than once'),
       });
     });
-  });
-
-  it('has one copy of each class, whether imported or required', async () => {
-    const copies = await app.report('copies.mjs', ...entryPoints);
-    expect(copies).toMatchObject({ LockService: 1, LockBusyError: 1, LockTester: 1 });
-    expect(new Set(Object.values(copies))).toEqual(new Set([1]));
   });
 
   it('has the rlock command', async () => {

@@ -1,6 +1,15 @@
+// The tests on other servers, and on the newest releases of what `npm test` pins.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { installFromCondaForge } from './redis-binary.mjs';
-import { countsOf, vitest } from './vitest.mjs';
+import { removeOnExit } from './children.mjs';
+import { succeeds } from './commands.mjs';
+import { installFromCondaForge } from './conda.mjs';
+import { lockedVersion, makeNewestCopy } from './newest-copy.mjs';
+import { serverIn } from './redis-binary.mjs';
+import { countsOf, failuresOf, MAIN_PROJECTS, vitest } from './vitest.mjs';
 
 const SERVERS = {
   'redis-6.2': 'redis-server=6.2',
@@ -8,26 +17,85 @@ const SERVERS = {
   'redis-8': 'redis-server=8',
   valkey: 'valkey-server',
 };
-const CLIENTS = ['6', '5'];
+const CLIENTS = { 5: 'ioredis5', 6: 'ioredis' };
+const SERVER_SPECS = ['test/contract', 'test/topology'];
 
-/** The contract and topology specs on each server, with each major version of ioredis. */
+/** Redis 8 with ioredis 6 is what `npm test` has. A row with no `specs` runs them all. */
+const ROWS = [
+  { server: 'redis-6.2', ioredis: '5', specs: SERVER_SPECS },
+  { server: 'redis-6.2', ioredis: '6', specs: SERVER_SPECS },
+  { server: 'redis-7', ioredis: '6', specs: SERVER_SPECS },
+  { server: 'redis-8', ioredis: '5', specs: SERVER_SPECS },
+  { server: 'valkey', ioredis: '6', specs: [], newestNode: true },
+];
+
+/** Runs the rows that the arguments choose. Gives the exit code. */
 export async function matrix(args) {
   const choice = { type: 'string', multiple: true };
   const options = { server: choice, ioredis: choice };
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
-  const specs = positionals.length > 0 ? positionals : ['test/contract', 'test/topology'];
-  const clients = chosen('--ioredis', values.ioredis, CLIENTS);
-  const rows = [];
-  for (const server of chosen('--server', values.server, Object.keys(SERVERS))) {
-    const REDIS_SERVER_BIN = await installFromCondaForge(SERVERS[server], server);
-    for (const ioredis of clients) {
-      const report = `${server}-ioredis-${ioredis}`;
-      const code = await vitest(report, specs, { REDIS_SERVER_BIN, IOREDIS_MAJOR: ioredis });
-      rows.push({ server, ioredis, result: countsOf([report]), code });
-    }
+  const servers = chosen('--server', values.server, Object.keys(SERVERS));
+  const clients = chosen('--ioredis', values.ioredis, Object.keys(CLIENTS));
+  const rows = ROWS.filter((row) => servers.includes(row.server) && clients.includes(row.ioredis));
+  if (rows.length === 0) throw new Error('No row of the matrix has that server and that ioredis.');
+
+  // Nothing is kept between runs, since what was the newest then may not be now.
+  const scratch = fs.mkdtempSync(join(tmpdir(), 'rlock-matrix-'));
+  removeOnExit(scratch);
+  const copy = join(scratch, 'checkout');
+  await makeNewestCopy(copy);
+
+  const results = [];
+  for (const row of rows) {
+    const specs = positionals.length > 0 ? positionals : row.specs;
+    results.push(await runRow({ ...row, specs }, copy, scratch));
   }
-  console.table(rows);
-  return rows.every(({ code }) => code === 0) ? 0 : 1;
+  console.log(failuresOf(rows.map(reportOf)).join('\n\n'));
+  console.log(`Nest ${nestVersions(copy).join(', ')}`);
+  console.table(results);
+  return results.every(({ code }) => code === 0) ? 0 : 1;
+}
+
+async function runRow(row, copy, scratch) {
+  const install = (spec, name) => installFromCondaForge(spec, join(scratch, name));
+  const server = serverIn(await install(SERVERS[row.server], row.server));
+  const env = { REDIS_SERVER_BIN: server, IOREDIS_MAJOR: row.ioredis, FULL_RUN: '1' };
+  let node = process.execPath;
+  if (row.newestNode) {
+    const bin = join(await install('nodejs', 'node'), 'bin');
+    node = join(bin, 'node');
+    env.PATH = bin + delimiter + process.env.PATH;
+  }
+  const build = { cwd: copy, env: { ...process.env, ...env } };
+  if (!(await succeeds(node, ['scripts/build-for-tests.mjs'], build))) {
+    throw new Error('The build failed.');
+  }
+
+  const report = reportOf(row);
+  const code = await vitest(report, [...MAIN_PROJECTS, ...row.specs], { env, node, cwd: copy });
+  return {
+    server: `${row.server.split('-')[0]} ${versionOf(server)}`,
+    ioredis: lockedVersion(copy, CLIENTS[row.ioredis]),
+    node: versionOf(node),
+    result: countsOf([report]),
+    code,
+  };
+}
+
+function reportOf({ server, ioredis }) {
+  return `${server}-ioredis-${ioredis}`;
+}
+
+function nestVersions(copy) {
+  const apps = join(copy, 'test/package/apps');
+  const folders = [copy, ...fs.readdirSync(apps).map((app) => join(apps, app))];
+  return [...new Set(folders.map((folder) => lockedVersion(folder, '@nestjs/core')))].sort((a, b) =>
+    a.localeCompare(b),
+  );
+}
+
+function versionOf(program) {
+  return /\d+\.\d+\.\d+/.exec(execFileSync(program, ['--version'], { encoding: 'utf8' }))[0];
 }
 
 function chosen(flag, given, known) {

@@ -5,13 +5,17 @@ import { root, run } from './commands.mjs';
 const REPORTS = join(root, '.cache/reports');
 const MESSAGE_LENGTH = 2000;
 
+/** The projects of vitest.config.ts that `npm test` runs. */
+export const MAIN_PROJECTS = ['--project=isolated', '--project=shared'];
+
 /** Runs vitest, and keeps its results under the name `report`. Gives the exit code. */
-export function vitest(report, args, env = {}) {
+export function vitest(report, args, { env, cwd = root, node = process.execPath } = {}) {
   mkdirSync(REPORTS, { recursive: true });
   const file = join(REPORTS, `${report}.json`);
   rmSync(file, { force: true });
   const reporters = ['--reporter=default', '--reporter=json', `--outputFile.json=${file}`];
-  return run(process.execPath, ['node_modules/vitest/vitest.mjs', 'run', ...reporters, ...args], {
+  return run(node, ['node_modules/vitest/vitest.mjs', 'run', ...reporters, ...args], {
+    cwd,
     env: { ...process.env, ...env },
   });
 }

@@ -12,7 +12,7 @@ const resolve = {
   ],
 };
 
-export const SPEC_OPTIONS = {
+const SPEC_OPTIONS = {
   setupFiles: ['test/support/setup.ts'],
   maxConcurrency: 24,
   testTimeout: 60_000,
@@ -23,7 +23,7 @@ export const SPEC_OPTIONS = {
  * Loading Nest and the library takes longer than most of these specs do, so they reuse a process.
  * They must undo any change to global state, and cannot use `vi.mock`.
  */
-export const SHARING_FOLDERS = ['nest', 'recipes', 'runtime', 'telemetry', 'testing'];
+const SHARING_FOLDERS = ['nest', 'recipes', 'runtime', 'telemetry', 'testing'];
 
 /**
  * These start first, since a long spec that started last would leave the other workers idle. The
@@ -61,13 +61,13 @@ export default defineConfig({
     // The specs mostly wait for servers and leases, so they need few cores.
     maxWorkers: 3,
     sequence: { sequencer: LongSpecsFirst },
-    // test/compat has a config of its own.
     projects: [
       project('isolated', {
         include: ['test/**/*.spec.ts'],
         exclude: specsIn(...SHARING_FOLDERS, 'interop', 'compat'),
       }),
       project('shared', { include: specsIn(...SHARING_FOLDERS), isolate: false }),
+      project('compat', { include: specsIn('compat') }),
       project('interop', { include: specsIn('interop') }),
     ],
   },

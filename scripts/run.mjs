@@ -1,13 +1,14 @@
 // Behind the npm scripts: sets up a fresh clone, and then runs one task.
+import { lockApps } from './lib/app-locks.mjs';
 import { run, say } from './lib/commands.mjs';
-import { compat } from './lib/compat.mjs';
 import { buildFlashSale, buildLibrary } from './lib/compile.mjs';
 import { ensureDependencies } from './lib/dependencies.mjs';
 import { matrix } from './lib/matrix.mjs';
 import { mutation } from './lib/mutation.mjs';
 import { ensureRedis } from './lib/redis-binary.mjs';
+import { buildReleases } from './lib/releases.mjs';
 import { apiReports, checkTarball, reference } from './lib/tools.mjs';
-import { vitest } from './lib/vitest.mjs';
+import { MAIN_PROJECTS, vitest } from './lib/vitest.mjs';
 
 const [name, ...args] = process.argv.slice(2);
 const node = (...program) => run(process.execPath, [...program, ...args]);
@@ -19,7 +20,17 @@ async function launch(launcher) {
 
 async function test() {
   await buildFlashSale();
-  return vitest('test', ['--project=!interop', ...args]);
+  return vitest('test', [...MAIN_PROJECTS, ...args]);
+}
+
+async function compat() {
+  await Promise.all([buildFlashSale(), buildReleases()]);
+  return vitest('compat', ['--project=compat', ...args]);
+}
+
+async function full() {
+  await Promise.all([buildFlashSale(), buildReleases()]);
+  return vitest('full', args, { env: { FULL_RUN: '1' } });
 }
 
 // The flash sale finds a Redis itself, since it may have been given one by REDIS_URL.
@@ -27,12 +38,14 @@ const TASKS = {
   start: { run: () => launch('start') },
   rush: { run: () => launch('rush') },
   test: { needsRedis: true, run: test },
-  'test:compat': { needsRedis: true, run: () => compat(args) },
+  'test:compat': { needsRedis: true, run: compat },
   'test:interop': {
     needsRedis: true,
     run: () => vitest('interop', ['--project=interop', ...args]),
   },
+  'test:full': { needsRedis: true, run: full },
   'test:matrix': { run: () => matrix(args) },
+  'lock:apps': { run: () => lockApps() },
   mutation: { run: () => mutation(args) },
   faults: { needsRedis: true, run: () => node('--import', 'tsx', 'apps/fault-run/src/main.ts') },
   simulate: { run: () => node('--import', 'tsx', 'test/simulation/main.ts') },

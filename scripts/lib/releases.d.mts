@@ -1,12 +1,15 @@
-/** The commits that today's code must stay compatible with, oldest first. */
-export const RELEASES: readonly string[];
+/** The commit whose documented programs, and whose running replicas, today's code must work with. */
+export const LAST_RELEASE: string;
+
+/** Each version of what is stored in Redis and in the shop's database, and a commit that writes it. */
+export const STORED_FORMATS: readonly { readonly version: number; readonly commit: string }[];
 
 /**
- * Builds a release into `.cache/`, once, and gives the folder of its package: `package.json`,
- * `dist/` and `build/flash-sale/`. Rejects if the git history lacks it. Load the package by file
- * path: under tsx and vitest, the name `nestjs-rlock` always means today's source.
+ * Builds a release into `.cache/`, once, and gives its folder: its files, `dist/` and
+ * `build/flash-sale/`. Rejects if the git history lacks it. Load the package by file path: under
+ * tsx and vitest, the name `nestjs-rlock` always means today's source.
  */
 export function buildRelease(release: string): Promise<string>;
 
-/** Replaces `folder` with the release's files: all of them, or those under `paths`. */
-export function extractRelease(release: string, folder: string, paths?: string[]): Promise<void>;
+/** Builds the last release, and the commit of each stored format. */
+export function buildReleases(): Promise<void>;

@@ -8,8 +8,13 @@ import { unlessFresh } from './compile.mjs';
 
 const exec = promisify(execFile);
 
-/** The commits that today's code must stay compatible with, oldest first. */
-export const RELEASES = ['39b6530'];
+export const LAST_RELEASE = 'bf74c7d';
+
+/** Only ever added to: what any release stored must open in every later one. */
+export const STORED_FORMATS = [
+  { version: 1, commit: '39b6530' },
+  { version: 2, commit: 'bf74c7d' },
+];
 
 const BUILD = `
   import { buildFlashSale, buildLibrary } from './scripts/lib/compile.mjs';
@@ -24,7 +29,7 @@ export async function buildRelease(release) {
     say(`Building release ${release}.`);
     // Built aside, so that an interrupted build is never taken for a whole one.
     const aside = `${folder}.partial`;
-    await extractRelease(commit, aside);
+    await extract(commit, aside);
     fs.symlinkSync(join(root, 'node_modules'), join(aside, 'node_modules'));
     if (!(await succeeds(process.execPath, ['--input-type=module', '-e', BUILD], { cwd: aside }))) {
       throw new Error(`Release ${release} did not build.`);
@@ -35,13 +40,17 @@ export async function buildRelease(release) {
   return folder;
 }
 
-/** Replaces `folder` with the release's files: all of them, or those under `paths`. */
-export async function extractRelease(release, folder, paths = []) {
-  const commit = await findCommit(release);
+export async function buildReleases() {
+  const commits = new Set([LAST_RELEASE, ...STORED_FORMATS.map(({ commit }) => commit)]);
+  await Promise.all([...commits].map(buildRelease));
+}
+
+/** Replaces `folder` with the commit's files. */
+async function extract(commit, folder) {
   const archive = `${folder}.tar`;
   fs.rmSync(folder, { recursive: true, force: true });
   fs.mkdirSync(folder, { recursive: true });
-  await exec('git', ['archive', '--output', archive, commit, ...paths], { cwd: root });
+  await exec('git', ['archive', '--output', archive, commit], { cwd: root });
   await exec('tar', ['-xf', archive, '-C', folder]);
   fs.rmSync(archive);
 }

@@ -1,16 +1,17 @@
-// A rolling deploy: processes of an earlier release and of today's build, on the same servers.
+// A rolling deploy: processes of the last release and of today's build, on the same servers.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LockInspection } from 'nestjs-rlock/core';
 import { beforeAll, beforeEach, describe, expect, it } from 'vitest';
-import { buildRelease, RELEASES } from '#scripts/releases';
+import { root } from '#scripts/commands';
+import { buildRelease, LAST_RELEASE } from '#scripts/releases';
 import { channelsOf } from '../support/leftovers.js';
 import { range, watched } from '../support/promises.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
-import type { LeasedKind } from './support/kinds.js';
-import { ROOT } from './support/release-tests.js';
+import { DETACHABLE, type LeasedKind } from './support/kinds.js';
 import { type Replica, startReplica } from './support/replica.js';
+import { timeless } from './support/timeless.js';
 
 /** What one process holds, and what that keeps another from taking. */
 const CONFLICTS: readonly (readonly [held: LeasedKind, wanted: LeasedKind])[] = [
@@ -26,10 +27,13 @@ const CONFLICTS: readonly (readonly [held: LeasedKind, wanted: LeasedKind])[] = 
   ['multi', 'multi'],
   ['mixedMulti', 'mixedMulti'],
   ['red', 'red'],
+  ['limiter', 'limiter'],
   ['permit', 'permit'],
 ];
 const LOCK_CONFLICTS = CONFLICTS.filter(([held]) => held !== 'permit');
 const HAND_OVERS = 10;
+/** In the past, so that it is due at once. */
+const TICK = Date.UTC(2024, 0, 1);
 
 let redis: RedisServer;
 let nodes: RedisServer[];
@@ -73,23 +77,10 @@ async function untilQueued(replica: Replica, kind: LeasedKind, count: number) {
   await until(async () => (await replica.call(kind, name, 'inspect')).waiters.length === count);
 }
 
-/** An inspection less what changes from one millisecond to the next. */
-function timeless({ remainingLeaseMs, holders, ...rest }: LockInspection) {
-  return {
-    ...rest,
-    hasLease: remainingLeaseMs > 0,
-    holders: holders.map(({ ageMs, remainingLeaseMs, ...holder }) => ({
-      ...holder,
-      hasAge: ageMs !== undefined,
-      hasLease: remainingLeaseMs > 0,
-    })),
-  };
-}
-
-describe.each(RELEASES)('release %s and today', { timeout: 30_000 }, (release) => {
+describe('the last release and today', { timeout: 30_000 }, () => {
   let sides: Record<'old' | 'new', Side>;
   beforeAll(async () => {
-    const [old, today] = await Promise.all([await buildRelease(release), ROOT].map(startSide));
+    const [old, today] = await Promise.all([await buildRelease(LAST_RELEASE), root].map(startSide));
     sides = { old: old!, new: today! };
   });
 
@@ -302,6 +293,81 @@ describe.each(RELEASES)('release %s and today', { timeout: 30_000 }, (release) =
       expect(waiting.isSettled).toBe(false);
       await one!('countDown');
       expect(await waiting).toBe(true);
+    });
+
+    it("counts the other's holders against a limit", async () => {
+      const holds = [];
+      for (const replica of [first, second, first]) {
+        holds.push(await replica.lock('limiterOfThree', name));
+      }
+      expect(await second.tryLock('limiterOfThree', name)).toBeNull();
+      await first.unlock(holds[0]!);
+      expect(await second.tryLock('limiterOfThree', name)).not.toBeNull();
+      expect(await first.tryLock('limiterOfThree', name)).toBeNull();
+    });
+
+    it('runs each tick that both ask for once, with rising tokens', async () => {
+      let last = 0;
+      for (const step of range(10)) {
+        // Asked in turn, and then at once.
+        const ask = (replica: Replica) => replica.runTick(name, TICK + step);
+        const [one, other] = step % 2 === 0 ? [first, second] : [second, first];
+        const results =
+          step < 4 ? [await ask(one), await ask(other)] : await Promise.all([one, other].map(ask));
+
+        const tokens = results.flatMap((it) => (it.ran ? [it.result] : []));
+        expect(tokens).toHaveLength(1);
+        expect(results).toContainEqual({ ran: false, reason: 'claimed' });
+        expect(tokens[0]).toBeGreaterThan(last);
+        last = tokens[0]!;
+      }
+    });
+
+    it("skips a tick during the other's run, and is woken for a queued one", async () => {
+      const token = await first.beginRun(name, TICK);
+      expect(await second.runTick(name, TICK + 1)).toEqual({ ran: false, reason: 'overlap' });
+      expect(await second.call('job', name, 'inspect')).toMatchObject({
+        running: [{ pid: first.pid, tick: new Date(TICK) }],
+      });
+
+      const queued = watched(listener.beginRun(name, TICK + 2, { overlap: 'queue' }));
+      await untilAsleep(listener);
+      expect(queued.isSettled).toBe(false);
+      await first.endRun(name);
+      expect(await queued).toBeGreaterThan(token);
+      await listener.endRun(name);
+      expect(await first.call('job', name, 'inspect')).toMatchObject({
+        lastRun: { pid: listener.pid, tick: new Date(TICK + 2), outcome: 'succeeded' },
+      });
+    });
+
+    it("follows the other's leader, and is woken to lead with a higher token", async () => {
+      const token = await first.lead(name);
+      const next = watched(listener.lead(name));
+      await untilAsleep(listener);
+      expect(next.isSettled).toBe(false);
+      expect(await second.call('election', name, 'leader')).toMatchObject({
+        pid: first.pid,
+        fencingToken: token,
+      });
+
+      await first.leaveElection(name);
+      expect(await next).toBeGreaterThan(token);
+      await listener.leaveElection(name);
+    });
+
+    it.each(DETACHABLE)("adopts the other's ticket for %s, once", async (kind) => {
+      await prepare(first, kind);
+      const hold = await first.lock(kind, name);
+      const ticket = await first.detach(hold);
+      expect(await second.tryLock(kind, name)).toBeNull();
+
+      const adopted = await second.adopt(ticket);
+      expect(adopted.fencingToken).toBe(hold.fencingToken);
+      await expect(first.adopt(ticket)).rejects.toMatchObject({ code: 'LOCK_LOST' });
+      expect(await first.tryLock(kind, name)).toBeNull();
+      await second.unlock(adopted);
+      await first.unlock(await first.lock(kind, name));
     });
   });
 });

@@ -5,13 +5,14 @@ import { join } from 'node:path';
 import { Pool } from 'pg';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { killOnExit } from '#scripts/children';
-import { buildRelease, RELEASES } from '#scripts/releases';
+import { root } from '#scripts/commands';
+import { buildRelease, STORED_FORMATS } from '#scripts/releases';
 import { clientOf, OPENING_MS } from '../e2e/support/shop.js';
 import { stopAtEnd } from '../support/cleanup.js';
 import { eventually } from '../support/eventually.js';
 import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis-server.js';
-import { ROOT } from './support/release-tests.js';
+import { until } from '../support/until.js';
 
 const STRATEGIES = ['conditional', 'one-lock', 'segments'];
 const STOCK = 5;
@@ -83,17 +84,32 @@ async function rowsOf(pool: Pool) {
   return rows;
 }
 
-describe.each(RELEASES)("today's shop, on the database of release %s", (release) => {
+describe.each(STORED_FORMATS)("today's shop, on a database of format $version", (format) => {
   let shop: Shop;
   let pool: Pool;
   let env: NodeJS.ProcessEnv;
   let sales: Sale[];
   let lapsed: Sale;
-  let left: { views: object[]; figures: object[]; rows: Record<string, object[]> };
+  let left: {
+    views: object[];
+    figures: object[];
+    receipts: object[];
+    rows: Record<string, object[]>;
+  };
 
   const views = () => Promise.all([...sales, lapsed].map((sale) => viewOf(shop, sale)));
   const figures = () =>
     Promise.all(sales.map(({ voucher }) => shop.get(`/vouchers/${voucher.id}/figures`)));
+  /** Of the paid orders. A leader issues them in the background. */
+  const receipts = () =>
+    Promise.all(
+      sales.map(({ orders }) =>
+        until(async () => {
+          const { status, body } = await shop.call('GET', `/orders/${orders[0].id}/receipt`);
+          return status === 200 && body;
+        }),
+      ),
+    );
 
   beforeAll(async () => {
     const [redis, postgres] = await Promise.all([startRedis(), startPostgres()]);
@@ -101,15 +117,17 @@ describe.each(RELEASES)("today's shop, on the database of release %s", (release)
     pool = new Pool({ connectionString: postgres.url });
     stopAtEnd(() => pool.end());
 
-    shop = await startShop(await buildRelease(release), env);
+    shop = await startShop(await buildRelease(format.commit), env);
     sales = await Promise.all(STRATEGIES.map((strategy) => holdSale(shop, strategy)));
     lapsed = await holdLapsedSale(shop);
     await eventually(async () => (await figures()).map(({ buyers }) => buyers), [2, 2, 2]);
-    const shown = { views: await views(), figures: await figures() };
+    // Receipts came with format 2.
+    const issued = format.version >= 2 ? await receipts() : sales.map(() => ({}));
+    const shown = { views: await views(), figures: await figures(), receipts: issued };
     await shop.close();
     left = { ...shown, rows: await rowsOf(pool) };
 
-    shop = await startShop(ROOT, env);
+    shop = await startShop(root, env);
   }, OPENING_MS);
 
   it('keeps every row', async () => {
@@ -120,6 +138,12 @@ describe.each(RELEASES)("today's shop, on the database of release %s", (release)
   it('shows the same vouchers, stock, orders and figures', async () => {
     expect(await views()).toMatchObject(left.views);
     expect(await figures()).toMatchObject(left.figures);
+  });
+
+  it('has a receipt for each paid order, and keeps those that were issued', async () => {
+    const issued = await receipts();
+    expect(issued).toMatchObject(left.receipts);
+    expect(new Set(issued.map(({ number }) => number))).toEqual(new Set([1, 2, 3]));
   });
 
   it('takes payment for an old order, and refuses its buyer a second', async () => {
@@ -139,7 +163,7 @@ describe.each(RELEASES)("today's shop, on the database of release %s", (release)
     { timeout: OPENING_MS },
     async () => {
       await shop.close();
-      shop = await startShop(ROOT, { ...env, REDIS_URL: (await startRedis()).url });
+      shop = await startShop(root, { ...env, REDIS_URL: (await startRedis()).url });
       for (const { voucher } of sales) {
         for (const userId of ['di', 'ed']) await order(shop, voucher, userId);
         expect((await shop.order(voucher, 'flo')).body.code).toBe('SOLD_OUT');

@@ -1,4 +1,4 @@
-import { RELEASES } from '#scripts/releases';
+import { LAST_RELEASE } from '#scripts/releases';
 import type { CheckName } from './checker/check.js';
 import { total, type Figures } from './checker/figures.js';
 import {
@@ -82,7 +82,7 @@ export const SET_UPS = {
   'rolling-deploy': {
     deploy: single,
     kinds: FAMILY,
-    release: RELEASES.at(-1),
+    release: LAST_RELEASE,
     long: { grants: 200_000, rounds: 30, names: 6 },
   },
   twemproxy: {

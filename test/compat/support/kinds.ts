@@ -23,11 +23,17 @@ export const KINDS = {
   multi: (locks, name) => locks.getMultiLock(`{${name}}a`, `{${name}}b`),
   mixedMulti: (locks, name) => locks.getMultiLock(`${name}:a`, locks.getFairLock(`${name}:b`)),
   red: (locks, name) => locks.getRedLock(name),
+  limiter: (locks, name) => locks.getLimiter(name, 1),
+  limiterOfThree: (locks, name) => locks.getLimiter(name, 3),
   permit: permitOf,
   semaphore: (locks, name) => locks.getSemaphore(name),
   permits: (locks, name) => locks.getPermitExpirableSemaphore(name),
   latch: (locks, name) => locks.getCountDownLatch(name),
+  job: (locks, name) => locks.getJob(name),
+  election: (locks, name) => locks.getLeaderElection(name),
 } satisfies Record<string, (locks: LockClient, name: string) => unknown>;
+
+export const DETACHABLE = ['reentrant', 'fenced', 'limiter', 'permit'] as const;
 
 export type Kind = keyof typeof KINDS;
 export type Opened<K extends Kind> = ReturnType<(typeof KINDS)[K]>;

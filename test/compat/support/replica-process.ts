@@ -3,8 +3,14 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Redis } from 'ioredis';
-import type { AcquireOptions, LockHandle } from 'nestjs-rlock/core';
-import { range } from '../../support/promises.js';
+import type {
+  AcquireOptions,
+  JobOptions,
+  JobResult,
+  LeaderElection,
+  LockHandle,
+} from 'nestjs-rlock/core';
+import { deferred, range } from '../../support/promises.js';
 import { type Kind, KINDS, type LeasedKind, type Opened } from './kinds.js';
 
 export interface ReplicaSettings {
@@ -54,6 +60,8 @@ const listening = createLockClient({ ...common, nodes: settings.nodes });
 const polling = createLockClient({ ...common, wakeUp: 'poll' });
 const data = new Redis(settings.redis);
 const handles: LockHandle[] = [];
+const runs = new Map<string, () => Promise<unknown>>();
+const elections = new Map<string, LeaderElection>();
 
 function open<K extends Kind>(kind: K, name: string) {
   return KINDS[kind](kind === 'polling' ? polling : listening, name) as Opened<K>;
@@ -101,6 +109,45 @@ const operations = {
   },
 
   unlock: ({ id }: Hold) => handles[id]!.unlock(),
+
+  detach: ({ id }: Hold) => handles[id]!.detach({ leaseTime: AGES }),
+
+  adopt: async (ticket: string) => keep(await listening.adopt(ticket)),
+
+  /** Asks for a tick. If it runs, its result is its fencing token. */
+  runTick: (name: string, tick: number, options?: JobOptions): Promise<JobResult<number>> =>
+    listening.getJob(name, options).run(tick, ({ fencingToken }) => fencingToken),
+
+  /** Starts a run that lasts until `endRun`, and gives its fencing token. */
+  async beginRun(name: string, tick: number, options?: JobOptions) {
+    const [begun, end] = [deferred<number>(), deferred()];
+    const job = listening.getJob(name, { watchdogTimeout: AGES, ...options });
+    const running = job.run(tick, async ({ fencingToken }) => {
+      begun.resolve(fencingToken);
+      await end.promise;
+    });
+    runs.set(name, () => {
+      end.resolve();
+      return running;
+    });
+    const first = await Promise.race([begun.promise, running]);
+    if (typeof first !== 'number') throw new Error(`It did not run: ${JSON.stringify(first)}`);
+    return first;
+  },
+
+  endRun: (name: string) => runs.get(name)!(),
+
+  /** Joins an election, and gives the fencing token of its first term once that begins. */
+  lead(name: string) {
+    const election = listening.getLeaderElection(name, { watchdogTimeout: AGES });
+    elections.set(name, election);
+    return new Promise<number>((resolve) => {
+      election.whileLeader(({ fencingToken }) => resolve(fencingToken));
+      election.start();
+    });
+  },
+
+  leaveElection: (name: string) => elections.get(name)!.stop(),
 
   /** Any method whose arguments and result are plain data. */
   call: (kind: Kind, name: string, method: string, ...args: unknown[]): Promise<any> =>

@@ -1,7 +1,11 @@
 import { startWorker } from '../../support/processes.js';
 import type { Operations, ReplicaSettings } from './replica-process.js';
 
-export type Replica = Operations & { readonly pid: number };
+export type Replica = Operations & {
+  readonly pid: number;
+  /** Ends it at once, so that all it holds stays in Redis. */
+  kill(): Promise<void>;
+};
 
 /** Starts a process, and gives its operations. */
 export async function startReplica(settings: ReplicaSettings): Promise<Replica> {
@@ -23,10 +27,18 @@ export async function startReplica(settings: ReplicaSettings): Promise<Replica> 
   await remote('ping')();
   return {
     pid: worker.pid,
+    kill: () => worker.stop(),
     ping: remote('ping'),
     lock: remote('lock'),
     tryLock: remote('tryLock'),
     unlock: remote('unlock'),
+    detach: remote('detach'),
+    adopt: remote('adopt'),
+    runTick: remote('runTick'),
+    beginRun: remote('beginRun'),
+    endRun: remote('endRun'),
+    lead: remote('lead'),
+    leaveElection: remote('leaveElection'),
     call: remote('call'),
     contend: remote('contend'),
     hog: remote('hog'),

@@ -100,12 +100,12 @@ describe.each(STORED_FORMATS)("today's shop, on a database of format $version", 
   const views = () => Promise.all([...sales, lapsed].map((sale) => viewOf(shop, sale)));
   const figures = () =>
     Promise.all(sales.map(({ voucher }) => shop.get(`/vouchers/${voucher.id}/figures`)));
-  /** Of the paid orders. A leader issues them in the background. */
-  const receipts = () =>
+  /** Of each sale's order in this place. A leader issues them in the background. */
+  const receipts = (place = 0) =>
     Promise.all(
       sales.map(({ orders }) =>
         until(async () => {
-          const { status, body } = await shop.call('GET', `/orders/${orders[0].id}/receipt`);
+          const { status, body } = await shop.call('GET', `/orders/${orders[place].id}/receipt`);
           return status === 200 && body;
         }),
       ),
@@ -132,7 +132,13 @@ describe.each(STORED_FORMATS)("today's shop, on a database of format $version", 
 
   it('keeps every row', async () => {
     expect(left.rows.orders).toHaveLength(2 * STRATEGIES.length + 1);
-    expect(await rowsOf(pool)).toMatchObject(left.rows);
+    // Each new leader of the receipts raises that table's fence, as a later test shows.
+    const counters = left.rows.receipt_counter?.map((row) => ({
+      ...row,
+      fence: expect.any(String),
+    }));
+    const kept = { ...left.rows, ...(counters && { receipt_counter: counters }) };
+    expect(await rowsOf(pool)).toMatchObject(kept);
   });
 
   it('shows the same vouchers, stock, orders and figures', async () => {
@@ -152,6 +158,10 @@ describe.each(STORED_FORMATS)("today's shop, on a database of format $version", 
       expect((await shop.order(voucher, 'ada')).body.code).toBe('ALREADY_ORDERED');
     }
     expect((await shop.pay(lapsed.orders[0])).body.code).toBe('ORDER_CANCELLED');
+  });
+
+  it('goes on numbering the receipts, past the fence of the old leader', async () => {
+    expect(new Set((await receipts(1)).map(({ number }) => number))).toEqual(new Set([4, 5, 6]));
   });
 
   it('sells on, past the fencing tokens that the release stored', async () => {

@@ -1,5 +1,6 @@
 // One file, so that the servers and each JVM start once.
 import { afterAll, beforeAll, describe, vi } from 'vitest';
+import { IS_FULL_RUN } from '#scripts/full-run';
 import { contentionCases } from './cases/contention.js';
 import { exclusionCases } from './cases/exclusion.js';
 import { extensionCases, extraFieldCases } from './cases/extensions.js';
@@ -23,6 +24,8 @@ import { clusterOfThree, singleServer, type Servers } from './support/servers.js
 /** Maven's first run downloads Redisson. */
 const BUILD_TIMEOUT = 600_000;
 
+const NEWEST = '4.8.0';
+
 const PLAIN: Conflict = ['reentrant', 'reentrant'];
 const CONFLICTS: Conflict[] = [
   PLAIN,
@@ -43,7 +46,7 @@ beforeAll(async () => {
 });
 
 for (const [version, readRenewalCases] of [
-  ['4.8.0', soundReadRenewalCases],
+  [NEWEST, soundReadRenewalCases],
   ['3.52.0', faultyReadRenewalCases],
 ] as const) {
   describe(`Redisson ${version}`, () => {
@@ -53,6 +56,8 @@ for (const [version, readRenewalCases] of [
         useArena(jvm, () => single),
         readRenewalCases,
       ));
+    // Both versions use the same sharded channels, so one of them on Cluster is a repeat.
+    if (version !== NEWEST && !IS_FULL_RUN) return;
     describe('on Cluster', () =>
       everyKind(
         useArena(jvm, () => cluster),

@@ -5,9 +5,11 @@ import { newName, type Arena } from '../support/arena.js';
 import type { Job } from '../support/counting-worker.js';
 import { nodeLock, ownerOn, type Kind } from '../support/owners.js';
 
-const TOTAL = 600;
-/** Of each language, however few its callers. */
-const SMALLEST_SHARE = 0.25;
+/**
+ * Nobody stops before both are reached, and nobody pauses. So a language that the other starved
+ * would keep the lock from changing sides, and the count from ever ending.
+ */
+const GOAL = { total: 600, changes: 40 };
 
 const CROWDS = [
   { kind: 'reentrant', threads: 1, processes: 1, callers: 1 },
@@ -23,11 +25,11 @@ const CROWDS = [
 
 export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
   it.for(CROWDS.filter(({ kind }) => kinds.includes(kind)))(
-    '$kind: $threads Java threads and $processes × $callers Node callers lose nothing, and share',
+    '$kind: $threads Java threads and $processes × $callers Node callers lose nothing, and take turns',
     async ({ kind, threads, processes, callers }, { annotate }) => {
       const { redis, jvm, servers } = arena();
-      const job = { kind, name: newName(), counter: newName(), total: TOTAL };
-      await redis.set(job.counter, 0);
+      const job = { kind, name: newName(), counter: newName(), ...GOAL };
+      await redis.set(job.counter, '0 0 nobody');
 
       // Everyone waits at a gate, so that neither language has a head start.
       const gate = ownerOn(arena(), 'Java', kind, job.name);
@@ -51,11 +53,10 @@ export function contentionCases(arena: () => Arena, kinds: readonly Kind[]) {
       ]);
       await annotate(`Java ${java}, Node ${nodes.join(' + ')}`, 'shares');
       const node = nodes.reduce((sum, count) => sum + count);
-      expect({ made: java + node, counted: Number(await redis.get(job.counter)) }).toEqual({
-        made: TOTAL,
-        counted: TOTAL,
-      });
-      expect(Math.min(java, node) / TOTAL).toBeGreaterThanOrEqual(SMALLEST_SHARE);
+      const [counted] = (await redis.get(job.counter))!.split(' ');
+      expect(java + node).toBe(Number(counted));
+      expect(java + node).toBeGreaterThanOrEqual(GOAL.total);
+      expect(Math.min(java, node)).toBeGreaterThanOrEqual(GOAL.changes / 2);
     },
   );
 }

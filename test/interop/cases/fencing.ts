@@ -10,13 +10,15 @@ export function fencingCases(arena: () => Arena) {
 
   it('draws both languages’ tokens from one sequence', async () => {
     const { ours, theirs } = fencedLocks();
-    const tokens = [];
+    const tokens: number[] = [];
     for (let round = 0; round < 3; round++) {
-      tokens.push(await theirs.call('lockAndGetToken'));
+      tokens.push(await theirs.call<number>('lockAndGetToken'));
       await theirs.call('unlock');
       tokens.push(await ours.withLock(({ fencingToken }) => fencingToken));
     }
-    expect(tokens).toEqual([1, 2, 3, 4, 5, 6]);
+    // Ours may jump ahead to the clock. Java's always add 1 to the one before.
+    expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
+    expect([tokens[0], tokens[2], tokens[4]]).toEqual([1, tokens[1]! + 1, tokens[3]! + 1]);
   });
 
   it('keeps tokens rising through waits, re-entry and force-unlock', async () => {
@@ -30,7 +32,9 @@ export function fencingCases(arena: () => Arena) {
 
     const hold = await ourTurn;
     const reentered = await hold.run(() => ours.withLock(({ fencingToken }) => fencingToken));
-    expect([hold.fencingToken, reentered, await theirs.call('getToken')]).toEqual([3, 3, 3]);
+    const token = hold.fencingToken;
+    expect(token).toBeGreaterThan(2);
+    expect([reentered, await theirs.call('getToken')]).toEqual([token, token]);
 
     // This call waits on a future, where `untilParked` cannot see it.
     const isAwaited = async () => (await arena().servers.channelsOf(name)).length > 0;
@@ -38,7 +42,7 @@ export function fencingCases(arena: () => Arena) {
     const theirTurn = theirs.call('lockAndGetToken');
     await until(isAwaited);
     await ours.forceUnlock();
-    expect(await theirTurn).toBe(4);
+    expect(await theirTurn).toBe(token + 1);
     await theirs.call('unlock');
   });
 }

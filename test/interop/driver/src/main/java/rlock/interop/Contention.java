@@ -11,7 +11,9 @@ import org.redisson.client.codec.StringCodec;
 
 /** Threads that take one lock without pause, and count by a read and a write that it guards. */
 public final class Contention {
-  public record Job(String kind, String name, String counter, int callers, int total) {}
+  /** The counter holds the count, the changes of language, and the language that wrote last. */
+  public record Job(
+      String kind, String name, String counter, int callers, int total, int changes) {}
 
   private final RedissonClient redisson;
 
@@ -19,7 +21,7 @@ public final class Contention {
     this.redisson = redisson;
   }
 
-  /** Runs until the counter reaches the total, and says how many increments were made here. */
+  /** Runs until the total and the changes are reached, and gives the increments made here. */
   public int count(Job job) throws InterruptedException, ExecutionException {
     var pool = Executors.newFixedThreadPool(job.callers());
     try {
@@ -40,9 +42,12 @@ public final class Contention {
     for (int increments = 0; ; increments++) {
       lock.lock();
       try {
-        int value = Integer.parseInt(counter.get());
-        if (value >= job.total()) return increments;
-        counter.set(Integer.toString(value + 1));
+        String[] fields = counter.get().split(" ");
+        int count = Integer.parseInt(fields[0]);
+        int changed = Integer.parseInt(fields[1]);
+        if (count >= job.total() && changed >= job.changes()) return increments;
+        int change = fields[2].equals("Node") ? 1 : 0;
+        counter.set((count + 1) + " " + (changed + change) + " Java");
       } finally {
         lock.unlock();
       }

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { IS_FULL_RUN } from '#scripts/full-run';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import { launch, run, STACK_TRACE } from './support/launcher.js';
@@ -23,13 +24,6 @@ it('sells exactly the stock, one to a user', SLOW, async () => {
   expect([code, stdout]).toEqual([0, expect.stringContaining('PASSED')]);
 });
 
-it('makes duplicates, and fails, with --no-lock', SLOW, async () => {
-  const { code, stdout, report } = await rush('--no-lock --users 200 --stock 100');
-
-  expect(report.duplicateOrders).toBeGreaterThan(0);
-  expect([code, stdout]).toEqual([1, expect.stringMatching(/FAILED: \d+ duplicate orders/)]);
-});
-
 it("stays right under chaos, and leaves the user's Redis as it was", SLOW, async () => {
   const redis = await startRedis();
   await redis.admin.set('flash-sale:theirs', 'kept');
@@ -45,14 +39,24 @@ it("stays right under chaos, and leaves the user's Redis as it was", SLOW, async
   expect(await redis.admin.keys('*')).toEqual(['flash-sale:theirs']);
 });
 
-it('exits quietly, and with no verdict, on Ctrl-C', SLOW, async () => {
-  const { output, interrupt } = await launch('rush', ['--chaos', '--strategy', 'one-lock']);
-  await until(() => output.stdout.includes('Fault 1'), SLOW);
+// Each starts a shop of its own, for what console.spec.ts also does from the page.
+if (IS_FULL_RUN) {
+  it('makes duplicates, and fails, with --no-lock', SLOW, async () => {
+    const { code, stdout, report } = await rush('--no-lock --users 200 --stock 100');
 
-  const { code, stdout, stderr } = await interrupt();
-  expect(stderr).not.toMatch(STACK_TRACE);
-  expect([code, stdout]).toEqual([130, expect.not.stringMatching(/PASSED|FAILED/)]);
-});
+    expect(report.duplicateOrders).toBeGreaterThan(0);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/FAILED: \d+ duplicate orders/)]);
+  });
+
+  it('exits quietly, and with no verdict, on Ctrl-C', SLOW, async () => {
+    const { output, interrupt } = await launch('rush', ['--chaos', '--strategy', 'one-lock']);
+    await until(() => output.stdout.includes('Fault 1'), SLOW);
+
+    const { code, stdout, stderr } = await interrupt();
+    expect(stderr).not.toMatch(STACK_TRACE);
+    expect([code, stdout]).toEqual([130, expect.not.stringMatching(/PASSED|FAILED/)]);
+  });
+}
 
 it.each([
   ['--users 0', '--users must be a whole number from 1 to 100000'],

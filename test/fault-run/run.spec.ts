@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it, type TestContext, vi } from 'vitest';
+import { IS_FULL_RUN } from '#scripts/full-run';
 import { readArguments } from '../../apps/fault-run/src/arguments.js';
 import { check, readHistory } from '../../apps/fault-run/src/checker/check.js';
 import { total } from '../../apps/fault-run/src/checker/figures.js';
@@ -66,49 +67,18 @@ async function findsNoViolation(
 // Pairs, because a failover leaves the processors idle.
 vi.setConfig({ maxConcurrency: 2 });
 
-describe('a short run', { timeout: 600_000 }, () => {
-  // One at a time. Each grant here also waits for the replicas, and without enough processor time
-  // the queue of multi-locks alone is longer than the bound on progress.
+const SLOW = { timeout: 600_000 };
+
+describe('a short run', SLOW, () => {
+  // Alone. Each grant here also waits for the replicas, and without enough processor time the
+  // queue of multi-locks alone is longer than the bound on progress.
   it.for<Promised>([
-    ['sentinel-clients', FAMILY, ['failover after a crash', 'planned failover']],
     ['sentinel-replicas', FAMILY, ['failover after a crash', 'failover with two primaries']],
-    [
-      'cluster-replicas',
-      FAMILY,
-      ['failover after a crash', 'failover after a freeze', 'resharding'],
-    ],
   ])('finds no violation in %s', findsNoViolation);
 
-  it.concurrent.for<Promised>([
-    ['cluster', FAMILY, ['resharding', 'frozen server']],
-    ['single', FAMILY, ['frozen server']],
-    ['rolling-deploy', FAMILY, ['frozen server']],
-    ['twemproxy', FAMILY, ['frozen server']],
-    ['redlock', ['red'], ['node down', 'frozen server']],
-  ])('finds no violation in %s', findsNoViolation);
-
-  it.concurrent('tells everyone who ran after a hot lock was forced open', async ({ expect }) => {
-    const verdict = await verdictOf('forced-open');
-    const { faults, passes, holdsAfterLoss } = verdict.figures;
-
-    expect(shortcomings(SET_UPS['forced-open'], verdict), describeViolations(verdict, 3)).toEqual(
-      [],
-    );
-    expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, 'forced unlock', 'FLUSHALL'].sort());
-    expect(Math.min(passes, total(holdsAfterLoss))).toBeGreaterThan(0);
-  });
-
-  it.concurrent(
-    'keeps clock tokens rising through a failover without replicas',
-    async ({ expect }) => {
-      const verdict = await verdictOf('clock-tokens');
-
-      expect(
-        shortcomings(SET_UPS['clock-tokens'], verdict),
-        describeViolations(verdict, 3),
-      ).toEqual([]);
-      expect(verdict.figures.faults).toHaveProperty('failover after a crash');
-    },
+  it.concurrent.for<Promised>([['single', FAMILY, ['frozen server']]])(
+    'finds no violation in %s',
+    findsNoViolation,
   );
 
   it.concurrent('catches a lock that is broken on purpose in many ways', async ({ expect }) => {
@@ -139,6 +109,52 @@ describe('a short run', { timeout: 600_000 }, () => {
     }
     expect(shortcomings(SET_UPS.single, verdict)).toEqual(['violations were found']);
   });
+});
+
+// The workers meet the same faults as above, on other servers or with other options.
+if (IS_FULL_RUN) describe('a short run of the other set-ups', SLOW, otherSetUps);
+
+function otherSetUps() {
+  // One at a time, since these too wait for replicas.
+  it.for<Promised>([
+    ['sentinel-clients', FAMILY, ['failover after a crash', 'planned failover']],
+    [
+      'cluster-replicas',
+      FAMILY,
+      ['failover after a crash', 'failover after a freeze', 'resharding'],
+    ],
+  ])('finds no violation in %s', findsNoViolation);
+
+  it.concurrent.for<Promised>([
+    ['cluster', FAMILY, ['resharding', 'frozen server']],
+    ['rolling-deploy', FAMILY, ['frozen server']],
+    ['twemproxy', FAMILY, ['frozen server']],
+    ['redlock', ['red'], ['node down', 'frozen server']],
+  ])('finds no violation in %s', findsNoViolation);
+
+  it.concurrent('tells everyone who ran after a hot lock was forced open', async ({ expect }) => {
+    const verdict = await verdictOf('forced-open');
+    const { faults, passes, holdsAfterLoss } = verdict.figures;
+
+    expect(shortcomings(SET_UPS['forced-open'], verdict), describeViolations(verdict, 3)).toEqual(
+      [],
+    );
+    expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, 'forced unlock', 'FLUSHALL'].sort());
+    expect(Math.min(passes, total(holdsAfterLoss))).toBeGreaterThan(0);
+  });
+
+  it.concurrent(
+    'keeps clock tokens rising through a failover without replicas',
+    async ({ expect }) => {
+      const verdict = await verdictOf('clock-tokens');
+
+      expect(
+        shortcomings(SET_UPS['clock-tokens'], verdict),
+        describeViolations(verdict, 3),
+      ).toEqual([]);
+      expect(verdict.figures.faults).toHaveProperty('failover after a crash');
+    },
+  );
 
   it.concurrent('catches the failover hole without replicas', async ({ expect }) => {
     const { violations } = await verdictOf('failover-hole');
@@ -147,7 +163,7 @@ describe('a short run', { timeout: 600_000 }, () => {
       new Set(['exclusion', 'tokens', 'updates']),
     );
   });
-});
+}
 
 describe('the command', () => {
   const empty = check({

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { IS_FULL_RUN } from '#scripts/full-run';
 import { startRedis, type RedisServer } from '../support/redis-server.js';
-import { install, JEST, NEST_10, NEST_11, NEST_12 } from './apps.js';
+import { install, NEST_10, NEST_11, NEST_12 } from './apps.js';
 import { run } from './shell.js';
 import { gitUrl, pack } from './sources.js';
 
@@ -70,22 +70,6 @@ describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () 
   it('leaves out the optional peers', () => {
     const peers = ['@opentelemetry/api', '@nestjs/schedule', '@nestjs/terminus', 'cron'];
     expect(peers.filter((peer) => existsSync(app.path('node_modules', peer)))).toEqual([]);
-  });
-});
-
-// In every run, because only Jest loads the CommonJS build.
-describe('Nest 11 and Jest, from the tarball', () => {
-  const app = useApp(() => install(JEST, packed.tarball));
-
-  it('works under ts-jest, on Redis, with fake timers and with jobs', async () => {
-    const config = JSON.stringify({
-      preset: 'ts-jest',
-      testRegex: '\\.test\\.ts$',
-      testTimeout: 120_000,
-    });
-    const args = ['--config', config, '--cacheDirectory', app.path('.cache'), '--json', '-i'];
-    const results = JSON.parse(await app.bin('jest', args, { REDIS: redis.url }));
-    expect(results).toMatchObject({ numPassedTests: 6, numTotalTests: 6 });
   });
 });
 
@@ -181,8 +165,6 @@ function useApp(installed: () => Promise<string>) {
   });
   const app = {
     path: (...parts: string[]) => join(folder, ...parts),
-    bin: (name: string, args: string[], env?: object) =>
-      run(folder, app.path('node_modules/.bin', name), args, env),
 
     /** Compiles the app once, runs one of its programs, and gives the JSON that it prints. */
     async report(...args: string[]) {

@@ -7,7 +7,7 @@ import { root, say, succeeds } from './commands.mjs';
 const APPS = 'test/package/apps';
 
 /** Locks each app of a checkout to the newest versions that its package.json allows. */
-export async function lockApps(checkout = root) {
+export async function lockApps(checkout = root, env = process.env) {
   const scratch = fs.mkdtempSync(join(tmpdir(), 'rlock-app-locks-'));
   try {
     const tarball = await packManifest(checkout, scratch);
@@ -16,7 +16,10 @@ export async function lockApps(checkout = root) {
       const folder = join(scratch, app);
       fs.mkdirSync(folder);
       fs.copyFileSync(join(checkout, APPS, app, 'package.json'), join(folder, 'package.json'));
-      await npm(folder, 'install', '--package-lock-only', '--prefer-online', tarball);
+      await npm(['install', '--package-lock-only', '--prefer-online', tarball], {
+        cwd: folder,
+        env,
+      });
       const lock = JSON.parse(fs.readFileSync(join(folder, 'package-lock.json'), 'utf8'));
       const text = JSON.stringify(portable(lock), null, 2);
       fs.writeFileSync(join(checkout, APPS, app, 'package-lock.json'), `${text}\n`);
@@ -32,7 +35,7 @@ async function packManifest(checkout, scratch) {
     fs.readFileSync(join(checkout, 'package.json'), 'utf8'),
   );
   fs.writeFileSync(join(scratch, 'package.json'), JSON.stringify(manifest));
-  await npm(scratch, 'pack');
+  await npm(['pack'], { cwd: scratch });
   return join(scratch, `${manifest.name}-${manifest.version}.tgz`);
 }
 
@@ -44,8 +47,9 @@ function portable(lock) {
   return lock;
 }
 
-async function npm(cwd, ...args) {
+async function npm(args, options) {
   const flags = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
-  if (await succeeds('npm', [...args, ...flags], { cwd, stdio: ['ignore', 'ignore', 2] })) return;
+  if (await succeeds('npm', [...args, ...flags], { ...options, stdio: ['ignore', 'ignore', 2] }))
+    return;
   throw new Error(`npm ${args[0]} failed.`);
 }

@@ -20,35 +20,34 @@ const SERVERS = {
 const CLIENTS = { 5: 'ioredis5', 6: 'ioredis' };
 const SERVER_SPECS = ['test/contract', 'test/topology'];
 
-/** Redis 8 with ioredis 6 is what `npm test` has. A row with no `specs` runs them all. */
-const ROWS = [
-  { server: 'redis-6.2', ioredis: '5', specs: SERVER_SPECS },
-  { server: 'redis-6.2', ioredis: '6', specs: SERVER_SPECS },
-  { server: 'redis-7', ioredis: '6', specs: SERVER_SPECS },
-  { server: 'redis-8', ioredis: '5', specs: SERVER_SPECS },
-  { server: 'valkey', ioredis: '6', specs: [], newestNode: true },
-];
+/** This row has the newest of everything, Node included, and runs every folder. */
+const isNewest = ({ server, ioredis }) => server === 'valkey' && ioredis === '6';
 
-/** Runs the rows that the arguments choose. Gives the exit code. */
+/** Runs each server with each major version of ioredis. Gives the exit code. */
 export async function matrix(args) {
   const choice = { type: 'string', multiple: true };
   const options = { server: choice, ioredis: choice };
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
   const servers = chosen('--server', values.server, Object.keys(SERVERS));
   const clients = chosen('--ioredis', values.ioredis, Object.keys(CLIENTS));
-  const rows = ROWS.filter((row) => servers.includes(row.server) && clients.includes(row.ioredis));
-  if (rows.length === 0) throw new Error('No row of the matrix has that server and that ioredis.');
+  const rows = servers.flatMap((server) => clients.map((ioredis) => ({ server, ioredis })));
 
   // Nothing is kept between runs, since what was the newest then may not be now.
   const scratch = fs.mkdtempSync(join(tmpdir(), 'rlock-matrix-'));
   removeOnExit(scratch);
   const copy = join(scratch, 'checkout');
-  await makeNewestCopy(copy);
+  const nodeBin = join(await installFromCondaForge('nodejs', join(scratch, 'node')), 'bin');
+  const newest = { node: join(nodeBin, 'node'), PATH: nodeBin + delimiter + process.env.PATH };
+  const current = { node: process.execPath, PATH: process.env.PATH };
+  // On the newest Node, since npm passes over a release whose `engines` leave out the running one.
+  await makeNewestCopy(copy, { ...process.env, PATH: newest.PATH });
 
   const results = [];
   for (const row of rows) {
-    const specs = positionals.length > 0 ? positionals : row.specs;
-    results.push(await runRow({ ...row, specs }, copy, scratch));
+    const specs = positionals.length > 0 || isNewest(row) ? positionals : SERVER_SPECS;
+    const prefix = await installFromCondaForge(SERVERS[row.server], join(scratch, row.server));
+    const programs = { server: serverIn(prefix), ...(isNewest(row) ? newest : current) };
+    results.push(await runRow({ ...row, specs }, copy, programs));
   }
   console.log(failuresOf(rows.map(reportOf)).join('\n\n'));
   console.log(`Nest ${nestVersions(copy).join(', ')}`);
@@ -56,16 +55,8 @@ export async function matrix(args) {
   return results.every(({ code }) => code === 0) ? 0 : 1;
 }
 
-async function runRow(row, copy, scratch) {
-  const install = (spec, name) => installFromCondaForge(spec, join(scratch, name));
-  const server = serverIn(await install(SERVERS[row.server], row.server));
-  const env = { REDIS_SERVER_BIN: server, IOREDIS_MAJOR: row.ioredis, FULL_RUN: '1' };
-  let node = process.execPath;
-  if (row.newestNode) {
-    const bin = join(await install('nodejs', 'node'), 'bin');
-    node = join(bin, 'node');
-    env.PATH = bin + delimiter + process.env.PATH;
-  }
+async function runRow(row, copy, { server, node, PATH }) {
+  const env = { REDIS_SERVER_BIN: server, IOREDIS_MAJOR: row.ioredis, FULL_RUN: '1', PATH };
   const build = { cwd: copy, env: { ...process.env, ...env } };
   if (!(await succeeds(node, ['scripts/build-for-tests.mjs'], build))) {
     throw new Error('The build failed.');

@@ -8,9 +8,9 @@ import { root, say, succeeds } from './commands.mjs';
 const QUIETLY = ['--ignore-scripts', '--include=dev', '--no-audit', '--loglevel=error'];
 
 /** Copies the files as they are now, with the git history, into `folder`. */
-export async function makeNewestCopy(folder) {
+export async function makeNewestCopy(folder, env) {
   const step = async (program, ...args) => {
-    if (await succeeds(program, args, { cwd: folder })) return;
+    if (await succeeds(program, args, { cwd: folder, env })) return;
     throw new Error(`${program} ${args[0]} failed in the copy of the checkout.`);
   };
   fs.mkdirSync(folder);
@@ -22,7 +22,7 @@ export async function makeNewestCopy(folder) {
   const names = Object.keys(devDependencies).filter((name) => /^(@nestjs\/|ioredis)/.test(name));
   await step('npm', 'update', '--package-lock-only', '--prefer-online', ...QUIETLY, ...names);
   await step('npm', 'ci', ...QUIETLY);
-  await lockApps(folder);
+  await lockApps(folder, env);
 }
 
 /** The version of a package in the lockfile of `folder`. */

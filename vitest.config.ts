@@ -62,6 +62,7 @@ const LONG_SPECS = [
   'test/kinds/multi.',
   'test/e2e/',
   'test/kinds/shares.',
+  'test/failover/',
   'test/docs/',
   'test/simulation/',
   'test/fault-run/run.',

@@ -2,8 +2,8 @@ export interface Contender {
   /** Its name for `--peers`. */
   readonly id: string;
   readonly label: string;
-  /** A `java` peer has targets of its own. A floor is a yardstick, and neither wins nor loses. */
-  readonly role: 'ours' | 'peer' | 'java' | 'floor';
+  /** A `java` peer has targets of its own. A floor or a baseline is a yardstick, and never wins. */
+  readonly role: 'ours' | 'peer' | 'java' | 'floor' | 'baseline';
   /** Its file in worker/contenders, where that is not named after the id. */
   readonly adapter?: string;
   /** Set for a library that polls. */
@@ -13,6 +13,16 @@ export interface Contender {
 export const RLOCK: Contender = { id: 'rlock', label: 'nestjs-rlock', role: 'ours' };
 export const DECORATOR: Contender = { id: 'decorator', label: '@DistributedLock', role: 'ours' };
 export const OBSERVED: Contender = { id: 'observed', label: 'With a no-op observer', role: 'ours' };
+export const UNCONFIRMED: Contender = {
+  id: 'unconfirmed',
+  label: 'replicas: { count: 0 }',
+  role: 'ours',
+};
+export const PREVIOUS: Contender = {
+  id: 'last-release',
+  label: 'The last release',
+  role: 'baseline',
+};
 
 export const FLOOR: Contender = { id: 'floor', label: 'Floor (SET NX, delete)', role: 'floor' };
 export const NO_LOCK: Contender = { ...FLOOR, label: 'Floor (no lock)', adapter: 'no-lock' };
@@ -41,4 +51,4 @@ export const NODE_PEERS: readonly Contender[] = [
 
 export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };
 
-export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR].map(({ id }) => id);
+export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, PREVIOUS].map(({ id }) => id);

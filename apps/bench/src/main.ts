@@ -1,4 +1,5 @@
-import { REDISSON, type Contender } from './contenders.js';
+import { buildRelease, LAST_RELEASE } from '#scripts/releases';
+import { PREVIOUS, REDISSON, type Contender } from './contenders.js';
 import { readFlags, USAGE, type Flags } from './flags.js';
 import { readPage, writeResults, writeSummary } from './report/document.js';
 import { describeMachine, describeVersions } from './report/environment.js';
@@ -12,13 +13,15 @@ import { ROWS } from './rows/index.js';
 import type { Row } from './rows/row.js';
 
 /** Installs and builds what the chosen contenders need, and gives those that can run. */
-function prepare(rows: readonly Row[], { peers }: Flags): Set<Contender> {
+async function prepare(rows: readonly Row[], { peers }: Flags): Promise<Set<Contender>> {
   const chosen = rows
     .flatMap(({ contenders }) => contenders)
     .filter(({ id, role }) => role === 'ours' || peers.includes(id));
   const ready = new Set(chosen);
   compileWorkers();
   if (chosen.some(({ role }) => role === 'peer')) installPeers();
+  // Workers inherit the environment.
+  if (ready.has(PREVIOUS)) process.env.LAST_RELEASE_FOLDER = await buildRelease(LAST_RELEASE);
   if (ready.has(REDISSON) && !buildRedisson()) {
     console.log('Redisson is left out: it needs java (17 or later) and mvn on PATH.');
     ready.delete(REDISSON);
@@ -53,7 +56,7 @@ async function main(args: string[]): Promise<void> {
   if (flags.help) return console.log(USAGE);
   if (flags.write) await readPage();
   const rows = ROWS.filter(({ id }) => flags.rows.includes(id));
-  const ready = prepare(rows, flags);
+  const ready = await prepare(rows, flags);
   const machine = describeMachine(await redisVersion());
   console.log(machine);
 

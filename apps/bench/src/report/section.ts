@@ -1,3 +1,5 @@
+import type { Contender } from '../contenders.js';
+
 export interface Target {
   readonly goal: string;
   readonly reached: string;
@@ -6,7 +8,7 @@ export interface Target {
 
 export interface Bar {
   readonly label: string;
-  readonly role: 'ours' | 'peer' | 'java' | 'floor';
+  readonly role: Contender['role'];
   readonly value: number;
   readonly text: string;
 }

@@ -5,7 +5,7 @@ import { median, sum } from '../stats.js';
 import { HOST, type Address } from '../worker/client.js';
 import { openSlowLink } from './slow-link.js';
 
-export type Topology = 'single' | 'slow-link' | 'cluster';
+export type Topology = 'single' | 'slow-link' | 'replicated' | 'cluster';
 
 /** The Redis of one row. It is always started here, on loopback, and never one that has data. */
 export interface Servers {
@@ -23,7 +23,7 @@ export interface Servers {
 }
 
 const SLOTS = 16_384;
-const PRIMARIES = 3;
+const SERVERS: Record<Topology, number> = { single: 1, 'slow-link': 1, replicated: 2, cluster: 3 };
 const FORMING_LIMIT_MS = 30_000;
 
 function infoField(info: string, name: string): string | undefined {
@@ -63,11 +63,20 @@ async function formCluster(admins: readonly Redis[]): Promise<void> {
   }
 }
 
+async function replicate(primary: Redis, replica: Redis): Promise<void> {
+  await primary.config('SET', 'repl-diskless-sync-delay', '0');
+  await replica.replicaof(HOST, primary.options.port!);
+  // WAIT counts a replica only for a write.
+  await primary.set('replicated', '', 'PX', 1);
+  if ((await primary.wait(1, FORMING_LIMIT_MS)) < 1)
+    throw new Error('The replica did not catch up');
+}
+
 export async function startServers(topology: Topology): Promise<Servers> {
   const cluster = topology === 'cluster';
   const args = cluster ? ['--cluster-enabled', 'yes'] : [];
   const servers = await Promise.all(
-    Array.from({ length: cluster ? PRIMARIES : 1 }, () => startRedisServer({ args })),
+    Array.from({ length: SERVERS[topology] }, () => startRedisServer({ args })),
   );
   const admins = servers.map(({ port }) => new Redis(port, HOST));
   const link = topology === 'slow-link' ? await openSlowLink(servers[0]!.port, 1) : undefined;
@@ -79,6 +88,7 @@ export async function startServers(topology: Topology): Promise<Servers> {
   };
   try {
     if (cluster) await formCluster(admins);
+    if (topology === 'replicated') await replicate(admins[0]!, admins[1]!);
   } catch (error) {
     await stop();
     throw error;

@@ -1,6 +1,6 @@
-import type { Contender } from '../contenders.js';
+import { type Contender, PREVIOUS, UNCONFIRMED } from '../contenders.js';
 import { figure, times, withQuartiles, withSpread } from '../report/figures.js';
-import type { Headline, Panel, Target } from '../report/section.js';
+import type { Findings, Headline, Panel, Target } from '../report/section.js';
 import type { Series } from '../rig/stage.js';
 import { lowest, median, pairedRatio, summarise, type Summary } from '../stats.js';
 
@@ -63,6 +63,22 @@ export class Comparison<Sample> {
     };
   }
 
+  noSlowerThanBefore(metric: Metric<Sample>): Target | undefined {
+    return this.target('No slower than the last release', metric, only(PREVIOUS), 1);
+  }
+
+  /** For a row with a replica: how much of the unconfirmed rate is left. */
+  costOfConfirming(metric: Metric<Sample>, least: number): Pick<Findings, 'targets' | 'headlines'> {
+    const goal = `At least ${least}× the unconfirmed rate`;
+    const share = this.ratio(metric, this.strongest(metric, only(UNCONFIRMED))!).median;
+    return {
+      targets: [this.target(goal, metric, only(UNCONFIRMED), least)],
+      headlines: [
+        { ours: `${figure(this.median(metric))}/s`, toFloor: `${times(share)} unconfirmed` },
+      ],
+    };
+  }
+
   /** Ours beside the strongest peer and the floor. `unit` follows each figure. */
   headline(metric: Metric<Sample>, unit: string): Headline {
     const [peer, floor] = [anyPeer, theFloor].map((rivals) => this.strongest(metric, rivals));
@@ -109,7 +125,8 @@ export class Comparison<Sample> {
   }
 
   panel(title: string, metric: Metric<Sample>): Panel {
-    const bars = this.eachAtBest(metric).map((series) => {
+    const shown = this.eachAtBest(metric).filter(({ contender }) => contender !== PREVIOUS);
+    const bars = shown.map((series) => {
       const { label, role } = series.contender;
       const value = this.median(metric, series);
       return { label, role, value, text: figure(value) };

@@ -1,4 +1,12 @@
-import { NO_LOCK, NODE_PEERS, REDIS_SEMAPHORE, REDISSON, RLOCK } from '../contenders.js';
+import {
+  NO_LOCK,
+  NODE_PEERS,
+  PREVIOUS,
+  REDIS_SEMAPHORE,
+  REDISSON,
+  RLOCK,
+  UNCONFIRMED,
+} from '../contenders.js';
 import { checkGuardedCounter, checkLimit } from '../guarded-counter.js';
 import { figure, percent, times } from '../report/figures.js';
 import type { Findings, Headline, Panel, Target } from '../report/section.js';
@@ -92,7 +100,9 @@ function sliceOn(stage: Stage): Slice<Sample> {
 
 /** Each lock's longest wait in any slice, at the setting that makes it shortest. */
 function shortestWaits({ all }: Comparison<Sample>): Series<Sample>[] {
-  const locks = new Set(all.map(({ contender }) => contender).filter((one) => one !== NO_LOCK));
+  const locks = new Set(
+    all.map(({ contender }) => contender).filter((one) => one !== NO_LOCK && one !== PREVIOUS),
+  );
   return [...locks].map((lock) =>
     lowest(
       all.filter(({ contender }) => contender === lock),
@@ -185,7 +195,7 @@ async function compare(
 export const hotKey: Row = {
   id: 'hot',
   title: 'Hot key, 64 callers in one process',
-  contenders: [RLOCK, ...NODE_PEERS, REDISSON, NO_LOCK],
+  contenders: [RLOCK, PREVIOUS, ...NODE_PEERS, REDISSON, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, LONG_SLICES);
     const targets = [
@@ -193,6 +203,7 @@ export const hotKey: Row = {
       results.target("At least 1.6× the fastest Node peer's rate", RATE, anyNodePeer, 1.6),
       waitTarget(results, 10),
       results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
+      results.noSlowerThanBefore(RATE),
     ];
     return { ...findings, targets, panels: [...findings.panels!, waitPanel(this.title, results)] };
   },
@@ -202,7 +213,7 @@ export const sharedHotKey: Row = {
   id: 'hot-shared',
   title: 'Hot key, 4 processes of 16',
   // Four JVMs take minutes to warm on a small machine, and a cold Redisson is no fair rival.
-  contenders: [RLOCK, ...NODE_PEERS, NO_LOCK],
+  contenders: [RLOCK, PREVIOUS, ...NODE_PEERS, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, LONG_SLICES, 4);
     const [least, most] = shareRange(results.ours);
@@ -211,6 +222,7 @@ export const sharedHotKey: Row = {
       results.target("At least 0.65× the floor's rate", RATE, theFloor, 0.65),
       results.target("At least 1.3× the fastest Node peer's rate", RATE, anyNodePeer, 1.3),
       waitTarget(results, 5),
+      results.noSlowerThanBefore(RATE),
       {
         goal: 'Each process gets 20% to 30%',
         reached: showShares(results.ours),
@@ -231,7 +243,7 @@ export const distantHotKey: Row = {
   id: 'hot-link',
   title: 'Hot key, 1 ms of delay to Redis',
   topology: 'slow-link',
-  contenders: [RLOCK, ...NODE_PEERS, NO_LOCK],
+  contenders: [RLOCK, PREVIOUS, ...NODE_PEERS, NO_LOCK],
   async run(stage) {
     const setting =
       `64 callers in one process. A proxy holds back each reply to the lock client, so that a ` +
@@ -240,7 +252,26 @@ export const distantHotKey: Row = {
     return {
       ...findings,
       method: `${setting} ${findings.method}`,
-      targets: [results.target("At least 5× the fastest Node peer's rate", RATE, anyNodePeer, 5)],
+      targets: [
+        results.target("At least 5× the fastest Node peer's rate", RATE, anyNodePeer, 5),
+        results.noSlowerThanBefore(RATE),
+      ],
+    };
+  },
+};
+
+export const confirmedHotKey: Row = {
+  id: 'replica-hot',
+  title: 'Hot key, with a replica',
+  topology: 'replicated',
+  contenders: [RLOCK, UNCONFIRMED],
+  async run(stage) {
+    const { results, findings } = await compare(stage, this.title, { rounds: 9, sliceMs: 400 });
+    return {
+      ...findings,
+      ...results.costOfConfirming(RATE, 0.8),
+      method: `64 callers in one process. ${findings.method}`,
+      panels: [],
     };
   },
 };
@@ -250,13 +281,16 @@ export const hotFencedLock: Row = {
   title: 'Hot fenced lock',
   kind: { fenced: true },
   // None of the Node peers has fencing tokens.
-  contenders: [RLOCK, REDISSON, NO_LOCK],
+  contenders: [RLOCK, PREVIOUS, REDISSON, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, SHORT_SLICES);
     return {
       ...findings,
       method: `64 callers in one process. ${findings.method} Our tokens rose with every entry.`,
-      targets: [results.target('Ahead of Redisson', RATE, only(REDISSON), 1)],
+      targets: [
+        results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
+        results.noSlowerThanBefore(RATE),
+      ],
     };
   },
 };
@@ -265,7 +299,7 @@ export const hotLimiter: Row = {
   id: 'hot-limiter',
   title: `Hot limiter of ${LIMIT}`,
   kind: { limit: LIMIT },
-  contenders: [RLOCK, REDIS_SEMAPHORE, REDISSON, NO_LOCK],
+  contenders: [RLOCK, PREVIOUS, REDIS_SEMAPHORE, REDISSON, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, SHORT_SLICES);
     const setting =
@@ -277,6 +311,7 @@ export const hotLimiter: Row = {
       targets: [
         results.target('Ahead of redis-semaphore', RATE, only(REDIS_SEMAPHORE), 1),
         results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
+        results.noSlowerThanBefore(RATE),
       ],
     };
   },

@@ -1,3 +1,4 @@
+import { besideJava } from './beside-java.js';
 import { convoy } from './convoy.js';
 import * as free from './free-locks.js';
 import { handOver } from './hand-over.js';
@@ -16,6 +17,10 @@ export const MAIN_ROWS: readonly Row[] = [
   handOver,
   hot.hotFencedLock,
   hot.hotLimiter,
+  besideJava,
+  free.oneConfirmedCaller,
+  free.confirmedDistinctKeys,
+  hot.confirmedHotKey,
   free.cluster,
   free.decorator,
   convoy,

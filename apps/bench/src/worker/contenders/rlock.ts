@@ -1,4 +1,4 @@
-import { createLockClient, type LockClient } from 'nestjs-rlock/core';
+import { createLockClient, type LockClient, type LockClientOptions } from 'nestjs-rlock/core';
 import { HOST, PATIENCE_MS, type Client, type Settings } from '../client.js';
 import { openConnection } from '../connections.js';
 
@@ -37,15 +37,14 @@ function limiters(locks: LockClient, limit: number): Client['lock'] {
 
 export async function connect(
   { address, leaseMs, fenced, limit }: Settings,
-  configure?: (locks: LockClient) => void,
+  create: (options: LockClientOptions) => LockClient = createLockClient,
 ): Promise<Client> {
   const cluster = address.cluster ? await openConnection(address) : undefined;
-  const locks = createLockClient({
+  const locks = create({
     redis: cluster ?? `redis://${HOST}:${address.port}`,
     watchdogTimeout: leaseMs,
     logger: { warn },
   });
-  configure?.(locks);
   await locks.ping();
   return {
     lock: limit ? limiters(locks, limit) : fenced ? fencedLocks(locks) : plainLocks(locks),

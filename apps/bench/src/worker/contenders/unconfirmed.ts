@@ -1,0 +1,6 @@
+import { createLockClient } from 'nestjs-rlock/core';
+import type { Connect } from '../client.js';
+import { connect as connectRlock } from './rlock.js';
+
+export const connect: Connect = (settings) =>
+  connectRlock(settings, (options) => createLockClient({ ...options, replicas: { count: 0 } }));

@@ -93,6 +93,13 @@ describe('rlock run', () => {
     });
   });
 
+  it('counts from 1 with --fencing counter', async () => {
+    const args = ['run', 'counted', '--kind', 'fenced', '--fencing', 'counter'];
+    expect((await rlock([...args, ...shell('echo $RLOCK_FENCING_TOKEN')], redis.url)).stdout).toBe(
+      '1\n',
+    );
+  });
+
   it('gives a fenced command its token', async () => {
     const args = ['run', 'f', '--kind', 'fenced', ...shell('echo $RLOCK_FENCING_TOKEN')];
     const { stdout } = await rlock(args, redis.url);

@@ -11,8 +11,10 @@ export const OPTIONS_HELP = `Options (a time is milliseconds, or has a unit: 500
   --timeout <time>     How long Redis may take to answer. Default 3s
   --json               Print one line of JSON. Not for run
 
-Options of doctor:
-  --replicas <count>   The app's replicas.count option, if it sets one
+Options of doctor and run, if the app sets them:
+  --replicas <count>   The app's replicas.count option
+  --fencing <mode>     The app's fencing option: clock (default) or counter. Only for run
+  --eviction <mode>    The app's eviction option: refuse (default) or ignore. Only for run
 
 Options of run:
   --wait <time>           How long to wait for the lock. Default: no limit. 0 tries once
@@ -33,6 +35,8 @@ const OPTIONS = {
   json: flag,
   yes: { ...flag, short: 'y' },
   replicas: text,
+  fencing: text,
+  eviction: text,
   wait: text,
   'busy-exit': text,
   kind: text,
@@ -61,6 +65,8 @@ export interface Invocation {
   readonly prefix: string;
   readonly timeoutMs: number;
   readonly replicas: number | undefined;
+  readonly fencing: 'clock' | 'counter';
+  readonly eviction: 'refuse' | 'ignore';
   readonly json: boolean;
   readonly yes: boolean;
   readonly kind: LockKind;
@@ -109,6 +115,8 @@ export function readInvocation(
     prefix: values.prefix?.trim() ?? '',
     timeoutMs: readDuration('--timeout', values.timeout, { min: 1 }) ?? 3000,
     replicas: readCount('--replicas', values.replicas, { min: 0, max: 1000 }),
+    fencing: readChoice('--fencing', values.fencing, ['clock', 'counter']),
+    eviction: readChoice('--eviction', values.eviction, ['refuse', 'ignore']),
     json: values.json ?? false,
     yes: values.yes ?? false,
     kind: readChoice('--kind', values.kind, ['reentrant', 'fair', 'fenced', 'read', 'write']),

@@ -36,7 +36,17 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   run: {
     help: ['<name> -- <command>', 'Run a command while holding a lock'],
     takes: 'name and program',
-    options: ['wait', 'busy-exit', 'kind', 'hold-at-least', 'watchdog', 'kill-after'],
+    options: [
+      'wait',
+      'busy-exit',
+      'kind',
+      'hold-at-least',
+      'watchdog',
+      'kill-after',
+      'replicas',
+      'fencing',
+      'eviction',
+    ],
     execute: run,
   },
   jobs: {

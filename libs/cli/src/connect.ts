@@ -23,7 +23,7 @@ export interface Session extends AsyncDisposable {
 }
 
 export async function connect(invocation: Invocation): Promise<Session> {
-  const { prefix, watchdogTimeout, timeoutMs, replicas } = invocation;
+  const { prefix, watchdogTimeout, timeoutMs, replicas, fencing, eviction } = invocation;
   const link = await reach(invocation);
   const { client } = link;
   const logger = { warn: invocation.command === 'run' ? complain : ignore };
@@ -33,6 +33,8 @@ export async function connect(invocation: Invocation): Promise<Session> {
     watchdogTimeout,
     commandTimeout: timeoutMs,
     logger,
+    fencing,
+    eviction,
     replicas: replicas === undefined ? undefined : { count: replicas },
   });
   return {

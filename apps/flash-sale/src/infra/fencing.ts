@@ -7,8 +7,8 @@ import type { ShopRedis } from './shop-redis.js';
 export type Fence = bigint | null;
 
 /**
- * Tokens start again when Redis starts empty, while the database remembers the old ones. So each
- * life of Redis gets an epoch from the database, which goes in front of the token.
+ * Each life of Redis gets an epoch from the database, which is added to the token. Earlier releases
+ * counted tokens from 1 and stored them in that form, so new ones must stay above theirs.
  */
 export class Fencing {
   private constructor(private readonly epoch: bigint) {}

@@ -165,7 +165,7 @@ it('checks every primary of a cluster', async () => {
   const { where, having } = await doctor(nodes[0]!.url);
   const evicting = where('check', 'eviction').filter(({ status }) => status !== 'ok');
   expect(evicting).toMatchObject([{ server: `${host}:${port}`, status: 'warn' }]);
-  expect(having('warn').toSorted()).toEqual([
+  expect(having('warn').map(String).toSorted()).toEqual([
     'eviction',
     'persistence',
     'persistence',

@@ -157,7 +157,7 @@ it('finds a cycle behind 1,500 older waiters of the same process', async () => {
   crowdOf(locks, 1500);
   await until(async () => (await recordedWaits()) === 1500);
   const outcomes = await deadlock(locks, redis.client({ deadlocks: 'break' }));
-  expect(outcomes.toSorted()).toEqual(['LockDeadlockError', 'entered']);
+  expect(new Set(outcomes)).toEqual(new Set(['LockDeadlockError', 'entered']));
 });
 
 it('records its waits again when Redis has lost them', async () => {

@@ -15,8 +15,8 @@ export interface Deployment {
   readonly primary: RedisServer;
   readonly replicas: readonly RedisServer[];
   /** As an operator would, with no pause of the writes. It resolves when a replica has taken over. */
-  failOver(): Promise<void>;
-  replaceKilledPrimary(): Promise<void>;
+  readonly failOver: () => Promise<void>;
+  readonly replaceKilledPrimary: () => Promise<void>;
   restart(replica: RedisServer): Promise<void>;
   stop(): Promise<void>;
 }
@@ -80,7 +80,7 @@ async function cluster(count: number): Promise<Deployment> {
 
 /** As on a managed service: the address leads to the new primary, and open connections stay. */
 async function plainUrl(count: number): Promise<Deployment> {
-  const { primary, replicas, stop } = await startReplicated(count);
+  const { primary, replicas } = await startReplicated(count);
   const endpoint = await startProxy(primary);
   endpoint.recording = false;
   const successor = replicas[0]!;
@@ -95,7 +95,7 @@ async function plainUrl(count: number): Promise<Deployment> {
     failOver: promote,
     replaceKilledPrimary: promote,
     restart: restarting(primary),
-    stop,
+    stop: () => stopAll([...replicas, primary]),
   };
 }
 

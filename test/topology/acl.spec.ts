@@ -139,7 +139,7 @@ describe('every kind works with the documented rights', () => {
 
   it('behind Sentinel, with confirmed replicas', async () => {
     const set = await startSentinel();
-    const user = await addUser(set.nodes, documentedRights(...EVERY_KIND, 'replicas'));
+    const user = await addUser(set.nodes, documentedRights(...EVERY_KIND));
     const replicas = { count: 2, timeout: 20_000 };
     await expectEveryKindToWork(twoClients(() => ({ ...set.options, ...user }), { replicas }));
   });

@@ -126,8 +126,7 @@ it.each([
     warnings: [expect.stringContaining('Grant +wait')],
   },
 ])('confirms nothing, at no cost for a call, where Redis $what', async (row) => {
-  const { primary, replicas, stop } = await startReplicated(row.replicas);
-  onTestFinished(stop);
+  const { primary, replicas } = await startReplicated(row.replicas);
   await primary.admin.acl('SETUSER', 'app', 'on', '>secret', '~*', '&*', '+@all', ...row.rights);
   const proxy = await startProxy(primary);
   const { host, port } = proxy;

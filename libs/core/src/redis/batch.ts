@@ -71,25 +71,6 @@ export class Batch implements Receiver {
     readonly slot: number,
   ) {}
 
-  /** Each primary gets its scripts in one write to the socket, with one WAIT behind them all. */
-  static sendAll(batches: readonly Batch[], needsSource: (batch: Batch) => boolean): void {
-    const links: Link[] = [];
-    const toConfirm: Primary[] = [];
-    for (const batch of batches) {
-      const primary = batch.route();
-      if (!primary) continue;
-      const { link } = primary;
-      const isConfirmed = batch.calls.some((call) => call.confirmation);
-      if (isConfirmed && !toConfirm.includes(primary)) toConfirm.push(primary);
-      // Corking has a cost, which a lone script need not pay.
-      const isAlone = batches.length === 1 && !(isConfirmed && primary.confirmer.required > 0);
-      if (!isAlone && !links.includes(link)) links.push(link.cork());
-      batch.write(link, needsSource(batch));
-    }
-    for (const { confirmer } of toConfirm) confirmer.expect();
-    for (const link of links) link.uncork();
-  }
-
   onReply(replies: unknown, mayBeRepeat: boolean, socket: Socket): void {
     this.mayBeRepeat ||= mayBeRepeat;
     const isClear = this.primary!.confirmer.isClear(socket);
@@ -122,18 +103,18 @@ export class Batch implements Receiver {
   }
 
   private send(withSource: boolean): void {
-    Batch.sendAll([this], () => withSource);
+    sendAll([this], () => withSource);
   }
 
   /** Nothing if it has nowhere to go for now. It is then retried, or has failed. */
-  private route(): Primary | undefined {
+  route(): Primary | undefined {
     this.deadline ??= realClock.now() + this.to.timeoutMs;
     this.primary = this.to.router.primaryFor(this.slot, this.redirection?.address);
     if (!this.primary) this.refuse(this.calls, 'CLUSTERDOWN no primary is known for it', false);
     return this.primary;
   }
 
-  private write(link: Link, withSource: boolean): void {
+  write(link: Link, withSource: boolean): void {
     const timeLeft = Math.max(Math.ceil(this.deadline! - realClock.now()), 1);
     if (this.redirection?.asks) link.send('asking', [], timeLeft, UNHEARD);
     link.send(withSource ? 'eval' : 'evalsha', this.argsOf(withSource), timeLeft, this);
@@ -220,4 +201,23 @@ export class Batch implements Receiver {
     part.unconfirmedSends = this.unconfirmedSends;
     return part;
   }
+}
+
+/** Each primary gets its scripts in one write to the socket, with one WAIT behind them all. */
+export function sendAll(batches: readonly Batch[], needsSource: (batch: Batch) => boolean): void {
+  const links: Link[] = [];
+  const toConfirm: Primary[] = [];
+  for (const batch of batches) {
+    const primary = batch.route();
+    if (!primary) continue;
+    const { link } = primary;
+    const isConfirmed = batch.calls.some((call) => call.confirmation);
+    if (isConfirmed && !toConfirm.includes(primary)) toConfirm.push(primary);
+    // Corking has a cost, which a lone script need not pay.
+    const isAlone = batches.length === 1 && !(isConfirmed && primary.confirmer.required > 0);
+    if (!isAlone && !links.includes(link)) links.push(link.cork());
+    batch.write(link, needsSource(batch));
+  }
+  for (const { confirmer } of toConfirm) confirmer.expect();
+  for (const link of links) link.uncork();
 }

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers';
 import { realClock } from '../time/clock.js';
-import { Batch, type Confirmation, type Decode, type Destination } from './batch.js';
+import { Batch, type Confirmation, type Decode, type Destination, sendAll } from './batch.js';
 import { BATCH_WEIGHT, type Operation, type Script } from './script.js';
 
 /** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
@@ -36,7 +36,7 @@ export class Batcher {
     if (batches.length === 0) return;
     this.unsent = [];
     // The first use carries the source, which spares the round trip of a NOSCRIPT.
-    Batch.sendAll(batches, ({ script }) => {
+    sendAll(batches, ({ script }) => {
       const isFirstUse = !this.introduced.has(script);
       if (isFirstUse) this.introduced.add(script);
       return isFirstUse;

@@ -177,6 +177,29 @@ describe.concurrent('on a Redis that evicts', () => {
     test.expect(await overlapsAfter(client(), client(), fillAndEmpty)).toEqual([]);
   });
 
+  it('does not deliver a grant that was evicted while it was held back', async (test) => {
+    const server = await serverOf(test, EVICTS);
+    const [first, second] = [0, 1].map(() => clientOf(test, { redis: server.url }));
+    // In one step, so that no client sees the memory full.
+    const evictAll = () =>
+      server.admin
+        .pipeline()
+        .setrange('big', 2 * MAX_BYTES, '.')
+        .ping()
+        .del('big')
+        .exec();
+    await Promise.all([first!.ping(), second!.ping()]);
+    await server.admin.set('cached', 1, 'EX', 600);
+    await evictAll();
+    await Promise.all([first!.ping(), second!.ping()]);
+
+    const evicted = first!.getLock('job').tryLock();
+    await until(() => server.admin.exists('job'));
+    await evictAll();
+    const later = second!.getLock('job').tryLock();
+    test.expect([await evicted, (await later)?.isHeld]).toEqual([null, true]);
+  });
+
   it('lets a holder renew and release while it is nearly full', async (test) => {
     const server = await serverOf(test, EVICTS);
     const locks = clientOf(test, { redis: server.url });

@@ -175,6 +175,21 @@ it('works in silence on a managed Redis with no WAIT, CONFIG or CLIENT, but for 
   expect(await admin.exists('job')).toBe(0);
 });
 
+it.for([
+  { why: 'has no room for one', refuse: ['CONFIG', 'SET', 'maxclients', '2'] },
+  { why: 'has a new password', refuse: ['ACL', 'SETUSER', 'default', 'resetpass', '>new'] },
+])('grants with no second connection and no ready check, where Redis $why', async ({ refuse }) => {
+  const { url, admin } = await startRedis({
+    args: ['--user', 'default', 'on', '>old', '~*', '&*', '+@all'],
+    admin: { password: 'old' },
+  });
+  const client = ownClient(url, { enableReadyCheck: false, password: 'old' });
+  await client.ping();
+  await admin.call(refuse[0]!, ...refuse.slice(1));
+  const locks = open({ redis: url }, { redis: client });
+  expect(await locks.withLock('job', () => 'done')).toBe('done');
+});
+
 it('is silent where INFO is hidden', async () => {
   const args = ['--rename-command', 'INFO', '', '--maxmemory-policy', 'allkeys-lru'];
   const { host, port } = await startRedis({ args });

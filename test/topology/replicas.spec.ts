@@ -1,6 +1,8 @@
-// The `replicas` option with a number. default-replicas.spec.ts has what happens without it.
+// The `replicas` option with a number. test/failover has what happens without it.
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { Link } from '../../libs/core/src/redis/link.js';
+import { AGES } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { leftoversOf } from '../support/leftovers.js';
 import { aborted, failureOf, watched } from '../support/promises.js';
@@ -136,6 +138,15 @@ it("never blocks the user's own connection", async () => {
   const connectionsOf = (name: string) =>
     proxy.commands.filter((it) => it.name === name).map(({ connection }) => connection);
   expect([connectionsOf('ECHO'), new Set(connectionsOf('WAIT'))]).toEqual([[1], new Set([2])]);
+});
+
+it('does not count the time behind a WAIT against the time limit of a command', async () => {
+  const { primary } = await start(1);
+  const link = new Link({ client: ownClient(primary.url), isOurs: false });
+  onTestFinished(() => link.close());
+  const unheard = { onReply() {}, onErrorReply() {}, onFailure() {} };
+  link.sendBlocking('wait', ['2', '100'], AGES, 1, unheard);
+  expect(await link.call('ping', [], 1)).toBe('PONG');
 });
 
 // WAIT on a new connection counts nothing from the old one, so the repeat itself has to write.

@@ -39,7 +39,10 @@ export interface KindRules extends WaitRules {
 export interface RetryPolicy {
   /** Whether a newcomer tries while the attempts of others are in flight. */
   triesInParallel(wasRefused: boolean): boolean;
-  /** Who else may be able to enter, once one waiter has been granted. */
+  /**
+   * Who else may be able to enter, once one waiter has been granted. With `'next'` the queue
+   * remembers that it was refused, so `triesInParallel` can keep it to one attempt at a time.
+   */
   afterGrant(wasRefused: boolean): 'nobody' | 'next' | 'everybody';
 }
 

@@ -13,6 +13,8 @@ import { WatchedCommand, type Gate, type Receiver, type Socket } from './watched
 /** The timer may fire once more after the link goes idle, which costs less than stopping it. */
 const IDLE_MS = 50;
 const REOPEN_MS = 250;
+/** An idle Redis looks at the time limits of blocked commands ten times a second. */
+const BLOCK_OVERRUN_MS = 100;
 /** Many operations are refused together, and the next primary may take a while to appear. */
 const REROUTE_INTERVAL_MS = 1000;
 
@@ -31,6 +33,8 @@ export class Link implements Gate {
   private selectedOn: Socket | undefined;
   private selecting: WatchedCommand | undefined;
   private corked: Writable | undefined;
+  /** How long the blocking commands that are under way may keep a later one waiting. */
+  private blockedMs = 0;
 
   /** `checkKey` is a key that this user may write, and that never exists. */
   constructor(
@@ -82,7 +86,29 @@ export class Link implements Gate {
 
   send(name: string, args: string[], timeoutMs: number, to: Receiver): void {
     if (this.fault) return to.onFailure(this.fault);
-    this.dispatch(new WatchedCommand(name, args, realClock.now() + timeoutMs, to, this));
+    const deadline = realClock.now() + this.blockedMs + timeoutMs;
+    this.dispatch(new WatchedCommand(name, args, deadline, to, this));
+  }
+
+  /** For a command that Redis may block on for `blockMs`. That counts against no time limit. */
+  sendBlocking(
+    name: string,
+    args: string[],
+    blockMs: number,
+    timeoutMs: number,
+    to: Receiver,
+  ): void {
+    const allowedMs = blockMs + BLOCK_OVERRUN_MS;
+    const end = (): Receiver => {
+      this.blockedMs -= allowedMs;
+      return to;
+    };
+    this.blockedMs += allowedMs;
+    this.send(name, args, timeoutMs, {
+      onReply: (reply, mayBeRepeat, socket) => end().onReply(reply, mayBeRepeat, socket),
+      onErrorReply: (text, mayBeRepeat, socket) => end().onErrorReply(text, mayBeRepeat, socket),
+      onFailure: (error) => end().onFailure(error),
+    });
   }
 
   /**

@@ -5,10 +5,12 @@ import type { Link } from './link.js';
 import type { SideConnections } from './side-connections.js';
 import type { Socket } from './watched-command.js';
 
-/** What came of a command that an endpoint may not know. With neither field, nothing was learnt. */
+/** What came of a command that an endpoint may not know. With no reply or refusal, nothing was learnt. */
 export interface Answer {
   readonly reply?: unknown;
   readonly refusal?: string;
+  /** Why `askAside` could not ask. */
+  readonly connectionError?: string;
   /** Where `ask` got it. */
   readonly socket?: Socket;
 }
@@ -52,7 +54,8 @@ export async function askAside(
   for (let attempt = 0; attempt < 2; attempt++) {
     const redis = sides.open(like, timeoutMs, { ...BARE_HANDSHAKE, db: 0, ...overrides });
     try {
-      if (!(await redis.ping().catch(ignore))) return {};
+      const connectionError = await redis.ping().then(ignore, safeText);
+      if (connectionError !== undefined) return { connectionError };
       return { reply: await redis.call(name, ...args) };
     } catch (error) {
       if ((error as Error).name === 'ReplyError') return { refusal: safeText(error) };

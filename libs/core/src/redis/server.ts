@@ -9,6 +9,7 @@ import { checkHealth, findLimitation } from './health.js';
 import { KeepAlive } from './keep-alive.js';
 import { Link } from './link.js';
 import { LockKeys } from './lock-keys.js';
+import type { DataLoss } from './primary/data-loss.js';
 import { type Router, routerFor } from './router.js';
 import { SideConnections } from './side-connections.js';
 import { Survey, type NoChannels } from './survey.js';
@@ -123,9 +124,9 @@ export class Server {
     return isCluster(client) ? client.slots[slot]?.[0] : undefined;
   }
 
-  /** When this client last saw the lock's server restart or evict keys, as claims are dated. */
-  dataLostAt({ slot }: LockKeys): number {
-    return this.router.primaryFor(slot)?.losses.lostAt ?? -Infinity;
+  /** The last restart or eviction that this client has seen on the lock's server. */
+  lastLossOf({ slot }: LockKeys): DataLoss | undefined {
+    return this.router.primaryFor(slot)?.losses.lastLoss;
   }
 
   listen(topic: Topic, listener: Listener): () => void {

@@ -13,6 +13,8 @@ import type { SideConnections } from './side-connections.js';
 const RETRY_MS = 1000;
 /** Two equal shards pass for one server once in 2^32 surveys. */
 const PROBES = 32;
+/** How Redis refuses a second connection. twemproxy has other words. */
+const REFUSED_BY_REDIS = /max number of clients|WRONGPASS/;
 const RUN_ID_LUA = `return string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')`;
 
 /** Why waiters cannot be woken by messages. */
@@ -130,11 +132,13 @@ export class Survey {
   }
 
   /** A connection that passed ioredis's ready check, which is INFO, does not lead to twemproxy. */
-  private ask(name: string, args: string[]): Promise<Answer> {
+  private async ask(name: string, args: string[]): Promise<Answer> {
     const { client } = this.link;
-    return isCluster(client) || this.isSentinel || client.options.enableReadyCheck
-      ? ask(this.link, name, args, this.timeoutMs)
-      : askAside(this.sides, client, name, args, this.timeoutMs);
+    if (!isCluster(client) && !this.isSentinel && !client.options.enableReadyCheck) {
+      const answer = await askAside(this.sides, client, name, args, this.timeoutMs);
+      if (!REFUSED_BY_REDIS.test(answer.connectionError ?? '')) return answer;
+    }
+    return ask(this.link, name, args, this.timeoutMs);
   }
 
   private conclude(visibility: Visibility): void {

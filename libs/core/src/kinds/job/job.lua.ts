@@ -109,7 +109,15 @@ export const script = defineScript(helpers, {
     args: ['owner', 'tick', 'outcome', 'channel'],
     lua: `
       local run = runOf(job, tick, owner)
-      if not run then return end
+      if not run then
+        -- A repeat must write too, for WAIT. The HDEL lets it do so when memory is full.
+        local latest = redis.pcall('HGET', job, 'tick')
+        if type(latest) == 'string' then
+          redis.call('HDEL', job, '')
+          redis.call('HSET', job, 'tick', latest)
+        end
+        return
+      end
       local held = run.expiresAt > now()
       redis.call('HDEL', job, 'run:' .. tick)
       if outcome == '' then run.attempt, run.expiresAt = run.attempt - 1, 0

@@ -1,7 +1,7 @@
 import { LockLostError } from '../../model/errors.js';
 import { type Attempt, type Claim, GRANTED, type Release, RELEASED } from '../../model/store.js';
 import type { Confirmation } from '../../redis/batch.js';
-import type { Server } from '../../redis/server.js';
+import type { DataLoss } from '../../redis/primary/data-loss.js';
 import { ALL_TOGETHER } from '../../runtime/waiting/retry-policy.js';
 import { Counter } from '../shared/counter.js';
 import { PERMITS } from '../shared/pool.js';
@@ -14,8 +14,8 @@ const CLOSED = '1';
 
 /** Holds the reply until the client knows whether the server has restarted. */
 const IF_OPEN: Confirmation = { isGrant: false, appliesTo: (count) => Number(count) <= 0 };
-/** The awaited latches that were still counting after a loss of data, each with the time of that. */
-const survivorsOf = new WeakMap<Server, Map<string, number>>();
+/** The awaited latches that were still counting after a loss of data. */
+const survivorsOf = new WeakMap<DataLoss, Set<string>>();
 
 /** Passing a latch takes nothing, so there is nothing to undo. */
 class Latch extends Counter {
@@ -43,12 +43,11 @@ class Latch extends Counter {
   async attempt({ askedAt }: Claim): Promise<Attempt> {
     const { server, keys, name } = this;
     const count = await this.run(script.read, [keys.main], [], Number, IF_OPEN);
-    const lostAt = server.dataLostAt(keys);
-    const survivors = survivorsOf.get(server) ?? new Map<string, number>();
-    if (askedAt < lostAt && survivors.get(name) !== lostAt) {
+    const loss = server.lastLossOf(keys);
+    if (loss && askedAt < loss.claimTime && !survivorsOf.get(loss)?.has(name)) {
       if (count <= 0)
         throw new LockLostError(name, 'Redis restarted or evicted keys, and the latch is gone');
-      survivorsOf.set(server, survivors.set(name, lostAt));
+      survivorsOf.set(loss, (survivorsOf.get(loss) ?? new Set<string>()).add(name));
     }
     return count > 0 ? { granted: false, retryInMs: RECHECK_MS } : GRANTED;
   }

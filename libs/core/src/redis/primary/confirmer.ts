@@ -7,11 +7,14 @@ import { isDemoted, isDenied } from '../errors.js';
 import type { Link } from '../link.js';
 import type { Socket } from '../watched-command.js';
 import { type DataLossWatch, MAX_LOSS_HOLD_MS } from './data-loss.js';
+import type { ServerInfo } from './info.js';
 import type { Monitor } from './monitor.js';
 import { PAUSE_MS } from './replica-set.js';
 
 /** WAIT blocks its connection, so it is sent again and again, and releases get in between. */
 const WAIT_MS = 100;
+/** Where there are no offsets to count by, only a longer WAIT reaches a far replica. */
+const LONG_WAIT_MS = 1000;
 /** Each takes a round trip to the replicas. With more, a busy client would queue them without end. */
 const MAX_WAITS_IN_FLIGHT = 2;
 /** To see that the pause is over, and to look the primary up, unless `commandTimeout` is longer. */
@@ -34,8 +37,10 @@ export interface HeldReply {
 interface Entry {
   readonly reply: HeldReply;
   readonly since: number;
-  /** How many replicas had it at the last WAIT behind it, if there has been one. */
+  /** How many replicas are known to have it. Nothing until a WAIT behind it has been answered. */
   confirmedBy: number | undefined;
+  /** A replication offset that includes it, from the first reading after a WAIT fell short. */
+  offset: number | undefined;
 }
 
 /** What a confirmer needs of its primary. */
@@ -88,7 +93,22 @@ export class Confirmer {
   }
 
   hold(reply: HeldReply): void {
-    this.settle([{ reply, since: realClock.now(), confirmedBy: undefined }]);
+    this.settle([{ reply, since: realClock.now(), confirmedBy: undefined, offset: undefined }]);
+  }
+
+  /**
+   * Counts the replicas that `info` shows to have each held write. WAIT asks for the connection's
+   * latest write, so under steady traffic it never counts a replica that is over `WAIT_MS` away.
+   */
+  countByOffset(info: ServerInfo, socket: Socket): void {
+    // A service may hide the offsets.
+    if (info.offset === 0) return;
+    for (const entry of this.entries) {
+      if (entry.reply.socket !== socket || entry.confirmedBy === undefined) continue;
+      const offset = (entry.offset ??= info.offset);
+      const count = info.replicas.filter((it) => it.isOnline && it.offset >= offset).length;
+      entry.confirmedBy = Math.max(entry.confirmedBy, count);
+    }
   }
 
   /** Something has changed that the held replies may have been waiting for. */
@@ -117,6 +137,8 @@ export class Confirmer {
       else if (outcome !== 'hold') entry.reply[outcome]();
       else {
         this.entries.push(entry);
+        // The replica that has gone may be one of those that were counted.
+        if (monitor.replicas.hasMissing) entry.confirmedBy = undefined;
         needsWait ||= this.waitsInFlight === 0 && (entry.confirmedBy ?? 0) < required;
         if (!monitor.covers(entry.reply.socket)) monitor.refreshIfStale();
       }
@@ -138,14 +160,21 @@ export class Confirmer {
     const link = this.primary.link();
     if (reply.socket !== link.socket) return 'sendAgain';
     const refuse = (why: string): Error => new UnconfirmedError(`${link.subject} ${why}`);
-    const isLate = time - entry.since >= this.maxHoldMs;
-    if (!monitor.covers(reply.socket)) return isLate ? refuse('did not answer INFO') : 'hold';
+    if (!monitor.covers(reply.socket)) {
+      const isSilent = time - Math.max(entry.since, monitor.readAt) >= this.maxHoldMs;
+      return isSilent ? refuse('did not answer INFO') : 'hold';
+    }
     if (monitor.info?.isReplica) return 'sendAgain';
     if (reply.isGrant && losses.refusal) return refuse(losses.refusal);
     if (!this.isOnReplicas(entry)) return this.shortfallOf(entry, time) ?? 'hold';
-    if (!reply.isGrant || time >= losses.holdsGrantsUntil) return 'deliver';
-    const keepsEvicting = losses.holdsGrantsUntil - entry.since > this.maxHoldMs + MAX_LOSS_HOLD_MS;
-    return keepsEvicting ? refuse('keeps evicting keys, so nothing is granted') : 'hold';
+    if (!reply.isGrant) return 'deliver';
+    if (time < losses.holdsGrantsUntil) {
+      const heldMs = losses.holdsGrantsUntil - entry.since;
+      const keepsEvicting = heldMs > this.maxHoldMs + MAX_LOSS_HOLD_MS;
+      return keepsEvicting ? refuse('keeps evicting keys, so nothing is granted') : 'hold';
+    }
+    // The grant may be among what was lost, and it has no lease yet that would be checked.
+    return entry.since <= (losses.lastLoss?.seenAt ?? -Infinity) ? 'sendAgain' : 'deliver';
   }
 
   private get maxHoldMs(): number {
@@ -176,20 +205,23 @@ export class Confirmer {
   }
 
   private sendWait(): void {
-    const { required, settings } = this;
+    const { required, settings, monitor } = this;
     const link = this.primary.link();
     this.owesWait = false;
-    if (required === 0 || !link.socket || this.monitor.replicas.hasMissing) return;
-    const waitMs = Math.min(WAIT_MS, settings.replicas?.timeoutMs ?? WAIT_MS);
-    const timeoutMs = Math.min(settings.commandTimeoutMs + 2 * waitMs, 2 ** 31 - 1);
+    if (required === 0 || !link.socket || monitor.replicas.hasMissing) return;
+    const hidesOffsets = monitor.covers(link.socket) && !monitor.info?.offset;
+    const limitMs = settings.replicas?.timeoutMs ?? WAIT_MS;
+    const waitMs = Math.min(hidesOffsets ? LONG_WAIT_MS : WAIT_MS, limitMs);
+    const args = [String(required), String(waitMs)];
     this.waitsInFlight++;
-    link.send('wait', [String(required), String(waitMs)], timeoutMs, {
+    link.sendBlocking('wait', args, waitMs, settings.commandTimeoutMs, {
       onReply: (count, _mayBeRepeat, socket) => {
         this.waitsInFlight--;
         // Replies come in order, so each write that has been answered on this socket came before it.
         for (const entry of this.entries) {
           if (entry.reply.socket === socket) entry.confirmedBy = Number(count);
         }
+        if (Number(count) < required) void monitor.read();
         this.review();
       },
       onErrorReply: (text) => {

@@ -12,6 +12,13 @@ export const MAX_LOSS_HOLD_MS = 6000;
 /** A full server evicts all the time, and each report makes the client check all its leases. */
 const REPORT_INTERVAL_MS = 500;
 
+/** When a client saw that keys were lost. */
+export interface DataLoss {
+  readonly seenAt: number;
+  /** The same time by the clock that claims are dated with, which a test may fake. */
+  readonly claimTime: number;
+}
+
 /** Notices that a server has lost keys, by a restart or by eviction, or is about to. */
 export class DataLossWatch {
   /** Until then, a holder elsewhere may not know that its lock is gone, so grants are held back. */
@@ -20,8 +27,7 @@ export class DataLossWatch {
   refusal: string | undefined;
   /** For how long the last reading shows that nothing is being evicted. */
   safeForMs = Infinity;
-  /** When it last saw a loss, by the clock that claims are dated with. */
-  lostAt = -Infinity;
+  lastLoss: DataLoss | undefined;
   private last: { readonly info: ServerInfo; readonly time: number } | undefined;
   private reportedAt = -Infinity;
   private hasUnreportedLoss = false;
@@ -52,7 +58,7 @@ export class DataLossWatch {
 
   private onLoss(time: number, outageMs: number): void {
     this.holdsGrantsUntil = time + Math.min(Math.max(outageMs, MIN_LOSS_HOLD_MS), MAX_LOSS_HOLD_MS);
-    this.lostAt = globalClock.now();
+    this.lastLoss = { seenAt: time, claimTime: globalClock.now() };
     this.hasUnreportedLoss = true;
   }
 

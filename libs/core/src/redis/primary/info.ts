@@ -1,4 +1,5 @@
 export interface ReplicaInfo {
+  /** Replicas behind one NAT are listed under one address, so each later one gets a `+`. */
   readonly address: string;
   /** Otherwise it is still being sent the primary's data. */
   readonly isOnline: boolean;
@@ -34,7 +35,10 @@ export function parseInfo(text: string): ServerInfo {
   const count = (name: string): number => Number(field(name)) || 0;
   const policy = field('maxmemory_policy');
   const maxBytes = count('maxmemory');
-  const replicas = [...text.matchAll(/\nslave\d+:([^\r\n]*)/g)].map(([, it]) => parseReplica(it!));
+  const replicas: ReplicaInfo[] = [];
+  for (const [, line] of text.matchAll(/\nslave\d+:([^\r\n]*)/g)) {
+    replicas.push(parseReplica(line!, replicas));
+  }
   return {
     runId: field('run_id'),
     uptimeSeconds: count('uptime_in_seconds'),
@@ -51,10 +55,12 @@ export function parseInfo(text: string): ServerInfo {
   };
 }
 
-function parseReplica(line: string): ReplicaInfo {
+function parseReplica(line: string, earlier: readonly ReplicaInfo[]): ReplicaInfo {
   const fields = new URLSearchParams(line.replaceAll(',', '&'));
+  let address = `${fields.get('ip')}:${fields.get('port')}`;
+  while (earlier.some((it) => it.address === address)) address += '+';
   return {
-    address: `${fields.get('ip')}:${fields.get('port')}`,
+    address,
     isOnline: fields.get('state') === 'online',
     offset: Number(fields.get('offset')),
     silentSeconds: Number(fields.get('lag')),

@@ -27,6 +27,7 @@ export interface Monitored {
   /** Where clients share the list of this server's replicas. Nothing if no key of ours is on it. */
   recordKey(): string | undefined;
   lookUp(runId: string | undefined): Promise<Standing>;
+  onReading(info: ServerInfo, socket: Socket): void;
   /** There is a new reading, or fewer replicas are required. */
   onChange(info: ServerInfo | undefined): void;
   onDataLoss(): void;
@@ -67,10 +68,14 @@ export class Monitor {
     return this.reading?.info;
   }
 
+  get readAt(): number {
+    return this.reading?.time ?? -Infinity;
+  }
+
   /** Whether it knows all that it can of the server that has just answered on `socket`. */
   covers(socket: Socket): boolean {
-    if (this.reading?.socket === socket) return !this.isStale;
-    return this.primary.visibility() === 'hidden';
+    const isCurrent = this.reading?.socket === socket && !this.isStale;
+    return isCurrent || this.primary.visibility() === 'hidden';
   }
 
   /** Call it behind a write. If the reading is too old for that, the next travels with the write. */
@@ -134,14 +139,15 @@ export class Monitor {
     const hasLostKeys = this.losses.update(info, time, former?.socket !== socket);
     if (former?.info && isAnotherServer) this.primary.onNewServer();
     else if (hasLostKeys) this.primary.onDataLoss();
+    this.primary.onReading(info, socket!);
     if (!this.followsReplicas || info.isReplica) return;
     this.replicas.update(info, time);
-    if (info.isReplicated) this.recordReplicas(info, time);
+    if (info.isReplicated) this.recordReplicas(info.runId, time);
     if (this.replicas.hasOverdue(time)) void this.endPause(info, time);
   }
 
   /** A client that starts during a failover cannot otherwise know that a replica has just gone. */
-  private recordReplicas({ runId }: ServerInfo, time: number): void {
+  private recordReplicas(runId: string | undefined, time: number): void {
     const text = [runId, ...this.replicas.addresses].join(' ');
     if (text === this.record.text && time < this.record.time + RECORD_EVERY_MS) return;
     this.record = { text, time };
@@ -160,6 +166,7 @@ export class Monitor {
     if (standing === 'replaced') this.primary.onReplaced();
     if (standing !== 'primary') return;
     replicas.stopWaitingForOverdue(time);
+    this.recordReplicas(runId, time);
     this.primary.onChange(this.info);
   }
 }

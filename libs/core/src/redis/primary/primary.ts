@@ -68,6 +68,7 @@ export class Primary {
           const like = (route.main ?? this.current).client as Redis;
           return lookUpPrimary(sides, like, runId, settings.commandTimeoutMs);
         },
+        onReading: (info, socket) => this.confirmer.countByOffset(info, socket),
         onChange: (info) => this.onChange(info),
         onDataLoss: () => deployment.onLeasesInDoubt(),
         onNewServer: () => {

@@ -50,6 +50,8 @@ async function cluster(count: number): Promise<Deployment> {
   const nodes = await startCluster({ nodeTimeout });
   const primary = await nodes.primaryOf(TAG);
   const settings = ['--cluster-enabled', 'yes', '--cluster-node-timeout', String(nodeTimeout)];
+  // Otherwise the second replica moves to one of the primaries that have none.
+  settings.push('--cluster-migration-barrier', '9');
   const replicas = await times(count, () => startNode({}, settings));
   for (const { admin } of replicas) {
     for (const { host, port } of [...nodes.nodes, ...replicas])

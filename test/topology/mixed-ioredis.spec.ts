@@ -1,6 +1,10 @@
 import { createRequire } from 'node:module';
-import { it, onTestFinished, vi } from 'vitest';
-import { open, useRedis } from '../support/use-redis.js';
+import { expect, it, onTestFinished, vi } from 'vitest';
+import { Channels } from '../../libs/core/src/redis/channels.js';
+import { SideConnections } from '../../libs/core/src/redis/side-connections.js';
+import { AGES } from '../support/clients.js';
+import { startProxy } from '../support/proxy.js';
+import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
 
 vi.mock('ioredis', () => import('ioredis5'));
@@ -13,4 +17,23 @@ it("works on ioredis 5 while the user's client is from ioredis 6", async () => {
   onTestFinished(() => client.disconnect());
   const handOver = await contestEveryKind(redis.client(), open({ redis: client }));
   await handOver();
+});
+
+it('stays subscribed on ioredis 5 when a waiter leaves and another comes during the handshake', async () => {
+  const proxy = await startProxy(redis.server);
+  const sides = new SideConnections(() => {});
+  const channels = new Channels(ownClient(proxy.url, { lazyConnect: true }), sides, AGES, () => {});
+  onTestFinished(() => channels.turnOff());
+  const topic = { channels: ['wake-ups'] as const, slot: 0 };
+  const handshake = proxy.holdReplies({ command: /^INFO$/ });
+  channels.listen(topic, { wake() {}, setSubscribed() {} })();
+  await handshake.reached;
+
+  await new Promise((setSubscribed) => {
+    channels.listen(topic, { wake() {}, setSubscribed });
+    handshake.release();
+  });
+  // Its answer comes after those to all that ioredis had queued.
+  await [...sides.all][0]!.ping();
+  expect(await redis.server.admin.pubsub('CHANNELS')).toEqual(['wake-ups']);
 });

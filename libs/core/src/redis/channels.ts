@@ -92,7 +92,7 @@ export class Channels {
     (this.sharded ? redis.ssubscribe(...channels) : redis.subscribe(...channels)).then(
       () => {
         if (isCurrent()) return this.tell(subscription, true);
-        // While it connects, ioredis 5 lets an UNSUBSCRIBE overtake the SUBSCRIBE that it queued.
+        // Its listeners left while the connection was being made.
         if (!this.byChannel.has(channels[0])) this.leave(redis, channels);
       },
       (error: unknown) => isCurrent() && this.onRefusal(subscription, safeText(error)),
@@ -118,7 +118,8 @@ export class Channels {
     const { channels, subscriber } = subscription;
     for (const channel of channels) this.byChannel.delete(channel);
     subscription.subscriber = undefined;
-    if (subscriber) this.leave(subscriber.redis, channels);
+    // While it connects, ioredis 5 lets later commands overtake those that it has queued.
+    if (subscriber?.redis.status === 'ready') this.leave(subscriber.redis, channels);
   }
 
   private leave(redis: Redis, channels: readonly string[]): void {

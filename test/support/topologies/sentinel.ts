@@ -19,7 +19,12 @@ const SLOWLY = { timeout: 45_000, interval: 50 };
  */
 const DOWN_AFTER_MS = { alive: 3_600_000, killed: 1000 };
 
-/** One primary, two replicas and three sentinels. */
+export interface StartSentinelOptions extends NodeOptions {
+  /** Default 2. */
+  readonly replicas?: number;
+}
+
+/** One primary, its replicas and three sentinels. */
 export class SentinelSet {
   readonly name = NAME;
 
@@ -77,6 +82,39 @@ export class SentinelSet {
     return { from, to };
   }
 
+  /**
+   * Only `SENTINEL FAILOVER`, as an operator runs it. Gives the new primary once the sentinels agree
+   * on it. The old one takes writes until they demote it, about ten seconds later.
+   */
+  async requestFailover(): Promise<RedisServer> {
+    const from = await this.primary();
+    const { admin } = this.sentinels.find(({ running }) => running)!;
+    const ask = (command: string) => admin.call('SENTINEL', command, NAME) as Promise<string[]>;
+    // In a loop, because a sentinel abandons a failover whose replica is too slow to answer.
+    await until(async () => {
+      const isIdle = fieldOf(await ask('MASTER'), 'flags') === 'master';
+      const [, port] = await ask('GET-MASTER-ADDR-BY-NAME');
+      if (Number(port) !== from.port) return true;
+      if (isIdle) await ask('FAILOVER');
+      return false;
+    }, SLOWLY);
+    return until(async () => {
+      const primary = await this.primary();
+      return primary !== from && primary;
+    }, SLOWLY);
+  }
+
+  /** Makes the sentinels promote this replica next, even if another has more of the writes. */
+  async prefer(replica: RedisServer): Promise<void> {
+    const priorityOf = (port: unknown) => (Number(port) === replica.port ? '1' : '100');
+    for (const { admin, port } of this.nodes.filter(({ running }) => running)) {
+      await admin.config('SET', 'replica-priority', priorityOf(port));
+    }
+    const isKnown = (it: string[]) =>
+      fieldOf(it, 'slave-priority') === priorityOf(fieldOf(it, 'port'));
+    await until(async () => (await this.ask('REPLICAS')).flat().every(isKnown), SLOWLY);
+  }
+
   /** Lets the sentinels find the primary dead, and gives the one that they elect. */
   async replaceKilledPrimary(): Promise<RedisServer> {
     await this.ask('SET', 'down-after-milliseconds', DOWN_AFTER_MS.killed);
@@ -126,7 +164,7 @@ export class SentinelSet {
  * primary would demote it just as the next failover promotes it.
  */
 function isSeenToFollow(fields: readonly string[], primary: RedisServer): boolean {
-  const field = (name: string) => fields[fields.indexOf(name) + 1];
+  const field = (name: string) => fieldOf(fields, name);
   return (
     field('flags') === 'slave' &&
     field('role-reported') === 'slave' &&
@@ -134,8 +172,12 @@ function isSeenToFollow(fields: readonly string[], primary: RedisServer): boolea
   );
 }
 
-export async function startSentinel(options: NodeOptions = {}): Promise<SentinelSet> {
-  const { primary, replicas } = await startReplicated(2, options);
+function fieldOf(fields: readonly string[], name: string): string | undefined {
+  return fields[fields.indexOf(name) + 1];
+}
+
+export async function startSentinel(options: StartSentinelOptions = {}): Promise<SentinelSet> {
+  const { primary, replicas } = await startReplicated(options.replicas ?? 2, options);
   const password = options.admin?.password;
   const sentinel = [
     `sentinel monitor ${NAME} ${primary.host} ${primary.port} 2`,

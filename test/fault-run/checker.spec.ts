@@ -233,6 +233,15 @@ judges(
   },
 );
 
+const DAY_MS = 86_400_000;
+const lastingCounter: Leftover = { type: 'key', name: 'redisson_lock_token:{y}', ttlMs: -1 };
+const replicaList: Leftover = {
+  type: 'key',
+  name: 'rlock:replicas',
+  ttlMs: DAY_MS,
+  hasReplicas: true,
+};
+
 judges(
   'leaks',
   {
@@ -240,14 +249,24 @@ judges(
       created(3),
       swept(
         { type: 'key', name: 'x', ttlMs: -1 },
-        { type: 'key', name: 'redisson_lock_token:{y}', ttlMs: -1 },
+        { type: 'key', name: 'redisson_lock_token:{y}', ttlMs: DAY_MS },
         { type: 'key', name: 'rlock:receipt:{x}', ttlMs: 29_000 },
       ),
     ],
+    'a lasting fencing counter that a worker adds 1 to': [
+      entry(1001, { type: 'swept', leftovers: [lastingCounter], addsOneToTokens: true }),
+    ],
+    'lists of replicas': [swept(replicaList, { ...replicaList, name: 'rlock:replicas:12' })],
   },
   {
     'a lock that is still renewed': [swept({ type: 'key', name: 'x', ttlMs: 500 })],
     'a receipt with no expiry': [swept({ type: 'key', name: 'rlock:receipt:{x}', ttlMs: -1 })],
+    'a fencing counter with no expiry': [swept(lastingCounter)],
+    'a list of replicas with no expiry': [swept({ ...replicaList, ttlMs: -1 })],
+    'a list of replicas that lasts two days': [swept({ ...replicaList, ttlMs: 2 * DAY_MS })],
+    'a list of replicas on a server with none': [swept({ ...replicaList, hasReplicas: false })],
+    'a key that only starts like that list': [swept({ ...replicaList, name: 'rlock:replicas:x' })],
+    'a record of waits': [swept({ type: 'key', name: 'rlock:waits:{rlock:waits}:x', ttlMs: 500 })],
     'a subscription': [swept({ type: 'channel', name: 'redisson_sc:{x}' })],
   },
 );

@@ -47,6 +47,8 @@ const FAMILY = [
   'job',
 ];
 
+const PLANNED = ['planned failover', 'planned failover with lag'];
+
 type Promised = [name: SetUpName, kinds: string[], serverFaults: string[]];
 
 async function findsNoViolation(
@@ -73,7 +75,11 @@ describe('a short run', SLOW, () => {
   // Alone. Each grant here also waits for the replicas, and without enough processor time the
   // queue of multi-locks alone is longer than the bound on progress.
   it.for<Promised>([
-    ['sentinel-replicas', FAMILY, ['failover after a crash', 'failover with two primaries']],
+    [
+      'sentinel-replicas',
+      FAMILY,
+      [...PLANNED, 'crash with lag', 'restarted replica', 'frozen replica'],
+    ],
   ])('finds no violation in %s', findsNoViolation);
 
   it.concurrent.for<Promised>([['single', FAMILY, ['frozen server']]])(
@@ -117,11 +123,31 @@ if (IS_FULL_RUN) describe('a short run of the other set-ups', SLOW, otherSetUps)
 function otherSetUps() {
   // One at a time, since these too wait for replicas.
   it.for<Promised>([
-    ['sentinel-clients', FAMILY, ['failover after a crash', 'planned failover']],
+    ['sentinel-own-client', FAMILY, [...PLANNED, 'unheard failover', 'crash with lag']],
+    ['sentinel-clients', FAMILY, ['planned failover', 'crash with replication cut']],
     [
       'cluster-replicas',
       FAMILY,
-      ['failover after a crash', 'failover after a freeze', 'resharding'],
+      [
+        'planned failover',
+        'forced failover with lag',
+        'crash with lag',
+        'crash with replication cut',
+        'failover after a freeze',
+        'restarted replica',
+        'resharding',
+      ],
+    ],
+    [
+      'managed',
+      FAMILY,
+      [
+        ...PLANNED,
+        'planned failover after a long lag',
+        'failover with two primaries',
+        'crash with lag',
+        'restarted replica',
+      ],
     ],
   ])('finds no violation in %s', findsNoViolation);
 
@@ -143,20 +169,7 @@ function otherSetUps() {
     expect(Math.min(passes, total(holdsAfterLoss))).toBeGreaterThan(0);
   });
 
-  it.concurrent(
-    'keeps clock tokens rising through a failover without replicas',
-    async ({ expect }) => {
-      const verdict = await verdictOf('clock-tokens');
-
-      expect(
-        shortcomings(SET_UPS['clock-tokens'], verdict),
-        describeViolations(verdict, 3),
-      ).toEqual([]);
-      expect(verdict.figures.faults).toHaveProperty('failover after a crash');
-    },
-  );
-
-  it.concurrent('catches the failover hole without replicas', async ({ expect }) => {
+  it.concurrent('catches a second holder when confirmation is off', async ({ expect }) => {
     const { violations } = await verdictOf('failover-hole');
 
     expect(new Set(violations.map(({ check }) => check))).toEqual(
@@ -177,13 +190,23 @@ describe('the command', () => {
 
   it('excuses only the checks of what a set-up does not promise', () => {
     const problemsWith = (check: 'exclusion' | 'tokens') =>
-      shortcomings(SET_UPS['clock-tokens'], {
+      shortcomings(SET_UPS['forced-open'], {
         ...empty,
         violations: [{ check, message: '', entries: [] }],
       });
 
     expect(problemsWith('tokens')).toContain('violations were found');
     expect(problemsWith('exclusion')).not.toContain('violations were found');
+  });
+
+  it('excuses nothing but a forced opening, and sets no option that makes a failover safer', () => {
+    const namesWhere = (test: (setUp: SetUp) => unknown) =>
+      Object.entries(SET_UPS).flatMap(([name, setUp]) => (test(setUp) ? [name] : []));
+
+    expect(namesWhere(({ mayFail }) => mayFail)).toEqual(['forced-open']);
+    expect(namesWhere(({ options }) => options?.replicas ?? options?.fencing)).toEqual([
+      'failover-hole',
+    ]);
   });
 
   it('fails a run that missed what it has to catch', () => {

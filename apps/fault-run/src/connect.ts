@@ -1,4 +1,4 @@
-import { Cluster } from 'ioredis';
+import { Cluster, Redis } from 'ioredis';
 import type { createLockClient, LockClient, LockClientOptions } from 'nestjs-rlock/core';
 
 export interface Address {
@@ -7,23 +7,20 @@ export interface Address {
 }
 
 export type Endpoint =
-  | { readonly type: 'single'; readonly server: Address }
+  | { readonly type: 'single' | 'url'; readonly server: Address }
   | {
       readonly type: 'sentinel';
       readonly name: string;
       readonly sentinels: Address[];
-      /** Whether clients ignore the Sentinels' news of a failover, and so can stay behind. */
-      readonly ignoresSwitch: boolean;
+      /** Whether the app brings a client with ioredis's defaults, which hears of no failover. */
+      readonly isAppsClient: boolean;
     }
   | { readonly type: 'cluster'; readonly seeds: Address[] }
   | { readonly type: 'red'; readonly nodes: Address[] };
 
 /** The options in which set-ups differ. */
-export interface ClientOptions extends Pick<LockClientOptions, 'wakeUp'> {
-  /** Always every replica that a primary has: with fewer, one that lacks a grant may be promoted. */
-  readonly replicas?: number;
+export interface ClientOptions extends Pick<LockClientOptions, 'wakeUp' | 'fencing' | 'replicas'> {
   readonly outageTimeout?: number;
-  readonly fencing?: 'clock';
 }
 
 /** Today's library, or an earlier release of it. */
@@ -48,14 +45,15 @@ export interface Connection {
 export const LEASE_MS = 900;
 
 export function connect(library: Library, settings: ClientSettings): Connection {
-  const { endpoint, routes } = settings;
-  const { replicas, ...options } = settings.options;
+  const { endpoint, routes, options } = settings;
   const via = (server: Address): Address => routes[`${server.host}:${server.port}`] ?? server;
-  const open = (servers: Pick<LockClientOptions, 'redis' | 'nodes'>, own?: Cluster): Connection => {
+  const open = (
+    servers: Pick<LockClientOptions, 'redis' | 'nodes'>,
+    own?: Redis | Cluster,
+  ): Connection => {
     const client = library.createLockClient({
       ...servers,
       ...options,
-      replicas: replicas === undefined ? undefined : { count: replicas, timeout: LEASE_MS / 3 },
       watchdogTimeout: LEASE_MS,
       commandTimeout: (LEASE_MS * 2) / 3,
       shutdownTimeout: LEASE_MS,
@@ -68,20 +66,19 @@ export function connect(library: Library, settings: ClientSettings): Connection 
   switch (endpoint.type) {
     case 'single':
       return open({ redis: via(endpoint.server) });
-    case 'sentinel':
-      return open({
-        redis: {
-          name: endpoint.name,
-          sentinels: endpoint.sentinels.map(via),
-          natMap: routes,
-          ...(endpoint.ignoresSwitch && { failoverDetector: false }),
-        },
-      });
+    case 'url': {
+      const { host, port } = via(endpoint.server);
+      return open({ redis: `redis://${host}:${port}` });
+    }
+    case 'sentinel': {
+      const redis = { name: endpoint.name, sentinels: endpoint.sentinels.map(via), natMap: routes };
+      if (!endpoint.isAppsClient) return open({ redis });
+      const own = new Redis(redis).on('error', () => {});
+      return open({ redis: own }, own);
+    }
     case 'cluster': {
-      // As the manual asks of a user's own client, so that a silent link is replaced.
-      const redisOptions = { socketTimeout: 2000 };
-      const cluster = new Cluster(endpoint.seeds.map(via), { natMap: routes, redisOptions });
-      return open({ redis: cluster.on('error', () => {}) }, cluster);
+      const own = new Cluster(endpoint.seeds.map(via), { natMap: routes }).on('error', () => {});
+      return open({ redis: own }, own);
     }
     case 'red':
       return open({ redis: via(endpoint.nodes[0]!), nodes: endpoint.nodes.map(via) });

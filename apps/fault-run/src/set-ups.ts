@@ -1,16 +1,16 @@
 import { LAST_RELEASE } from '#scripts/releases';
 import type { CheckName } from './checker/check.js';
 import { total, type Figures } from './checker/figures.js';
+import { cluster } from './conductor/cluster.js';
 import {
-  cluster,
-  distantSentinels,
   forcedOpen,
   redLock,
-  sentinel,
   single,
   twemproxy,
   type Deployment,
 } from './conductor/deployments.js';
+import { managed, managedWithTwoPrimaries } from './conductor/managed.js';
+import { distantSentinels, sentinel, sentinelWithAppsClient } from './conductor/sentinel.js';
 import type { ClientOptions } from './connect.js';
 import { FAMILY, type Kind } from './worker/protocol.js';
 
@@ -41,69 +41,72 @@ export interface SetUp {
 /** Longer than any failover, so that only a `waitTime` may end a wait. */
 const outageTimeout = 60_000;
 
-/** The longest comes first, so that the others run beside it. */
+/** Only `failover-hole` sets `replicas` or `fencing`: the others test the defaults. */
 export const SET_UPS = {
   // A grant of these kinds takes the least processor time, so they carry much of the long run.
   'plain-locks': {
     deploy: single,
     kinds: ['reentrant', 'fenced'],
-    long: { grants: 1_750_000, rounds: 70, names: 32 },
+    long: { grants: 1_000_000, rounds: 60, names: 32 },
   },
   single: {
     deploy: single,
     kinds: FAMILY,
-    long: { grants: 550_000, rounds: 50, names: 12 },
+    long: { grants: 450_000, rounds: 22, names: 12 },
   },
   'sentinel-replicas': {
     deploy: sentinel,
     kinds: FAMILY,
-    options: { replicas: 2 },
-    long: { grants: 50_000, rounds: 14, names: 4 },
+    long: { grants: 300_000, rounds: 30, names: 4 },
+  },
+  'sentinel-own-client': {
+    deploy: sentinelWithAppsClient,
+    kinds: FAMILY,
+    long: { grants: 250_000, rounds: 24, names: 4 },
   },
   'sentinel-clients': {
     deploy: distantSentinels,
     kinds: FAMILY,
-    options: { replicas: 2, outageTimeout },
+    options: { outageTimeout },
     clients: 25,
     usesIoredis5: true,
-    long: { grants: 20_000, rounds: 12, names: 3 },
+    long: { grants: 50_000, rounds: 12, names: 3 },
   },
   'cluster-replicas': {
     deploy: () => cluster(1),
     kinds: FAMILY,
-    options: { replicas: 1, outageTimeout },
-    long: { grants: 40_000, rounds: 14, names: 4 },
+    options: { outageTimeout },
+    long: { grants: 120_000, rounds: 28, names: 4 },
+  },
+  managed: {
+    deploy: managed,
+    kinds: FAMILY,
+    long: { grants: 280_000, rounds: 36, names: 4 },
   },
   cluster: {
     deploy: () => cluster(0),
     kinds: FAMILY,
-    long: { grants: 250_000, rounds: 40, names: 6 },
+    long: { grants: 150_000, rounds: 18, names: 6 },
   },
   'rolling-deploy': {
     deploy: single,
     kinds: FAMILY,
     release: LAST_RELEASE,
-    long: { grants: 200_000, rounds: 30, names: 6 },
+    long: { grants: 250_000, rounds: 16, names: 6 },
   },
   twemproxy: {
     deploy: twemproxy,
     kinds: FAMILY,
     options: { wakeUp: 'poll' },
-    long: { grants: 80_000, rounds: 30, names: 4 },
+    long: { grants: 80_000, rounds: 18, names: 4 },
   },
-  redlock: { deploy: redLock, kinds: ['red'], long: { grants: 60_000, rounds: 40, names: 48 } },
+  redlock: { deploy: redLock, kinds: ['red'], long: { grants: 70_000, rounds: 36, names: 48 } },
   'forced-open': {
     deploy: () => forcedOpen({ flushes: true }),
     kinds: ['hot'],
     mayFail: ['exclusion', 'updates'],
     goal: ({ passes, holdsAfterLoss }) => passes > 0 && total(holdsAfterLoss) > 0,
     long: { grants: 100_000, rounds: 20, names: 1 },
-  },
-  'clock-tokens': {
-    deploy: distantSentinels,
-    kinds: ['fenced'],
-    options: { fencing: 'clock' },
-    mayFail: ['exclusion', 'updates'],
   },
   broken: {
     deploy: () => forcedOpen({ flushes: false }),
@@ -136,8 +139,9 @@ export const SET_UPS = {
     ],
   },
   'failover-hole': {
-    deploy: sentinel,
+    deploy: managedWithTwoPrimaries,
     kinds: ['reentrant', 'fenced'],
+    options: { replicas: { count: 0 }, fencing: 'counter' },
     mustFail: ['exclusion', 'tokens', 'updates'],
   },
 } as const satisfies Record<string, SetUp>;

@@ -2,6 +2,16 @@ import type { Leftover } from '../history/entries.js';
 import type { Evidence, Finding } from './evidence.js';
 
 const RECEIPT_LIFE_MS = 30_000;
+/** Of a list of replicas. A fencing counter lapses a little sooner. */
+const RECORD_LIFE_MS = 25 * 3_600_000;
+
+/** What a run may leave for good, beside its jobs' records. */
+export interface Kept {
+  /** The names of its semaphores and latches. */
+  readonly counts: ReadonlySet<string>;
+  /** Whether some client would start again from 1 if a fencing counter lapsed. */
+  readonly addsOneToTokens: boolean;
+}
 
 /** Once the callers have stopped, Redis has no subscription, and no key but those meant to stay. */
 export function* checkLeaks(evidence: Evidence): Generator<Finding> {
@@ -11,7 +21,8 @@ export function* checkLeaks(evidence: Evidence): Generator<Finding> {
     yield { message: 'Redis was never searched for leftovers', entries: [] };
     return;
   }
-  for (const leftover of sweep.leftovers.filter((found) => isLeak(found, counts))) {
+  const kept = { counts, addsOneToTokens: sweep.addsOneToTokens ?? false };
+  for (const leftover of sweep.leftovers.filter((found) => isLeak(found, kept))) {
     yield {
       message: `the ${leftover.type} ${leftover.name} was left behind`,
       entries: [{ ...sweep, leftovers: [leftover] }],
@@ -19,9 +30,12 @@ export function* checkLeaks(evidence: Evidence): Generator<Finding> {
   }
 }
 
-/** Fencing counters, jobs and the `counts` of semaphores stay for good, and replay receipts lapse. */
-export function isLeak({ type, name, ttlMs = -1 }: Leftover, counts: ReadonlySet<string>): boolean {
+export function isLeak(leftover: Leftover, { counts, addsOneToTokens }: Kept): boolean {
+  const { type, name, ttlMs = -1, hasReplicas } = leftover;
+  const outlives = (lifeMs: number): boolean => ttlMs < 0 || ttlMs > lifeMs;
   if (type === 'channel') return true;
-  if (name.startsWith('rlock:receipt:')) return ttlMs < 0 || ttlMs > RECEIPT_LIFE_MS;
-  return !/^(redisson_lock_token|rlock:job):/.test(name) && !counts.has(name);
+  if (name.startsWith('rlock:receipt:')) return outlives(RECEIPT_LIFE_MS);
+  if (/^rlock:replicas(:\d+)?$/.test(name)) return !hasReplicas || outlives(RECORD_LIFE_MS);
+  if (name.startsWith('redisson_lock_token:')) return !addsOneToTokens && outlives(RECORD_LIFE_MS);
+  return !name.startsWith('rlock:job:') && !counts.has(name);
 }

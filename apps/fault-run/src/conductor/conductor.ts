@@ -7,7 +7,6 @@ import { Journal } from '../history/journal.js';
 import { Random } from '../random.js';
 import type { SetUp } from '../set-ups.js';
 import {
-  FIRST_KINDS,
   namesOf,
   type Kind,
   type SeatSettings,
@@ -161,8 +160,9 @@ export class Conductor {
       .concat([semaphore, latch].filter(Boolean));
     const serverFault = this.serverFaults.next().value;
     const redisFault = this.redisFaults.next().value;
+    const { spreadMs = LEASE_MS } = deployment;
     const strikes = [
-      this.strike(serverFault, 'servers', (random) =>
+      this.strike(serverFault, 'servers', LEASE_MS, (random) =>
         deployment.faults[serverFault]!({
           random,
           seats,
@@ -171,12 +171,14 @@ export class Conductor {
           locks: this.connection.client,
         }),
       ),
-      this.strike(redisFault, 'servers', (random) =>
+      this.strike(redisFault, 'servers', spreadMs, (random) =>
         REDIS_FAULTS[redisFault]!(deployment.servers, random),
       ),
       ...this.random.sample(seats, STRUCK_WORKERS).map((seat) => {
         const fault = this.workerFaults.next().value;
-        return this.strike(fault, seat.name, (random) => WORKER_FAULTS[fault]!(seat, random));
+        return this.strike(fault, seat.name, spreadMs, (random) =>
+          WORKER_FAULTS[fault]!(seat, random),
+        );
       }),
     ];
     // If one cannot be healed, the others still have to end before the clean-up.
@@ -187,22 +189,26 @@ export class Conductor {
   private async strike(
     fault: string,
     target: string,
+    withinMs: number,
     inflict: (random: Random) => Promise<unknown>,
   ): Promise<void> {
     const random = this.random.fork(String(this.random.between(0, 2 ** 30)));
-    await sleep(random.between(0, LEASE_MS));
+    await sleep(random.between(0, withinMs));
     this.journal.record({ type: 'struck', fault, target });
     await inflict(random);
   }
 
   /** Gives what a dead worker left the time to lapse. */
   private async sweep(): Promise<void> {
+    const { release, options } = this.settings.setUp;
+    const addsOneToTokens = release !== undefined || options?.fencing === 'counter';
     const deadline = this.journal.now() + this.settings.patienceMs;
     const counts = new Set(this.counts.semaphores.keys());
+    const kept = { counts, addsOneToTokens };
     for (;;) {
       const leftovers = await leftoversOn(this.deployment.servers);
-      if (this.journal.now() > deadline || !leftovers.some((found) => isLeak(found, counts))) {
-        this.journal.record({ type: 'swept', leftovers });
+      if (this.journal.now() > deadline || !leftovers.some((found) => isLeak(found, kept))) {
+        this.journal.record({ type: 'swept', leftovers, addsOneToTokens });
         return this.counts.audit();
       }
       await sleep(100);
@@ -211,11 +217,8 @@ export class Conductor {
 
   private seatSettings(versions: Versions): SeatSettings {
     const { seed, directory, setUp } = this.settings;
-    const isKnown = (kind: Kind): boolean =>
-      !versions.releaseFolder || FIRST_KINDS.some((first) => first === kind);
     return {
       ...this.workload,
-      kinds: setUp.kinds.filter(isKnown),
       seed,
       directory,
       origin: String(this.origin),

@@ -11,10 +11,11 @@ export async function leftoversOn(servers: readonly RedisServer[]): Promise<Left
 
 async function keysOn(server: RedisServer): Promise<Leftover[]> {
   if ((await server.info('role')) !== 'master') return [];
+  const hasReplicas = Number(await server.info('connected_slaves')) > 0;
   const names = await server.admin.keys('*');
   const ttls = await Promise.all(names.map((name) => server.admin.pttl(name)));
   return names
-    .map((name, index) => ({ type: 'key' as const, name, ttlMs: ttls[index] }))
+    .map((name, index) => ({ type: 'key' as const, name, ttlMs: ttls[index], hasReplicas }))
     .filter(({ ttlMs }) => ttlMs !== -2);
 }
 

@@ -22,19 +22,27 @@ export class Seat {
   onTicket: (offer: TicketOffer) => void = () => {};
   private generation = 0;
   private freezes = 0;
+  /** Taken at the start, because a failover may change a proxy's target. */
+  private readonly routes: Record<'proxied' | 'direct', Record<string, Address>>;
 
   private constructor(
     private readonly label: string,
     /** Those that faults strike. */
     readonly proxies: readonly RedisProxy[],
-    private readonly slowLinks: readonly RedisProxy[],
+    /** To the deployment's `distant` servers. */
+    readonly slowLinks: readonly RedisProxy[],
     private readonly journal: Journal,
     private readonly settings: () => SeatSettings,
-  ) {}
+  ) {
+    this.routes = {
+      proxied: routesThrough([...proxies, ...slowLinks]),
+      direct: routesThrough(slowLinks),
+    };
+  }
 
   static async create(
     label: string,
-    { servers, gateway, distant = [] }: Deployment,
+    { servers, gateway, firstTarget, distant = [] }: Deployment,
     random: Random,
     journal: Journal,
     settings: () => SeatSettings,
@@ -42,7 +50,9 @@ export class Seat {
     const proxies = await proxiesBefore(gateway ? [gateway] : servers);
     const slowLinks = await proxiesBefore(distant);
     for (const link of slowLinks) link.delay(random.between(5, MAX_SLOW_LINK_MS));
-    return new Seat(label, proxies, slowLinks, journal, settings);
+    const seat = new Seat(label, proxies, slowLinks, journal, settings);
+    if (firstTarget) seat.repoint(firstTarget);
+    return seat;
   }
 
   get name(): string {
@@ -58,7 +68,7 @@ export class Seat {
     // path in each case, so every second client goes to the servers directly.
     const clients = Array.from({ length: clientCount }, (_, index) => ({
       ...client,
-      routes: routesThrough([...(index % 2 === 0 ? this.proxies : []), ...this.slowLinks]),
+      routes: index % 2 === 0 ? this.routes.proxied : this.routes.direct,
     }));
     const settings = { ...common, name: this.name, clients };
     this.worker = startWorker(program, [JSON.stringify(settings satisfies WorkerSettings)]);
@@ -75,6 +85,11 @@ export class Seat {
     return () => {
       if (--this.freezes === 0) worker.thaw();
     };
+  }
+
+  /** New connections to the gateway lead there. Open ones stay where they are. */
+  repoint(target: Address): void {
+    for (const proxy of this.proxies) proxy.target = target;
   }
 
   async kill(): Promise<void> {

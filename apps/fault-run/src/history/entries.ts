@@ -31,6 +31,8 @@ export interface Leftover {
   readonly name: string;
   /** Of a key. -1 if it has no expiry. */
   readonly ttlMs?: number;
+  /** Of a key: whether its server has replicas. */
+  readonly hasReplicas?: boolean;
 }
 
 type HoldFact =
@@ -84,7 +86,7 @@ type CountFact =
     };
 
 type WorkerFact =
-  /** It lists what is promised progress, which in a worker of an earlier release is nothing. */
+  /** It lists what is promised progress. */
   | {
       readonly type: 'started';
       readonly callers: readonly string[];
@@ -127,7 +129,12 @@ type ConductorFact =
   | { readonly type: 'calm'; readonly patienceMs: number }
   | { readonly type: 'exited'; readonly worker: string; readonly code: number | null }
   /** What Redis still had once the callers had stopped, with their clients still open. */
-  | { readonly type: 'swept'; readonly leftovers: readonly Leftover[] };
+  | {
+      readonly type: 'swept';
+      readonly leftovers: readonly Leftover[];
+      /** Whether some worker's fencing tokens came from a counter alone, and not from the clock. */
+      readonly addsOneToTokens?: boolean;
+    };
 
 export type Fact = HoldFact | CountFact | WorkerFact | ConductorFact;
 

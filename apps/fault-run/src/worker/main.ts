@@ -48,12 +48,7 @@ const bench: Workbench = {
   onServed,
 };
 
-// An earlier release has faults that stall it, so it is held only to safety.
-const isPromisedProgress = settings.releaseFolder === undefined;
-const promised = {
-  callers: isPromisedProgress ? [...habits.keys()] : [],
-  clients: isPromisedProgress ? probes.map(({ name }) => name) : [],
-};
+const promised = { callers: [...habits.keys()], clients: probes.map(({ name }) => name) };
 journal.record({ type: 'started', ...promised, outageTimeoutMs: options.outageTimeout });
 const loops = Array.from(habits, async ([name, habit]) => {
   const caller = new Caller(name, new Random(`${settings.seed}/${settings.name}/${name}`), bench);
@@ -72,7 +67,6 @@ function onServed(name: string): void {
 
 async function watch(): Promise<void> {
   const watched = (unserved = new Set([...promised.callers, ...promised.clients]));
-  if (watched.size === 0) return reply({ type: 'served' });
   const isWanted = (): boolean => unserved === watched && !stopping;
   await Promise.all(
     probes.map(async (probe) => {

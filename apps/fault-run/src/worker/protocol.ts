@@ -1,7 +1,7 @@
 import type { ClientSettings } from '../connect.js';
 
-/** The kinds that need one Redis, and that every release has. `hot` is a crowded reentrant lock. */
-export const FIRST_KINDS = [
+/** The kinds that need one Redis, which is all but `red`. `hot` is a crowded reentrant lock. */
+export const FAMILY = [
   'reentrant',
   'hot',
   'fair',
@@ -11,10 +11,11 @@ export const FIRST_KINDS = [
   'permits',
   'semaphore',
   'latch',
+  'limiter',
+  'ticket',
+  'leader',
+  'job',
 ] as const;
-
-/** Every kind but `red`. */
-export const FAMILY = [...FIRST_KINDS, 'limiter', 'ticket', 'leader', 'job'] as const;
 
 export const HOT_NAME = 'hot:0';
 

@@ -86,11 +86,28 @@ describe.skipIf(lacks('haproxy'))('behind HAProxy', () => {
     const [holder, waiter] = await pairOn((await startHaproxy([primary, next])).url);
     const handOver = await contestEveryKind(holder, waiter);
     await untilReplicated(primary, 1);
+    // On Redis 6.2, only its uptime tells a promoted replica from a primary that has restarted.
+    await until(async () =>
+      /total_net_repl_input_bytes|uptime_in_seconds:([5-9]|\d\d)/.test(await next.admin.info()),
+    );
     await next.admin.replicaof('NO', 'ONE');
     await primary.admin.replicaof(next.host, next.port);
     await handOver();
     expect(await holder.withLock('after', () => next.admin.exists('after'))).toBe(1);
   });
+});
+
+it("does not take a replica's word that a latch is open, and waits for the primary", async () => {
+  const { primary, replicas } = await startReplicated(1);
+  const replica = replicas[0]!;
+  const proxy = await startProxy(replica);
+  const opened = open({ redis: proxy.url }).getCountDownLatch('done').await();
+  const scriptsRun = async () =>
+    /cmdstat_evalsha:calls=(\d+)/.exec(await replica.admin.info('all'));
+  await until(async () => Number((await scriptsRun())?.[1]) > 5);
+  proxy.target = primary;
+  await opened;
+  expect(await primary.admin.info('commandstats')).toMatch(/cmdstat_eval/);
 });
 
 describe('behind a mock that routes a script by its first key, and passes INFO on', () => {

@@ -15,6 +15,7 @@ const TRANSIENT_RETRY_MS = 50;
 const MAX_REDIRECTIONS = 3;
 /** How often a write is sent again because its connection changed before it was confirmed. */
 const MAX_UNCONFIRMED_SENDS = 4;
+const READ_ON_REPLICA = 'READONLY the server is a replica';
 const UNHEARD: Receiver = { onReply: ignore, onErrorReply: ignore, onFailure: ignore };
 
 /** `mayBeRepeat` says that the operation may have run before, with its reply lost. */
@@ -143,7 +144,10 @@ export class Batch implements Receiver {
   private hold(replies: ReadonlyMap<Call, unknown>, isGrant: boolean, socket: Socket): void {
     const calls = [...replies.keys()].filter((call) => call.confirmation!.isGrant === isGrant);
     if (calls.length === 0) return;
-    this.primary!.confirmer.hold({
+    const { confirmer, monitor } = this.primary!;
+    // A replica refuses a write by itself, but it answers a read, with what may be out of date.
+    if (monitor.sawReplicaOn(socket)) return this.refuse(calls, READ_ON_REPLICA, true);
+    confirmer.hold({
       socket,
       isGrant,
       deliver: () => calls.forEach((call) => this.deliver(call, replies.get(call))),
@@ -157,7 +161,7 @@ export class Batch implements Receiver {
     const part = this.part(calls, true);
     part.deadline = undefined;
     if (++part.unconfirmedSends < MAX_UNCONFIRMED_SENDS) return part.send(false);
-    const why = 'its connection to the primary kept changing, or the server is itself a replica';
+    const why = 'its connection to the primary kept changing, or led to a replica';
     this.fail(calls, new UnconfirmedError(`The replicas did not confirm the write: ${why}`));
   }
 

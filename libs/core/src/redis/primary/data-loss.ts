@@ -45,7 +45,7 @@ export class DataLossWatch {
     if (last && last.info.runId !== info.runId) {
       const gapMs = time - last.time;
       // On one connection, another run id comes from a proxy that asks any of its shards.
-      if (isNewConnection && !wasPromoted(info, last.info, gapMs)) this.onLoss(time, gapMs);
+      if (isNewConnection && !continues(info, last.info, gapMs)) this.onLoss(time, gapMs);
     } else if (last && info.evictedKeys > last.info.evictedKeys && !this.ignoresEviction) {
       this.onLoss(time, 0);
     }
@@ -74,7 +74,13 @@ export class DataLossWatch {
   }
 }
 
-/** A server that has restarted from a snapshot also names its former replication id. */
-function wasPromoted(info: ServerInfo, former: ServerInfo, gapMs: number): boolean {
-  return info.formerReplicationId === former.replicationId && info.uptimeSeconds * 1000 > gapMs;
+/** Whether another server continues the writes of `former`, which was read `gapMs` before. */
+function continues(info: ServerInfo, former: ServerInfo, gapMs: number): boolean {
+  const isSameHistory = !!info.replicationId && info.replicationId === former.replicationId;
+  // `former` was a replica of this primary, which would have another id if it had restarted.
+  if (isSameHistory && !info.isReplica) return true;
+  if (!isSameHistory && info.formerReplicationId !== former.replicationId) return false;
+  // A server that has restarted from a snapshot names these ids too. Its uptime is a difference of
+  // whole seconds, so it can be nearly one too many.
+  return info.hasFollowed || (info.uptimeSeconds - 1) * 1000 > gapMs;
 }

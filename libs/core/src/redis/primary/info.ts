@@ -21,6 +21,8 @@ export interface ServerInfo {
   readonly replicationId: string | undefined;
   /** For a promoted replica, the `replicationId` of the primary that it followed. */
   readonly formerReplicationId: string | undefined;
+  /** Whether it has been sent a primary's writes since it started. Redis 6.2 does not say. */
+  readonly hasFollowed: boolean;
   readonly offset: number;
   /** The `maxmemory-policy`, if it lets the server evict keys and there is a limit to reach. */
   readonly evictionPolicy: string | undefined;
@@ -47,6 +49,7 @@ export function parseInfo(text: string): ServerInfo {
     isReplicated: replicas.length > 0 || count('repl_backlog_active') === 1,
     replicationId: field('master_replid'),
     formerReplicationId: field('master_replid2'),
+    hasFollowed: count('total_net_repl_input_bytes') > 0,
     offset: count('master_repl_offset'),
     evictionPolicy: maxBytes > 0 && policy !== 'noeviction' ? policy : undefined,
     usedBytes: count('used_memory') - count('mem_not_counted_for_evict'),

@@ -78,6 +78,11 @@ export class Monitor {
     return isCurrent || this.primary.visibility() === 'hidden';
   }
 
+  /** Whether the last reading on `socket`, however old, came from a replica. */
+  sawReplicaOn(socket: Socket): boolean {
+    return this.reading?.socket === socket && this.info?.isReplica === true;
+  }
+
   /** Call it behind a write. If the reading is too old for that, the next travels with the write. */
   refreshIfStale(): void {
     const { reading } = this;

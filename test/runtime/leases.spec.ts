@@ -166,6 +166,19 @@ describe('the watchdog', () => {
     expect(await store.pending()).toEqual([]);
   });
 
+  it('records a re-entry again if it has overtaken a renewal with the old hold count', async () => {
+    const { lock, store, clock, hold } = setUp();
+    const handle = await hold(lock);
+    await clock.advance(10_000);
+    const renewal = await store.next('renew', { holdCount: 1 });
+    const inner = track(handle.run(() => lock.lock()));
+    await store.accept('renew', { holdCount: 2 });
+    await renewal.answer();
+    expect(inner.state).toBe('pending');
+    await store.accept('renew', { holdCount: 2 });
+    expect([inner.state, await store.pending()]).toEqual(['resolved', []]);
+  });
+
   it('loses the lock as soon as the store says that it is gone', async () => {
     const { lock, store, clock, hold } = setUp();
     const { signal } = await hold(lock);

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { type AcquireOptions, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { NOT_HELD } from '../../libs/core/src/internal.js';
+import { KeyCollisionError, NOT_HELD } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
 import type { StoreCall } from './support/scripted-store.js';
 import { setUp, track } from './support/set-up.js';
@@ -287,6 +287,25 @@ describe('when the store no longer has the claim', () => {
     await clock.advance(1);
     expect([unlock.state, unlock.error?.code]).toEqual([state, code]);
   });
+
+  it.each(['confirm', 'release'] as const)(
+    'a collision, which the store reports once, is the reason for the next %s too',
+    async (method) => {
+      const calls = method === 'release' ? [{}, {}, { leaseTime: 30_000 }] : [];
+      const { store, clock, leave } = await inTurn(9, { calls });
+      clock.stall(1);
+      const unlocks = [await leave(0)];
+      const first = await store.next('confirm');
+      clock.stall(1);
+      unlocks.push(await leave(1));
+      const next = await store.next(method);
+      await first.fail(new KeyCollisionError('the app has this key'));
+      await (method === 'release' ? next.answer(NOT_HELD) : next.deny());
+      expect(unlocks.map(({ error }) => error.reason)).toEqual(
+        Array(2).fill('the app has this key'),
+      );
+    },
+  );
 
   it('a release stands for the confirmation that was not yet sent', async () => {
     const { store, clock, leave } = await inTurn(9, { calls: [{}, {}, { leaseTime: 30_000 }] });

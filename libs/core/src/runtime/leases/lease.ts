@@ -16,7 +16,12 @@ export const GONE =
 /** docs/architecture.md has the diagram. `failure` is why the last renewal failed, if it did. */
 type State =
   | { readonly name: 'held'; readonly failure?: unknown }
-  | { readonly name: 'renewing'; readonly failure?: unknown; readonly renewal: Promise<void> }
+  | {
+      readonly name: 'renewing';
+      readonly failure?: unknown;
+      readonly renewal: Promise<void>;
+      readonly holdCount: number;
+    }
   | { readonly name: 'releasing' | 'released'; readonly release: Promise<void> }
   | { readonly name: 'lost'; readonly error: LockLostError };
 
@@ -84,9 +89,10 @@ export class Lease extends Timer {
   async refresh(leaseMs: number, isRenewal = false): Promise<void> {
     this.assertNotLost();
     const sentAt = this.runtime.clock.now();
+    const [stateAtSend, holdCount] = [this.state, this.holders.length];
     let held: boolean;
     try {
-      held = await this.primitive.renew(this.claim, leaseMs, this.holders.length);
+      held = await this.primitive.renew(this.claim, leaseMs, holdCount);
     } catch (error) {
       throw error instanceof KeyCollisionError ? this.lose(error.message) : error;
     }
@@ -94,6 +100,12 @@ export class Lease extends Timer {
     // for that answer, since the release may be waiting for the renewal.
     if ('release' in this.state) return held || isRenewal ? undefined : this.state.release;
     if (!held) throw this.lose(GONE);
+    const { state } = this;
+    if (state === stateAtSend && state.name === 'renewing' && state.holdCount !== holdCount) {
+      // This has overtaken a renewal that is being sent again, and that will restore the old count.
+      await state.renewal;
+      if (!('release' in this.state)) await this.refresh(0);
+    }
     if (leaseMs === 0) return;
     this.assertNotLost();
     this.trustedUntil = Math.max(this.trustedUntil, trustedUntil(sentAt, leaseMs));
@@ -131,9 +143,10 @@ export class Lease extends Timer {
   startRenewal(): void {
     const { renewMs, state } = this;
     if (state.name !== 'held' || this.detectLoss()) return;
-    const renewal = this.renew(renewMs);
+    const [renewal, holdCount] = [this.renew(renewMs), this.holders.length];
     // Unless it has expired in this very instant.
-    if (this.state === state) this.state = { name: 'renewing', failure: state.failure, renewal };
+    if (this.state === state)
+      this.state = { name: 'renewing', failure: state.failure, renewal, holdCount };
     if (renewMs > 0) this.warnOfLongHold();
   }
 
@@ -191,7 +204,7 @@ export class Lease extends Timer {
       // A lease that ran out while the release was on its way still covered all the work.
       if (held || (!ticket && this.runtime.clock.now() >= leaseEndsAt))
         return this.end({ name: 'released', release });
-      fail(GONE);
+      fail(localHandoff?.collision ?? GONE);
     };
     const passed = ticket || this.keepUntil ? undefined : localHandoff?.pass(leaseEndsAt);
     const release: Promise<void> = passed ? passed.then(done) : this.sendRelease(ticket, done);

@@ -43,6 +43,8 @@ type State =
  */
 export class LocalHandoff {
   holder: Holder | undefined;
+  /** Why the claim is gone, if the app has written to its key. The store says so only once. */
+  collision: string | undefined;
   private state: State = { name: 'passing' };
   private unconfirmed: Unconfirmed | undefined;
   private lastSentAt: number;
@@ -154,13 +156,13 @@ export class LocalHandoff {
     unconfirmed.settle(held);
   }
 
-  private onAnswer(sentAt: number, contention: Contention | undefined): boolean | Promise<Verdict> {
+  private onAnswer(sentAt: number, contention: Contention | undefined): Verdict | Promise<Verdict> {
     if (!contention) {
       // A confirmation that had to be sent again may have been overtaken by the release.
       // Only the release's own answer can show that.
       if (this.state.name === 'released') return this.state.held.catch(() => false);
-      this.holder?.onGone();
-      return false;
+      this.holder?.onGone(this.collision);
+      return this.collision ?? false;
     }
     this.confirmedAt = Math.max(this.confirmedAt, sentAt);
     if (contention === 'outsiders') this.turn = undefined;
@@ -171,6 +173,7 @@ export class LocalHandoff {
 
   private onFailure(error: unknown): Verdict {
     if (!(error instanceof KeyCollisionError)) throw error;
+    this.collision = error.message;
     if (this.state.name !== 'released') this.holder?.onGone(error.message);
     return error.message;
   }

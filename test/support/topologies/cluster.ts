@@ -96,6 +96,8 @@ export class RedisCluster {
     }
     const to = await this.primaryOf(key);
     await this.untilUp();
+    // On Redis 6.2 the old primary applies no write for ten seconds, so it confirms none.
+    if (how === 'graceful') await untilReplicated(to, 1);
     return { from, to };
   }
 

@@ -36,7 +36,7 @@ export async function matrix(args) {
   const scratch = fs.mkdtempSync(join(tmpdir(), 'rlock-matrix-'));
   removeOnExit(scratch);
   const copy = join(scratch, 'checkout');
-  const nodeBin = join(await installFromCondaForge('nodejs', join(scratch, 'node')), 'bin');
+  const nodeBin = await installNewestNode(scratch);
   const newest = { node: join(nodeBin, 'node'), PATH: nodeBin + delimiter + process.env.PATH };
   const current = { node: process.execPath, PATH: process.env.PATH };
   // On the newest Node, since npm passes over a release whose `engines` leave out the running one.
@@ -53,6 +53,17 @@ export async function matrix(args) {
   console.log(`Nest ${nestVersions(copy).join(', ')}`);
   console.table(results);
   return results.every(({ code }) => code === 0) ? 0 : 1;
+}
+
+/** Gives a folder with Node's programs alone. The package's others, like `openssl`, fail once moved. */
+async function installNewestNode(scratch) {
+  const prefix = await installFromCondaForge('nodejs', join(scratch, 'node'));
+  const bin = join(scratch, 'bin');
+  fs.mkdirSync(bin);
+  for (const name of ['node', 'npm', 'npx']) {
+    fs.symlinkSync(join(prefix, 'bin', name), join(bin, name));
+  }
+  return bin;
 }
 
 async function runRow(row, copy, { server, node, PATH }) {

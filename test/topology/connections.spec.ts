@@ -1,10 +1,13 @@
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import type { Address } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { channelsOf } from '../support/leftovers.js';
@@ -44,7 +47,7 @@ it('never shows the password of a URL that it refuses', () => {
   );
 });
 
-it('works over TLS, and refuses a certificate that it cannot trust', async () => {
+async function startTlsRedis() {
   const folder = mkdtempSync(join(tmpdir(), 'rlock-tls-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
@@ -55,10 +58,38 @@ it('works over TLS, and refuses a certificate that it cannot trust', async () =>
   const { host, port } = await startRedis({
     args: (port) => ['--port', '0', '--tls-port', String(port), ...files],
   });
+  return { host, port, ca: readFileSync(cert) };
+}
 
-  await expectEveryKindToWork({ host, port, tls: { ca: readFileSync(cert) } });
+it('works over TLS, and refuses a certificate that it cannot trust', async () => {
+  const { host, port, ca } = await startTlsRedis();
+  await expectEveryKindToWork({ host, port, tls: { ca } });
   const locks = open({ redis: `rediss://${host}:${port}` }, { commandTimeout: 2000 });
   await expect(locks.ping()).rejects.toThrow(/self.signed certificate/);
+});
+
+it('throws nothing when it is closed in a TLS handshake that then fails twice', async () => {
+  const { host, port } = await startTlsRedis();
+  const relay = createServer({ allowHalfOpen: true }).listen(0, host);
+  onTestFinished(() => void relay.close());
+  await once(relay, 'listening');
+  const address = { host, port: (relay.address() as AddressInfo).port };
+  const connections = once(relay, 'connection');
+  const locks = open({ redis: { ...address, tls: {}, disconnectTimeout: 20_000 } });
+  const [client] = await connections;
+  const server = connect({ host, port, allowHalfOpen: true });
+  client.on('error', () => {}).pipe(server);
+  await once(server, 'readable');
+  const uncaught = vi.fn();
+  process.on('uncaughtExceptionMonitor', uncaught);
+  onTestFinished(() => void process.off('uncaughtExceptionMonitor', uncaught));
+
+  await locks.close();
+  // In one piece: the certificate that is not trusted, and the server's alert about the close.
+  client.end(await buffer(server));
+  await once(client, 'close');
+  await expectEveryKindToWork(redis.server.url);
+  expect(uncaught).not.toHaveBeenCalled();
 });
 
 it('keeps to its database number, and refuses one that does not exist', async () => {

@@ -1,6 +1,7 @@
 import { Redis, type Cluster, type RedisOptions } from 'ioredis';
 import { readCount } from '../model/numbers.js';
 import type { RedisSource } from '../model/options.js';
+import { ignore } from '../model/support.js';
 import { dropWhenSilent } from './silence-watch.js';
 import { isClient, readRedisOptions } from './source.js';
 
@@ -39,7 +40,13 @@ export function prepareConnection(
     enableOfflineQueue: true,
   });
   if (given.socketTimeout === undefined) dropWhenSilent(client, silenceLimitOf(commandTimeoutMs));
+  ignoreLaterSocketErrors(client);
   return { client, isOurs: true };
+}
+
+/** ioredis listens for one error of each socket. A TLS socket can emit a second, ending the process. */
+export function ignoreLaterSocketErrors(redis: Redis): void {
+  redis.on('error', () => redis.stream?.off('error', ignore).on('error', ignore));
 }
 
 /** The connection that ioredis has to the primary that serves `slot`, if it knows one. */

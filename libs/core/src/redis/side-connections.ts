@@ -1,6 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { runDetached } from '../model/support.js';
-import { databaseOf, silenceLimitOf, timeouts } from './connection.js';
+import { databaseOf, ignoreLaterSocketErrors, silenceLimitOf, timeouts } from './connection.js';
 import { isUnauthenticated, safeText } from './errors.js';
 import { dropWhenSilent } from './silence-watch.js';
 
@@ -35,6 +35,7 @@ export class SideConnections {
     const redis = runDetached(() => like.duplicate(options));
     this.all.add(redis);
     dropWhenSilent(redis, silenceLimitOf(timeoutMs));
+    ignoreLaterSocketErrors(redis);
     redis.on('end', () => {
       this.all.delete(redis);
       // ioredis 5 would otherwise stay subscribed to the Sentinels.

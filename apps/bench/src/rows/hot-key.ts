@@ -20,7 +20,15 @@ import {
 } from '../rig/stage.js';
 import { lowest, median, sum } from '../stats.js';
 import type { HotTally } from '../worker/load.js';
-import { anyNodePeer, Comparison, only, theFloor, type Column, type Metric } from './comparison.js';
+import {
+  anyNodePeer,
+  anyPeer,
+  Comparison,
+  only,
+  theFloor,
+  type Column,
+  type Metric,
+} from './comparison.js';
 import { withPollDelays } from './poll-delays.js';
 import type { Row } from './row.js';
 import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
@@ -151,6 +159,7 @@ function waitPanel(title: string, results: Comparison<Sample>): Panel {
 
 function waitWins(results: Comparison<Sample>): string[] {
   const winners = shortestWaits(results)
+    .filter(({ contender }) => anyPeer(contender))
     // A wait that was still open when its slice ended could have had any length.
     .filter(({ samples }) => !longest(samples).cutShort)
     .filter((theirs) => worstMs(theirs) < worstMs(results.ours))

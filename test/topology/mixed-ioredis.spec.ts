@@ -4,6 +4,7 @@ import { Channels } from '../../libs/core/src/redis/channels.js';
 import { SideConnections } from '../../libs/core/src/redis/side-connections.js';
 import { AGES } from '../support/clients.js';
 import { startProxy } from '../support/proxy.js';
+import { startRedis } from '../support/redis-server.js';
 import { open, ownClient, useRedis } from '../support/use-redis.js';
 import { contestEveryKind } from './every-kind.js';
 
@@ -17,6 +18,20 @@ it("works on ioredis 5 while the user's client is from ioredis 6", async () => {
   onTestFinished(() => client.disconnect());
   const handOver = await contestEveryKind(redis.client(), open({ redis: client }));
   await handOver();
+});
+
+it('grants on ioredis 5 where a new connection hears WRONGPASS and NOAUTH at once', async () => {
+  const server = await startRedis({
+    args: ['--user', 'default', 'on', '>old', '~*', '&*', '+@all'],
+    admin: { password: 'old' },
+  });
+  const proxy = await startProxy(server);
+  const client = ownClient(proxy.url, { enableReadyCheck: false, password: 'old' });
+  await client.ping();
+  await server.admin.acl('SETUSER', 'default', 'resetpass', '>new');
+  // Each delayed reply to AUTH keeps back the reply to the PING behind it.
+  proxy.delay(20, { command: /^AUTH$/ });
+  expect(await open({ redis: client }).withLock('job', () => 'done')).toBe('done');
 });
 
 it('stays subscribed on ioredis 5 when a waiter leaves and another comes during the handshake', async () => {

@@ -53,9 +53,12 @@ export async function askAside(
 ): Promise<Answer> {
   for (let attempt = 0; attempt < 2; attempt++) {
     const redis = sides.open(like, timeoutMs, { ...BARE_HANDSHAKE, db: 0, ...overrides });
+    // ioredis 5 sends the PING behind an AUTH that may fail, and the PING's error then hides why.
+    let handshakeError: string | undefined;
+    redis.once('error', (error: unknown) => (handshakeError = safeText(error)));
     try {
-      const connectionError = await redis.ping().then(ignore, safeText);
-      if (connectionError !== undefined) return { connectionError };
+      const pingError = await redis.ping().then(ignore, safeText);
+      if (pingError !== undefined) return { connectionError: handshakeError ?? pingError };
       return { reply: await redis.call(name, ...args) };
     } catch (error) {
       if ((error as Error).name === 'ReplyError') return { refusal: safeText(error) };

@@ -102,9 +102,12 @@ it("does not take a replica's word that a latch is open, and waits for the prima
   const replica = replicas[0]!;
   const proxy = await startProxy(replica);
   const opened = open({ redis: proxy.url }).getCountDownLatch('done').await();
-  const scriptsRun = async () =>
-    /cmdstat_evalsha:calls=(\d+)/.exec(await replica.admin.info('all'));
-  await until(async () => Number((await scriptsRun())?.[1]) > 5);
+  // However many connections lead to the replica, as behind a proxy that is slow to switch.
+  for (let connection = 0; connection < 6; connection++) {
+    proxy.cut();
+    const sent = proxy.count({ command: /^EVALSHA$/ });
+    await Promise.race([opened, until(() => proxy.count({ command: /^EVALSHA$/ }) > sent + 3)]);
+  }
   proxy.target = primary;
   await opened;
   expect(await primary.admin.info('commandstats')).toMatch(/cmdstat_eval/);

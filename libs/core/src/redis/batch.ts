@@ -152,7 +152,12 @@ export class Batch implements Receiver {
       isGrant,
       deliver: () => calls.forEach((call) => this.deliver(call, replies.get(call))),
       fail: (error) => this.fail(calls, error),
-      sendAgain: () => this.sendUnconfirmed(calls),
+      sendAgain: () => {
+        // New connections lead to a replica until its proxy has switched, so only the time counts.
+        const isStillOnReplica = this.unconfirmedSends > 0 && monitor.sawReplicaOn(socket);
+        if (isStillOnReplica) this.refuse(calls, READ_ON_REPLICA, true);
+        else this.sendUnconfirmed(calls);
+      },
     });
   }
 
@@ -161,7 +166,7 @@ export class Batch implements Receiver {
     const part = this.part(calls, true);
     part.deadline = undefined;
     if (++part.unconfirmedSends < MAX_UNCONFIRMED_SENDS) return part.send(false);
-    const why = 'its connection to the primary kept changing, or led to a replica';
+    const why = 'its connection to the primary kept changing';
     this.fail(calls, new UnconfirmedError(`The replicas did not confirm the write: ${why}`));
   }
 

@@ -195,8 +195,11 @@ it('counts the time that the votes took against its lease', async () => {
 });
 
 it('lets a second holder in if nodes restart empty within the lease: the restart rule', async () => {
+  const proxies = await Promise.all(nodes.map((node) => startProxy(node)));
   // On all, so that no vote is still under way, to be sent again after the restart.
-  const first = await connect().getRedLock('job', { quorum: 'all' }).lock();
+  const first = await connect({}, proxies).getRedLock('job', { quorum: 'all' }).lock();
+  // A holder that can reach the nodes sees the restart, and gives its lock up.
+  for (const proxy of proxies) proxy.refuse();
   await Promise.all(nodes.slice(0, 3).map((node) => node.restart()));
   expect([first.isHeld, (await connect().getRedLock('job').lock()).isHeld]).toEqual([true, true]);
 });

@@ -195,10 +195,21 @@ describe('on a machine whose clock is wrong, a schedule', () => {
     await skip({ tick });
   });
 
-  it('goes by its own until the store has answered', async () => {
-    const { store, expectAfter } = starting({}, { aheadMs: 3000 });
-    await store.next('read');
-    await expectAfter(10_000, 'claimTick a');
+  it('asks for no tick from before it started, however slow the first answer', async () => {
+    const { clock, answerRead, expectAfter, skip } = starting({}, { aheadMs: 13_000 });
+    await clock.advance(10_000);
+    await answerRead();
+    await clock.advance(1);
+    await skip({ tick: START + 20_000 });
+    await expectAfter(6999, 'claimTick a');
+  });
+
+  it('goes by its own while the store is down', async () => {
+    const { clock, store, skip } = starting({}, { aheadMs: 3000 });
+    await clock.advance(10_000);
+    await (await store.next('read')).fail(down);
+    await clock.advance(1);
+    await skip({ tick: START + 10_000 });
   });
 
   it('notices within a minute that the date has jumped past its tick', async () => {

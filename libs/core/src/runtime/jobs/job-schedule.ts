@@ -11,10 +11,14 @@ import { latestTick, type NextTick } from './ticks.js';
 const MAX_SLEEP_MS = 60_000;
 const READ_RETRY_MS = 1000;
 
-/** `starting`: the ticks are planned by this machine's clock, since the store has not answered yet. */
+/**
+ * `starting`: no tick is planned until the store has told its time, since this machine's may be wrong.
+ * `unanswered`: the store has failed to tell it, so the ticks are planned by this machine's clock.
+ */
 type State =
   | { readonly name: 'stopped' }
-  | { readonly name: 'starting' | 'started'; readonly stop: AbortController };
+  | { readonly name: 'starting'; readonly stop: AbortController; readonly startedAt: number }
+  | { readonly name: 'unanswered' | 'started'; readonly stop: AbortController };
 
 /** Asks to run each tick of one job when it is due by the store's clock. Every replica does so. */
 export class JobSchedule {
@@ -36,8 +40,7 @@ export class JobSchedule {
   start(): void {
     const { runtime } = this.runner;
     if (this.isStarted || !runtime.isOpen) return;
-    this.state = { name: 'starting', stop: new AbortController() };
-    this.planAfter(runtime.storeClock.now());
+    this.state = { name: 'starting', stop: new AbortController(), startedAt: runtime.clock.now() };
     void runDetached(() => this.resume());
   }
 
@@ -65,6 +68,12 @@ export class JobSchedule {
   private planAfter(time: number): void {
     this.nextTick = this.nextAfter(time);
     this.sleep();
+  }
+
+  /** `startedAt` is by the monotonic clock. A tick that has become due since then is not lost. */
+  private planFromStart(startedAt: number): void {
+    const { clock, storeClock } = this.runner.runtime;
+    this.planAfter(storeClock.now() - Math.ceil(clock.now() - startedAt));
   }
 
   private sleep(): void {
@@ -129,12 +138,18 @@ export class JobSchedule {
     try {
       record = await this.runner.read(true);
     } catch (error) {
+      if (stop.signal.aborted) return;
+      if (this.state.name === 'starting') {
+        this.planFromStart(this.state.startedAt);
+        this.state = { name: 'unanswered', stop };
+      }
       // Any other error is logged at each tick.
-      if (error instanceof LockUnavailableError && !stop.signal.aborted) this.resumeLater();
+      if (error instanceof LockUnavailableError) this.resumeLater();
       return;
     }
     if (stop.signal.aborted) return;
-    if (this.state.name === 'starting') this.planAfter(record.time);
+    if (this.state.name === 'starting') this.planFromStart(this.state.startedAt);
+    if (this.state.name === 'unanswered') this.planAfter(record.time);
     this.state = { name: 'started', stop };
     this.runUndone(record);
   }

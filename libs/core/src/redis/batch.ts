@@ -147,6 +147,7 @@ export class Batch implements Receiver {
     const { confirmer, monitor } = this.primary!;
     // A replica refuses a write by itself, but it answers a read, with what may be out of date.
     if (monitor.sawReplicaOn(socket)) return this.refuse(calls, READ_ON_REPLICA, true);
+    const timeLeft = this.deadline! - realClock.now();
     confirmer.hold({
       socket,
       isGrant,
@@ -155,8 +156,10 @@ export class Batch implements Receiver {
       sendAgain: () => {
         // New connections lead to a replica until its proxy has switched, so only the time counts.
         const isStillOnReplica = this.unconfirmedSends > 0 && monitor.sawReplicaOn(socket);
-        if (isStillOnReplica) this.refuse(calls, READ_ON_REPLICA, true);
-        else this.sendUnconfirmed(calls);
+        if (!isStillOnReplica) return this.sendUnconfirmed(calls);
+        // Redis had answered, so the time for which the reply was held is not counted.
+        this.deadline = realClock.now() + timeLeft;
+        this.refuse(calls, READ_ON_REPLICA, true);
       },
     });
   }

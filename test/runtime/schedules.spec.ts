@@ -195,7 +195,7 @@ describe('on a machine whose clock is wrong, a schedule', () => {
     await skip({ tick });
   });
 
-  it('asks for no tick from before it started, however slow the first answer', async () => {
+  it('asks for no tick from before it started, however late the first read arrives', async () => {
     const { clock, answerRead, expectAfter, skip } = starting({}, { aheadMs: 13_000 });
     await clock.advance(10_000);
     await answerRead();
@@ -261,6 +261,17 @@ describe('starting and stopping a schedule', () => {
     await expectAfter(10_000, 'claimTick a');
   });
 
+  it('asks for no tick that was planned before it started again', async () => {
+    const { clock, schedule, answerRead, expectAfter } = await started();
+    clock.stall(45_000);
+    await clock.advance(0);
+    void schedule.stop();
+    schedule.start();
+    await answerRead({}, false);
+    await answerRead();
+    await expectAfter(5000, 'claimTick a');
+  });
+
   it('ends a wait for a tick, and logs nothing', async () => {
     const { store, clock, schedule, answerClaim, warnings } = await started();
     await clock.advance(10_000);
@@ -315,6 +326,15 @@ describe('what was left undone', () => {
     const { store, skip } = await started({ catchUp: true, overlap }, { record, aheadMs: 500 });
     await skip({ tick: START, overlap: asked });
     expect(await store.pending()).toEqual([]);
+  });
+
+  // A second claim, to skip, would take the tick from the first while that waits for a run to end.
+  it.each([1, 2])('is asked for once if %i ticks fell due during the first read', async (ticks) => {
+    const { clock, answerRead, skip, expectAfter } = starting({ catchUp: true });
+    await clock.advance(ticks * 10_000);
+    await answerRead({ tick: START });
+    await skip({ tick: START + ticks * 10_000, overlap: 'queue' });
+    await expectAfter(10_000, 'claimTick a');
   });
 
   it.each([

@@ -50,6 +50,7 @@ export class JobSchedule {
     const { stop } = this.state;
     stop.abort();
     this.state = { name: 'stopped' };
+    this.nextTick = undefined;
     this.runner.runtime.deadlines.cancel(this.tickTimer);
     this.runner.runtime.deadlines.cancel(this.resumeTimer);
     await this.runner.cancel(stop.signal.reason);
@@ -70,7 +71,10 @@ export class JobSchedule {
     this.sleep();
   }
 
-  /** `startedAt` is by the monotonic clock. A tick that has become due since then is not lost. */
+  /**
+   * `startedAt` is by the monotonic clock. A tick that has become due since then is not lost.
+   * If this machine's clock is wrong, the store's time at the start is known to one round trip.
+   */
   private planFromStart(startedAt: number): void {
     const { clock, storeClock } = this.runner.runtime;
     this.planAfter(storeClock.now() - Math.ceil(clock.now() - startedAt));
@@ -167,6 +171,9 @@ export class JobSchedule {
     }
     const missed = catchUp ? this.nextAfter(tick ?? since ?? time) : undefined;
     if (missed === undefined || missed > time) return;
-    void this.runTick(latestTick(this.nextAfter, missed, time), this.catchUpOverlap);
+    const latest = latestTick(this.nextAfter, missed, time);
+    // The timer must not ask for it too: a claim to skip would take it from the one that is queued.
+    if (this.nextTick !== undefined && this.nextTick <= latest) this.planAfter(latest);
+    void this.runTick(latest, this.catchUpOverlap);
   }
 }

@@ -157,6 +157,33 @@ it("wakes a limiter's next process if the attempt that a release promised is not
   await eventually(() => listener.wake.mock.calls.length, 1);
 });
 
+// Only its own process can tell that a place is left over. If the next slept until its recheck,
+// the places that several processes had left in an outage would go at one a second.
+it.each(['getSemaphore', 'getPermitExpirableSemaphore'] as const)(
+  'wakes the next process of a fair %s when a place that was left over is dropped',
+  async (getter) => {
+    await redis.client()[getter]('pool').trySetPermits(1);
+    const [first, second] = range(2).map(() => {
+      const runtime = runtimeOf(redis.client());
+      const nextClaim = () =>
+        ({ owner: runtime.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 }) as Claim;
+      const kind = getter === 'getSemaphore' ? 'fairSemaphore' : 'fairPermit';
+      return { pool: runtime.store.open(kind, 'pool'), nextClaim };
+    });
+    const waiting = second!.nextClaim();
+    const listener = { wake: vi.fn(), setSubscribed: vi.fn() };
+    onTestFinished(second!.pool.listen(waiting, listener));
+    await eventually(() => listener.setSubscribed.mock.lastCall, [true]);
+    await first!.pool.enqueue!(first!.nextClaim());
+    await second!.pool.enqueue!(waiting);
+
+    const backlog = { waitedMs: 0, count: 1, nextWaitedMs: undefined };
+    const attempt = await first!.pool.attempt(first!.nextClaim(), 'subscribed', backlog);
+    expect(attempt.granted).toBe(false);
+    await eventually(() => listener.wake.mock.calls.length, 1);
+  },
+);
+
 describe('a fair waiter among plain callers of the same name', () => {
   /** The plain process holds, and is within its turn when the fair waiter has joined. */
   async function startTurn(options: Options, work: () => unknown) {

@@ -127,6 +127,19 @@ describe.each(['getSemaphore', 'getPermitExpirableSemaphore'] as const)('a fair 
     expect(calls.map(({ state }) => state)).toEqual(['resolved', 'pending']);
     expect([store.subscribed.length, await store.pending()]).toEqual([1, []]);
   });
+
+  it.each([0, 60_000])(
+    'gives up the place of an attempt that failed, with an outageTimeout of %i',
+    async (outageTimeout) => {
+      const { client, store } = setUp({ outageTimeout });
+      track<unknown>(client[getter]('a', { fair: true }).acquire());
+      const attempt = await store.next('attempt');
+      await attempt.fail(new LockUnavailableError('down'));
+      expect(await store.pending()).toEqual(['release a', 'withdraw a']);
+      await store.next('release', { claim: attempt.claim });
+      await store.next('withdraw', { claim: attempt.claim });
+    },
+  );
 });
 
 describe('waiters that are not fair', () => {

@@ -296,9 +296,9 @@ export class WaitQueue extends Timer {
     const time = this.now();
     if (!(error instanceof NoEffectError)) {
       this.queues.releaser.discard(target, claim);
+      this.places.leave(waiter);
       // That release may arrive late, so it must not name the owner of a later grant.
       waiter.claim = { ...claim, owner: this.queues.nextOwner() };
-      waiter.hasOwnPlace = false;
     }
     // A lease that is shorter than a round trip is no outage. Retries would hold up the others.
     const isOutage = type === 'failed' && error instanceof LockUnavailableError;

@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LockClient } from 'nestjs-rlock/core';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { type Claim, runtimeOf } from '../../libs/core/src/internal.js';
+import type { Waitable } from '../../libs/core/src/model/store.js';
 import type { Options } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { eventually } from '../support/eventually.js';
@@ -140,49 +141,57 @@ describe.each(pools)('$pool', ({ open }) => {
   });
 });
 
-it("wakes a limiter's next process if the attempt that a release promised is not sent", async () => {
-  const [first, second] = range(2).map(() => {
-    const runtime = runtimeOf(redis.client());
-    const claim = { owner: runtime.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 } as Claim;
-    return { limiter: runtime.store.open('limiter', 'job', 1), claim };
-  });
-  const listener = { wake: vi.fn(), setSubscribed: vi.fn() };
-  onTestFinished(second!.limiter.listen(second!.claim, listener));
-  await eventually(() => listener.setSubscribed.mock.lastCall, [true]);
+describe('the next process is woken', () => {
   const backlog = { waitedMs: 0, count: 1, nextWaitedMs: undefined };
-  for (const { limiter, claim } of [first!, second!])
-    await limiter.attempt(claim, 'subscribed', backlog);
-  await first!.limiter.release(first!.claim, 'local', 0);
-  await first!.limiter.withdraw!(first!.claim);
-  await eventually(() => listener.wake.mock.calls.length, 1);
-});
 
-// Only its own process can tell that a place is left over. If the next slept until its recheck,
-// the places that several processes had left in an outage would go at one a second.
-it.each(['getSemaphore', 'getPermitExpirableSemaphore'] as const)(
-  'wakes the next process of a fair %s when a place that was left over is dropped',
-  async (getter) => {
+  /** A client's store, without its wait loop, so that no retry can stand in for a wake-up. */
+  function bareClient() {
+    const runtime = runtimeOf(redis.client());
+    const nextClaim = () =>
+      ({ owner: runtime.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 }) as Claim;
+    return { store: runtime.store, nextClaim };
+  }
+
+  async function wakeUpsOf(target: Waitable, claim: Claim) {
+    const listener = { wake: vi.fn(), setSubscribed: vi.fn() };
+    onTestFinished(target.listen(claim, listener));
+    await eventually(() => listener.setSubscribed.mock.lastCall, [true]);
+    return () => listener.wake.mock.calls.length;
+  }
+
+  it("if the attempt that a limiter's release promised is not sent", async () => {
+    const [first, second] = range(2).map(() => {
+      const { store, nextClaim } = bareClient();
+      return { limiter: store.open('limiter', 'job', 1), claim: nextClaim() };
+    });
+    const wakeUps = await wakeUpsOf(second!.limiter, second!.claim);
+    for (const { limiter, claim } of [first!, second!])
+      await limiter.attempt(claim, 'subscribed', backlog);
+    await first!.limiter.release(first!.claim, 'local', 0);
+    await first!.limiter.withdraw!(first!.claim);
+    await eventually(wakeUps, 1);
+  });
+
+  // Only its own process can tell that an entry is stale. Without a wake-up, each would take a second.
+  it.each([
+    ['fairSemaphore', 'getSemaphore'],
+    ['fairPermit', 'getPermitExpirableSemaphore'],
+  ] as const)('when a stale entry is dropped from the queue of a %s', async (kind, getter) => {
     await redis.client()[getter]('pool').trySetPermits(1);
     const [first, second] = range(2).map(() => {
-      const runtime = runtimeOf(redis.client());
-      const nextClaim = () =>
-        ({ owner: runtime.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 }) as Claim;
-      const kind = getter === 'getSemaphore' ? 'fairSemaphore' : 'fairPermit';
-      return { pool: runtime.store.open(kind, 'pool'), nextClaim };
+      const { store, nextClaim } = bareClient();
+      return { pool: store.open(kind, 'pool'), nextClaim };
     });
     const waiting = second!.nextClaim();
-    const listener = { wake: vi.fn(), setSubscribed: vi.fn() };
-    onTestFinished(second!.pool.listen(waiting, listener));
-    await eventually(() => listener.setSubscribed.mock.lastCall, [true]);
+    const wakeUps = await wakeUpsOf(second!.pool, waiting);
     await first!.pool.enqueue!(first!.nextClaim());
     await second!.pool.enqueue!(waiting);
 
-    const backlog = { waitedMs: 0, count: 1, nextWaitedMs: undefined };
     const attempt = await first!.pool.attempt(first!.nextClaim(), 'subscribed', backlog);
     expect(attempt.granted).toBe(false);
-    await eventually(() => listener.wake.mock.calls.length, 1);
-  },
-);
+    await eventually(wakeUps, 1);
+  });
+});
 
 describe('a fair waiter among plain callers of the same name', () => {
   /** The plain process holds, and is within its turn when the fair waiter has joined. */

@@ -328,7 +328,7 @@ describe('what was left undone', () => {
     expect(await store.pending()).toEqual([]);
   });
 
-  // A second claim, to skip, would take the tick from the first while that waits for a run to end.
+  // A second claim, with overlap 'skip', would make the store skip the queued tick.
   it.each([1, 2])('is asked for once if %i ticks fell due during the first read', async (ticks) => {
     const { clock, answerRead, skip, expectAfter } = starting({ catchUp: true });
     await clock.advance(ticks * 10_000);

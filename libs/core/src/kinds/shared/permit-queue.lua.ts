@@ -66,8 +66,8 @@ end
 -- Only the first in the queue is served. A process attempts for its earliest waiter, so an entry of
 -- its own that is ahead of that one is left over.
 local function admitInOrder(queue, alive, count, permits, owner, mode, channel)
-  local wasFirst = redis.call('ZRANGE', queue, 0, 0)[1]
-  local first = wasFirst
+  local formerFirst = redis.call('ZRANGE', queue, 0, 0)[1]
+  local first = formerFirst
   while first and first ~= owner do
     local isLeftOver = mode ~= 'none' and clientOf(first) == clientOf(owner)
     if not isLeftOver and (tonumber(redis.call('ZSCORE', alive, clientOf(first))) or 0) > now() then break end
@@ -78,8 +78,8 @@ local function admitInOrder(queue, alive, count, permits, owner, mode, channel)
     if first then dequeue(queue, alive, owner, channel, count - permits) end
     return
   end
-  -- The new first may fit, or be left over too, which only its own process can tell.
-  if first and first ~= wasFirst and first ~= owner and count > 0 then publish(channel, count) end
+  -- Wake the process that is now first. It can take its permits, or drop its entry if that is stale.
+  if first and first ~= formerFirst and first ~= owner and count > 0 then publish(channel, count) end
   if mode == 'none' then dequeue(queue, alive, owner, channel, count) else enqueue(queue, alive, owner) end
   return ${RECHECK_MS}
 end

@@ -73,7 +73,7 @@ export class JobSchedule {
 
   /**
    * `startedAt` is by the monotonic clock. A tick that has become due since then is not lost.
-   * If this machine's clock is wrong, the store's time at the start is known to one round trip.
+   * If this machine's clock is wrong, the start may be misjudged by up to one round trip.
    */
   private planFromStart(startedAt: number): void {
     const { clock, storeClock } = this.runner.runtime;
@@ -99,7 +99,7 @@ export class JobSchedule {
   private async runLatest(first: number): Promise<void> {
     const { runner } = this;
     await runner.read(false).catch(ignore);
-    if (!this.isStarted || this.nextTick !== first) return;
+    if (this.nextTick !== first) return;
     this.runDue(latestTick(this.nextAfter, first, runner.runtime.storeClock.now()));
   }
 
@@ -172,7 +172,7 @@ export class JobSchedule {
     const missed = catchUp ? this.nextAfter(tick ?? since ?? time) : undefined;
     if (missed === undefined || missed > time) return;
     const latest = latestTick(this.nextAfter, missed, time);
-    // The timer must not ask for it too: a claim to skip would take it from the one that is queued.
+    // If the timer asked for it too, with overlap 'skip', the store would skip the queued tick.
     if (this.nextTick !== undefined && this.nextTick <= latest) this.planAfter(latest);
     void this.runTick(latest, this.catchUpOverlap);
   }

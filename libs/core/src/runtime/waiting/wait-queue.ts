@@ -297,7 +297,7 @@ export class WaitQueue extends Timer {
     if (!(error instanceof NoEffectError)) {
       this.queues.releaser.discard(target, claim);
       this.places.leave(waiter);
-      // That release may arrive late, so it must not name the owner of a later grant.
+      // The release may arrive late, so a later attempt needs a new owner.
       waiter.claim = { ...claim, owner: this.queues.nextOwner() };
     }
     // A lease that is shorter than a round trip is no outage. Retries would hold up the others.

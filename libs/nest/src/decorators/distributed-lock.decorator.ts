@@ -1,14 +1,6 @@
-import { LockUsageError } from '../../../core/src/index.js';
-import { type Invocation, MethodInvocation } from '../aspect/invocation.js';
-import { planLock } from '../aspect/lock-plan.js';
-import { runAsGenerator } from '../aspect/run-as-generator.js';
-import { runAsObservable } from '../aspect/run-as-observable.js';
-import { runAsPromiseOrObservable, runAsPromise } from '../aspect/run-as-promise.js';
-import { requestAspect } from '../aspect/wiring.js';
-import { annotate } from '../discovery/annotations.js';
+import { lockMethod } from '../aspect/lock-method.js';
 import type { DistributedLockOptions } from './options.js';
-import { type ReturnKind, returnKindOf, withReturnKind } from './return-kind.js';
-import { type DecoratorOf, wrapMethod } from './wrap-method.js';
+import type { DecoratorOf } from './wrap-method.js';
 
 /**
  * Runs a method of a provider or controller under a lock that all replicas share. By default a
@@ -46,38 +38,6 @@ export function DistributedLock<Target extends (...args: never[]) => unknown, Th
   keyOrOptions?: DistributedLockOptions<Target, This> | DistributedLockOptions<Target, This>['key'],
 ): DecoratorOf<Target, This> {
   return (target: unknown, property: string | symbol, descriptor: PropertyDescriptor) => {
-    const prototype = target as object;
-    wrapMethod('@DistributedLock', [prototype, property, descriptor], (method, label) => {
-      const plan = planLock(keyOrOptions, label);
-      const returnKind = returnKindOf(prototype, property, method);
-      const run = runnerFor(returnKind, label);
-      requestAspect(prototype);
-      annotate(prototype, property, plan);
-
-      return withReturnKind(returnKind, function locked(...args) {
-        return run(new MethodInvocation(plan, method, this, args));
-      });
-    });
+    lockMethod([target as object, property, descriptor], keyOrOptions);
   };
-}
-
-function runnerFor(returnKind: ReturnKind, label: string): (invocation: Invocation) => unknown {
-  switch (returnKind) {
-    case 'promise':
-      return runAsPromise;
-    case 'observable':
-      return runAsObservable;
-    case 'asyncGenerator':
-      return runAsGenerator;
-    case 'generator':
-      throw new LockUsageError(
-        `${label}: a synchronous generator cannot wait for a lock. Declare it as "async *"`,
-      );
-    case 'boolean':
-      throw new LockUsageError(
-        `${label}: a locked method gives a promise, which is always truthy. Declare it as "async"`,
-      );
-    default:
-      return runAsPromiseOrObservable;
-  }
 }

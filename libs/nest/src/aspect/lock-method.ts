@@ -1,0 +1,47 @@
+import { LockUsageError } from '../../../core/src/index.js';
+import { type ReturnKind, returnKindOf, withReturnKind } from '../decorators/return-kind.js';
+import { type DecoratorArguments, wrapMethod } from '../decorators/wrap-method.js';
+import { annotate } from '../discovery/annotations.js';
+import { type Invocation, MethodInvocation } from './invocation.js';
+import { planLock } from './lock-plan.js';
+import { runAsGenerator } from './run-as-generator.js';
+import { runAsObservable } from './run-as-observable.js';
+import { runAsPromise, runAsPromiseOrObservable } from './run-as-promise.js';
+import { requestAspect } from './wiring.js';
+
+/** What `@DistributedLock` does to its method. */
+export function lockMethod(decorated: DecoratorArguments, keyOrOptions: unknown): void {
+  const [prototype, property] = decorated;
+  wrapMethod('@DistributedLock', decorated, (method, label) => {
+    const plan = planLock(keyOrOptions, label);
+    const returnKind = returnKindOf(prototype, property, method);
+    const run = runnerFor(returnKind, label);
+    requestAspect(prototype);
+    annotate(prototype, property, plan);
+
+    return withReturnKind(returnKind, function locked(...args) {
+      return run(new MethodInvocation(plan, method, this, args));
+    });
+  });
+}
+
+function runnerFor(returnKind: ReturnKind, label: string): (invocation: Invocation) => unknown {
+  switch (returnKind) {
+    case 'promise':
+      return runAsPromise;
+    case 'observable':
+      return runAsObservable;
+    case 'asyncGenerator':
+      return runAsGenerator;
+    case 'generator':
+      throw new LockUsageError(
+        `${label}: a synchronous generator cannot wait for a lock. Declare it as "async *"`,
+      );
+    case 'boolean':
+      throw new LockUsageError(
+        `${label}: a locked method gives a promise, which is always truthy. Declare it as "async"`,
+      );
+    default:
+      return runAsPromiseOrObservable;
+  }
+}

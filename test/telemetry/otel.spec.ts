@@ -60,7 +60,6 @@ async function setUp(telemetry?: LockTelemetryOptions, options?: Partial<LockMod
 }
 
 const PLACE = { 'lock.kind': 'reentrant', 'lock.label': 'Orders.place' };
-const NAMED = { ...PLACE, 'lock.name': 'secret:7' };
 
 describe('spans', () => {
   it("put the wait and the hold under the caller's, and the work under the hold", async () => {
@@ -77,8 +76,8 @@ describe('spans', () => {
       ['request', undefined],
     ]);
     expect([spans()[0]!.attributes, spans()[2]!.attributes]).toEqual([
-      { ...NAMED, 'lock.outcome': 'acquired' },
-      { ...NAMED, 'lock.outcome': 'released', 'lock.reentered': false },
+      { ...PLACE, 'lock.outcome': 'acquired' },
+      { ...PLACE, 'lock.outcome': 'released', 'lock.reentered': false },
     ]);
   });
 
@@ -126,12 +125,28 @@ describe('spans', () => {
     ]);
   });
 
-  it('have no name in them with recordNames: false', async () => {
-    const { orders, spans } = await setUp({ recordNames: false });
-    await expect(orders.place(7, () => redis.server.admin.del('secret:7'))).rejects.toThrow('lost');
+  it.each([undefined, false])("have no lock's name with recordNames: %s", async (recordNames) => {
+    const { orders, locks, spans, collect } = await setUp({ recordNames });
+    // The message of each of these errors quotes the name.
+    const lose = () => redis.server.admin.del('secret:7');
+    await expect(orders.place(7, lose)).rejects.toThrow('secret');
+    await redis.occupy('secret:8');
+    await expect(orders.place(8)).rejects.toThrow('secret');
+    await redis.server.admin.set('secret:9', 'text');
+    await expect(locks.withLock('secret:9', () => {})).rejects.toThrow('secret');
+    await expect(locks.getJob('settle').run(1, () => orders.place(8))).rejects.toThrow('secret');
+
     const exported = spans().map((span) => [span.name, span.attributes, span.status, span.events]);
-    expect(exported).toHaveLength(2);
-    expect(JSON.stringify(exported)).not.toContain('secret');
+    expect(exported).toHaveLength(6);
+    expect(JSON.stringify([exported, await collect()])).not.toContain('secret');
+    expect(JSON.stringify(exported)).not.toContain('lock.name');
+  });
+
+  it("have the lock's name with recordNames: true, and metrics still do not", async () => {
+    const { orders, spans, collect } = await setUp({ recordNames: true });
+    await orders.place(7);
+    expect(spans().map((span) => span.attributes['lock.name'])).toEqual(['secret:7', 'secret:7']);
+    expect(JSON.stringify(await collect())).not.toContain('secret');
   });
 });
 
@@ -231,7 +246,7 @@ describe('a job', () => {
   });
 
   it('shares one time series with all that come after the first 100', async () => {
-    const { locks, spans, points } = await setUp();
+    const { locks, spans, points } = await setUp({ recordNames: true });
     for (const id of range(103)) await locks.getJob(['report', id]).run(1, () => {});
     await locks.getJob(['report', 0]).run(2, () => {});
     const series = (await points('lock.job.duration'))!;

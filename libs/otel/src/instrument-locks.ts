@@ -15,10 +15,10 @@ export interface LockTelemetryOptions {
    */
   meterProvider?: MeterProvider;
   /**
-   * Names may contain ids. `false` keeps the names of locks, jobs and elections out of all spans and
-   * metrics. With `true`, spans have every name, and metrics have those of the first 100 jobs and
-   * the first 100 elections. No metric ever has a lock's name.
-   * @default true
+   * Names may contain your users' ids. `true` puts the name of each lock, job and election on its
+   * spans, as `lock.name`. `false` keeps all names out of spans and metrics. No metric ever has a
+   * lock's name.
+   * @default no `lock.name`, but the first 100 jobs and elections have their names as labels
    */
   recordNames?: boolean;
 }
@@ -49,7 +49,7 @@ export function instrumentLocks(
   locks: Pick<LockClient, 'observe'>,
   options: LockTelemetryOptions = {},
 ): () => void {
-  const { tracerProvider = trace, meterProvider = metrics, recordNames = true } = options;
+  const { tracerProvider = trace, meterProvider = metrics, recordNames } = options;
   const [tracer, meter] = [tracerProvider.getTracer(SCOPE), meterProvider.getMeter(SCOPE)];
   const telemetry = new Telemetry(tracer, meter, recordNames);
   const stopObserving = locks.observe(telemetry);

@@ -22,9 +22,9 @@ export class Telemetry implements Recorder {
   constructor(
     tracer: Tracer,
     meter: Meter,
-    private readonly recordNames: boolean,
+    private readonly recordNames: boolean | undefined,
   ) {
-    this.spans = new Spans(tracer, recordNames);
+    this.spans = new Spans(tracer, recordNames === true);
     this.recorders = {
       lock: new LockRecorder(this.spans, meter),
       job: new JobRecorder(this.spans, meter),
@@ -70,7 +70,7 @@ export class Telemetry implements Recorder {
   private withSafeLabel(event: LockEvent): LockEvent {
     const { kind, label } = event;
     if ((kind !== 'job' && kind !== 'leader') || label === undefined) return event;
-    if (!this.recordNames) return { ...event, label: undefined };
+    if (this.recordNames === false) return { ...event, label: undefined };
     const names = this.namesAsLabels[kind];
     if (names.size < MAX_NAMES_AS_LABELS) names.add(label);
     return names.has(label) ? event : { ...event, label: OTHER_LABEL };

@@ -1,9 +1,27 @@
 import { CronTime } from 'cron';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { DistributedCron, type DistributedCronOptions } from 'nestjs-rlock/schedule';
 import { cronTicks, intervalTicks, type Ticks } from '../../libs/schedule/src/ticks.js';
 
 const ticksOf = (expression: string, zone: string) => cronTicks(new CronTime(expression, zone));
+
+const DAY_MS = 86_400_000;
+
+function define(expression: string, options?: DistributedCronOptions) {
+  class Billing {
+    @DistributedCron(expression, { name: 'settle', ...options })
+    settle() {}
+  }
+  return Billing;
+}
+
+/** In winter, when London's clocks show UTC. */
+function onMachineIn(zone: string): void {
+  vi.stubEnv('TZ', zone);
+  vi.useFakeTimers({ toFake: ['Date'], now: new Date('2025-01-15') });
+  onTestFinished(() => void vi.useRealTimers().unstubAllEnvs());
+}
 
 /** The next ticks after `from`, in local time with their offsets. */
 function next(ticks: Ticks, from: string, count: number): string[] {
@@ -22,6 +40,8 @@ const CASES: [what: string, expression: string, zone: string, from: string, tick
     ['03-30 03:00+02:00', '03-30 03:30+02:00', '03-31 02:00+02:00']],
   ['a repeated time runs once', '30 2 * * *', 'Europe/Paris', '2025-10-25T12:00Z',
     ['10-26 02:30+02:00', '10-27 02:30+01:00']],
+  ['a repeated time runs once if only the last hour is left out', '30 0-22 * * *', 'Europe/Paris', '2025-10-26T00:00Z',
+    ['10-26 02:30+02:00', '10-26 03:30+01:00']],
   ['a replica that starts in the repeated hour agrees', '30 2 * * *', 'Europe/Paris', '2025-10-26T01:10Z',
     ['10-27 02:30+01:00']],
   ['a repeated time is found from the winter before', '30 2 26 10 *', 'Europe/Paris', '2025-01-01T00:00Z',
@@ -70,12 +90,170 @@ it('gives the same ticks whenever a replica starts around a change', () => {
 });
 
 it.each([
-  [-30, '06-01 09:00-00:30'],
+  [-90, '06-01 09:00-01:30'],
+  ['120', '06-01 09:00+02:00'],
   [0, '06-01 09:00+00:00'],
   [330, '06-01 09:00+05:30'],
-])('reads a utcOffset of %i minutes', (offset, expected) => {
-  const ticks = cronTicks(new CronTime('0 9 * * *', null, offset));
+])('reads a utcOffset of %j minutes', (offset, expected) => {
+  const ticks = cronTicks(new CronTime('0 9 * * *', null, offset as number));
   expect(next(ticks, '2025-06-01T00:00Z', 1)).toEqual([expected]);
+});
+
+it.each<[unknown, string]>([
+  [2, "timeZone: 'UTC+2' for hours, or timeZone: 'UTC+0:02' for minutes"],
+  ['-5', "timeZone: 'UTC-5' for hours, or timeZone: 'UTC-0:05' for minutes"],
+  [5.5, 'whole number of minutes'],
+  [7200, 'whole number of minutes'],
+  ['+02:00', 'whole number of minutes'],
+  ['', 'whole number of minutes'],
+])('refuses a utcOffset of %j', (utcOffset, remedy) => {
+  expect(() => define('0 9 * * *', { utcOffset: utcOffset as number })).toThrow(remedy);
+});
+
+it('takes the time zone that it suggests for a few minutes', () => {
+  expect(next(ticksOf('0 9 * * *', 'UTC-0:05'), '2025-06-01T00:00Z', 1)).toEqual([
+    '06-01 09:00-00:05',
+  ]);
+});
+
+it('refuses a utcOffset that this version of cron reads otherwise', () => {
+  // Up to 2.4.3, it drops the part of an hour.
+  const sendAt = vi.spyOn(CronTime.prototype, 'sendAt').mockReturnValue({ offset: 300 } as never);
+  onTestFinished(() => sendAt.mockRestore());
+  expect(() => define('0 9 * * *', { utcOffset: 330 })).toThrow(
+    "Write utcOffset: 300 for those times, or timeZone: 'UTC+5:30'",
+  );
+});
+
+describe('with no time zone', () => {
+  it.each([
+    ['0 3 * * *', 'Asia/Tokyo'],
+    ['* * * * 1', 'Asia/Tokyo'],
+    ['0 0 29 2 *', 'Asia/Tokyo'],
+    ['0 * * * *', 'Asia/Calcutta'],
+    // These differ only in another season, at a change of the clocks, or in another year.
+    ['0 3 * * *', 'Europe/London'],
+    ['0 * * * *', 'Australia/Lord_Howe'],
+    ['0 */2 * * *', 'Europe/Athens'],
+    ['30 1 25-31 10 *', 'Europe/London'],
+    ['0 12 27 3 *', 'Europe/London'],
+  ])('%s is refused in %s, and the error says what to write', (expression, zone) => {
+    onMachineIn(zone);
+    const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
+    const remedy = `Write timeZone: '${timeZone}' to keep this machine's times, or timeZone: 'UTC'`;
+    expect(() => define(expression)).toThrow(remedy);
+    expect(() => define(expression, { timeZone: 'local' })).toThrow(remedy);
+    define(expression, { timeZone });
+  });
+
+  it('the error gives an offset for a system zone that has no name', () => {
+    onMachineIn('JST-9');
+    expect(() => define('0 3 * * *')).toThrow("Write timeZone: 'UTC+9'");
+  });
+
+  it.each([
+    ['*/10 * * * * *', 'Asia/Kathmandu'],
+    ['*/15 * * * *', 'Australia/Lord_Howe'],
+    ['0 * * * *', 'Asia/Tokyo'],
+    ['0 * * * *', 'Europe/Paris'],
+    ['0 */3 * * *', 'Asia/Tokyo'],
+    ['0 3 * 1 *', 'Europe/London'],
+    ['0 3 * * 1', 'Atlantic/Reykjavik'],
+    ['0 3 * * *', 'UTC'],
+  ])('%s is accepted in %s, and is the schedule that it is in UTC', (source, zone) => {
+    onMachineIn(zone);
+    define(source);
+    const inUtc = ticksOf(source, 'UTC');
+    // The second is what `setTime` gets.
+    for (const ticks of [cronTicks({ source }), cronTicks(new CronTime(source))]) {
+      expect(ticks.description).toBe(inUtc.description);
+      expect(ticks.nextAfter(Date.now())).toBe(inUtc.nextAfter(Date.now()));
+    }
+  });
+
+  it('a date is accepted anywhere', () => {
+    onMachineIn('Asia/Tokyo');
+    const { description } = cronTicks({ source: new CronTime(new Date('2027-01-03')).source });
+    expect(description).toBe('once at 2027-01-03T00:00:00.000Z');
+  });
+});
+
+it.each([
+  ['00 00 03 * * *', '0 3 * * *'],
+  ['@weekdays', '0 0 * * 1-5'],
+  ['0-59/10 0-58 0-22 1-30 JAN-nov 0-5', '*/10 0-58 0-22 1-30 1-11 0-5'],
+  ['5/20 9,1,2,3 * * sat,7', '5-45/20 1-3,9 * * 0,6'],
+])('describes %s as %s', (expression, text) => {
+  expect(ticksOf(expression, 'Europe/Paris').description).toBe(`${text} in Europe/Paris`);
+});
+
+it('describes an offset and an interval', () => {
+  expect(cronTicks({ source: '@daily', utcOffset: 330 }).description).toBe('0 0 * * * in UTC+5:30');
+  expect(intervalTicks(30_000).description).toBe('every 30000 ms');
+});
+
+describe('any expression', () => {
+  function field(lowest: number, highest: number) {
+    const value = fc.integer({ min: lowest, max: highest });
+    const range = fc.tuple(value, value).map((ends) => ends.sort((a, b) => a - b).join('-'));
+    const stepped = fc
+      .tuple(fc.oneof(fc.constant('*'), value, range), fc.integer({ min: 1, max: 12 }))
+      .map((parts) => parts.join('/'));
+    const list = fc.array(fc.oneof(value, range, stepped), { minLength: 1, maxLength: 3 });
+    return fc.oneof(fc.constantFrom('*', '*', `${lowest}-${highest - 1}`), list.map(String));
+  }
+  const fields = fc
+    .tuple(field(0, 59), field(0, 59), field(0, 23), field(1, 31), field(1, 12), field(0, 7))
+    .map((parts) => parts.join(' '));
+  const others = fc.constantFrom('@yearly', '@monthly', '@weekly', '@weekends', '0 0 29 feb *');
+  const expressions = fc.oneof({ arbitrary: fields, weight: 9 }, { arbitrary: others, weight: 1 });
+  const times = fc.integer({ min: Date.parse('2015-01-01'), max: Date.parse('2023-01-01') });
+
+  it("has cron's own ticks in UTC, and so has its description", () => {
+    const property = fc.property(expressions, times, (expression, from) => {
+      const ticks = ticksOf(expression, 'UTC');
+      for (const text of [expression, ticks.description.replace(' in UTC', '')]) {
+        const cron = new CronTime(text, 'UTC');
+        for (let time = from, count = 0; count < 3; count++) {
+          const expected = cron.getNextDateFrom(new Date(time), 'UTC').toMillis();
+          expect([ticks.nextAfter(time), ticks.nextAfter(expected - 1)]).toEqual([
+            expected,
+            expected,
+          ]);
+          time = expected;
+        }
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+
+  it("has cron's own ticks in a time zone, on days when the clocks do not change", () => {
+    const zones = fc.constantFrom('Europe/Paris', 'America/St_Johns', 'Australia/Lord_Howe');
+    const property = fc.property(expressions, zones, times, (expression, zone, time) => {
+      const ticks = ticksOf(expression, zone);
+      const local = (at: number) => at + ticks.dateAt(at).offset * 60_000;
+      const isSteady = (at: number) => local(at + DAY_MS) - local(at - DAY_MS) === 2 * DAY_MS;
+      const tick = ticks.nextAfter(time)!;
+      fc.pre(isSteady(time) && isSteady(tick));
+      const expected = new CronTime(expression).getNextDateFrom(new Date(local(time)), 'UTC');
+      expect(local(tick)).toBe(expected.toMillis());
+    });
+    fc.assert(property, { seed: 1, numRuns: 200 });
+  });
+});
+
+it('asks for no offset again, however many jobs share a zone', () => {
+  onMachineIn('UTC');
+  const zone = ticksOf('@daily', 'America/Denver').dateAt(0).zone;
+  const offset = vi.spyOn(zone, 'offset');
+  onTestFinished(() => offset.mockRestore());
+  const jobs = Array.from({ length: 60 }, (_, minute) =>
+    ticksOf(`${minute} 3 1 6 *`, 'America/Denver'),
+  );
+  expect(offset).toHaveBeenCalled();
+  offset.mockClear();
+  for (const job of jobs) job.nextAfter(Date.now());
+  expect(offset).not.toHaveBeenCalled();
 });
 
 it('gives a date one tick', () => {

@@ -20,13 +20,16 @@ const OPTION_NAMES = [
  * Like `@Cron`, but each tick runs on one replica only, even if the replicas' clocks differ. It
  * needs `LockModule.forRoot()` and `ScheduleModule.forRoot()`. The method's errors are logged.
  *
+ * Give a `timeZone` if the ticks depend on one. Without it, a machine whose own zone would give
+ * other ticks than UTC refuses the job, because replicas in two zones would each run it.
+ *
  * When daylight saving skips a time of day, the job runs at the moment that the clocks jump. When
  * it repeats one, the job runs the first time only. An expression that matches every hour, such as
  * `'30 * * * *'`, keeps its usual spacing through both changes.
  *
  * @param cronTime - A cron expression, or a date for a job that runs once.
- * @throws `LockUsageError` at start-up, for a bad expression or option, for two jobs with one name,
- * or for a provider that is not a singleton.
+ * @throws `LockUsageError` at start-up, for a bad expression or option, for a missing `timeZone`,
+ * for two jobs with one name, or for a provider that is not a singleton.
  *
  * @example
  * ```ts
@@ -63,6 +66,7 @@ function parse(
     const source = typeof when === 'string' ? when.trim() : when;
     // `cron` refuses both options at run time, and its types allow only one.
     const cronTime = new CronTime(source, timeZone, utcOffset as undefined);
-    return { cronTime, ticks: cronTicks(cronTime) };
+    // Not `cronTime` itself, in which `cron` 4 puts the system's zone if none was given.
+    return { cronTime, ticks: cronTicks({ source: cronTime.source, timeZone, utcOffset }) };
   });
 }

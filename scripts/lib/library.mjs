@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { root } from './commands.mjs';
 
 const ENTRY_POINTS = 'libs/*/src/index.ts';
-const COMMAND = 'libs/cli/src/main.ts';
+const PROGRAMS = ['libs/cli/src/main.ts', 'libs/cli/src/guard.ts'];
 
 const SHARED = {
   config: false,
@@ -30,7 +30,13 @@ export async function writeLibrary(folder) {
     throw new Error(`tsdown did not load. Run npm install.\n${cause.message}`, { cause });
   });
   const [esm, cjs] = [join(folder, 'esm'), join(folder, 'cjs')];
-  await build({ ...SHARED, format: 'esm', outDir: esm, entry: [ENTRY_POINTS, COMMAND], dts: true });
+  await build({
+    ...SHARED,
+    format: 'esm',
+    outDir: esm,
+    entry: [ENTRY_POINTS, ...PROGRAMS],
+    dts: true,
+  });
   await build({ ...SHARED, format: 'cjs', outDir: cjs, entry: [ENTRY_POINTS], dts: false });
 
   // Declarations take most of the time, and read the same in both formats, so they are made once.

@@ -9,6 +9,8 @@ const BIN = fileURLToPath(new URL('../../dist/esm/cli/src/main.js', import.meta.
 export function startRlock(args: string[], redisUrl = '') {
   const child = spawn(process.execPath, [BIN, ...args], {
     env: { ...process.env, REDIS_URL: redisUrl },
+    // In a process group of its own, which a test can kill.
+    detached: true,
   });
   killOnExit(child);
   const output = { stdout: '', stderr: '' };
@@ -17,6 +19,7 @@ export function startRlock(args: string[], redisUrl = '') {
   }
   return {
     child,
+    output,
     said: (text: string) => until(() => (output.stdout + output.stderr).includes(text)),
     // `close` waits for every process that has the pipes, the command's children too.
     ended: new Promise<typeof output & { code: number | null }>((resolve) => {

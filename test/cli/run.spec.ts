@@ -1,6 +1,8 @@
+import { spawnSync } from 'node:child_process';
 import { createLockClient, type LockClient } from 'nestjs-rlock/core';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { testOptions } from '../support/clients.js';
+import { startProxy } from '../support/proxy.js';
 import { type RedisServer, startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import { rlock, startRlock } from './rlock.js';
@@ -112,4 +114,115 @@ describe('rlock run', () => {
     });
     expect(await redis.admin.exists('g')).toBe(0);
   });
+
+  it.each(['/', '/dev/null/x'])('says that it cannot run %s', async (file) => {
+    expect(await rlock(['run', 'j', '--', file], redis.url)).toMatchObject({
+      code: 126,
+      stderr: expect.stringContaining(`cannot run ${file}`),
+    });
+  });
+
+  it.concurrent.each(['reentrant', 'fair', 'read', 'write'])('renews a %s lock', async (kind) => {
+    const name = `renewed-${kind}`;
+    const args = ['run', name, '--kind', kind, '--watchdog', '3s', ...shell('echo in; read x')];
+    const job = startRlock(args, redis.url);
+    await job.said('in');
+    // This key outlasts the lease with which the command started.
+    await redis.admin.set(`${name}-lease`, 1, 'PX', 3000);
+    await until(async () => !(await redis.admin.exists(`${name}-lease`)));
+    job.child.stdin.end('\n');
+    expect(await job.ended).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  it('leaves a daemon that the command has started, and no process of its own', async () => {
+    const script = 'sleep 600 >/dev/null 2>&1 & echo $! $PPID';
+    const { code, stdout } = await rlock(['run', 'k', ...shell(script)], redis.url);
+    const [daemon, guard] = stdout.split(' ').map(Number);
+    onTestFinished(() => void process.kill(daemon!));
+    expect([code, isRunning(daemon!), isRunning(guard!)]).toEqual([0, true, false]);
+  });
 });
+
+describe.concurrent('the command of rlock run does not outlive the lock', () => {
+  /** Only SIGKILL ends it, and `--kill-after` alone would send that long after the lease. */
+  async function startStubborn(name: string, url = redis.url, killAfter = '10m') {
+    const script =
+      '(trap "" TERM; echo "$$ $PPID in"; exec sleep 60) & trap "echo asked" TERM; wait; wait';
+    const options = ['--watchdog', '4s', '--kill-after', killAfter];
+    const job = startRlock(['run', name, ...options, ...shell(script)], url);
+    await job.said(' in');
+    const [group, guard] = job.output.stdout.split(' ').map(Number);
+    return { ...job, pid: job.child.pid!, group: group!, guard: guard! };
+  }
+
+  async function expectDeadOnceFree(name: string, group: number) {
+    await locks.getLock(name).withLock({ waitTime: '30s' }, () => {
+      expect(processes().filter((it) => it.group === group)).toEqual([]);
+    });
+  }
+
+  it.each([
+    ['rlock', 1],
+    ["rlock's process group", -1],
+  ])('when %s is killed', async (name, sign) => {
+    const job = await startStubborn(name);
+    process.kill(sign * job.pid, 'SIGKILL');
+    await expectDeadOnceFree(name, job.group);
+    expect(await job.ended).toMatchObject({
+      stdout: expect.stringContaining('asked'),
+      stderr: 'rlock: the command was stopped, because rlock itself was killed\n',
+    });
+  });
+
+  it('when rlock is killed just as the command starts', async () => {
+    const script = 'read rlock; kill -9 $rlock; exec sleep 600';
+    const job = startRlock(['run', 'at-once', '--watchdog', '1h', ...shell(script)], redis.url);
+    job.child.stdin.end(`${job.child.pid}\n`);
+    expect((await job.ended).stderr).toContain('rlock itself was killed');
+  });
+
+  it('when rlock is stopped', async () => {
+    const job = await startStubborn('stopped');
+    job.child.kill('SIGSTOP');
+    await expectDeadOnceFree('stopped', job.group);
+    job.child.kill('SIGCONT');
+    expect(await job.ended).toMatchObject({
+      code: 70,
+      stdout: expect.stringContaining('asked'),
+      stderr: expect.stringContaining('its lock was not renewed in time'),
+    });
+  });
+
+  it('when rlock cannot reach Redis', async () => {
+    const proxy = await startProxy(redis);
+    const job = await startStubborn('cut-off', proxy.url);
+    await proxy.stop();
+    await expectDeadOnceFree('cut-off', job.group);
+    expect(await job.ended).toMatchObject({ code: 70 });
+  });
+
+  it('when the guard is killed', async () => {
+    const job = await startStubborn('unguarded', redis.url, '100');
+    process.kill(job.guard, 'SIGKILL');
+    await expectDeadOnceFree('unguarded', job.group);
+    expect(await job.ended).toMatchObject({
+      code: 70,
+      stderr: expect.stringContaining('its guard process ended (SIGKILL)'),
+    });
+  });
+});
+
+/** Those that can still run. A dead orphan stays in the list until something reaps it. */
+function processes() {
+  const { stdout } = spawnSync('ps', ['-A', '-o', 'pid=,pgid=,stat='], { encoding: 'utf8' });
+  const rows = stdout
+    .trim()
+    .split('\n')
+    .map((row) => row.trim().split(/\s+/));
+  const live = rows.filter(([, , state]) => !state!.startsWith('Z'));
+  return live.map(([pid, group]) => ({ pid: Number(pid), group: Number(group) }));
+}
+
+function isRunning(pid: number): boolean {
+  return processes().some((it) => it.pid === pid);
+}

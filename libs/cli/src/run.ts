@@ -1,7 +1,3 @@
-import { spawn } from 'node:child_process';
-import type { ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
-import { constants } from 'node:os';
 import { basename } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LockBusyError, type LockHandle, LockLostError } from '../../core/src/index.js';
@@ -9,29 +5,44 @@ import { ignore, lockOfKind } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
+import { GuardedCommand } from './guarded-command.js';
 import { complain } from './output.js';
+import { exitCodeOf, machineTime, PASSED_ON } from './process-group.js';
 
-const PASSED_ON = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
-const GROUP_POLL_MS = 20;
+const DEFAULT_LEASE_MS = 30_000;
+/** The rest of a lease allows for clocks that drift, and for a timer that fires late. */
+const USABLE_PART = 0.9;
+const RENEWALS_PER_LEASE = 10;
 
 /** Like flock(1): waits for the lock, runs the command, and exits as the command did. */
 export async function run({ locks }: Session, invocation: Invocation): Promise<number> {
   const { kind, name, waitTime, holdAtLeast, program, killAfterMs } = invocation;
+  const leaseMs = invocation.watchdogTimeout ?? DEFAULT_LEASE_MS;
   const waiting = new AbortController();
-  let child: ChildProcess | undefined;
-  const passOn = (signal: NodeJS.Signals): unknown =>
-    child ? signalGroup(child, signal) : waiting.abort(signal);
+  let running: GuardedCommand | undefined;
+  const passOn = (signal: NodeJS.Signals): void =>
+    running ? running.order({ type: 'signal', signal }) : waiting.abort(signal);
   for (const signal of PASSED_ON) process.on(signal, passOn);
-  // Ctrl-Z would stop the renewals, and not the command.
+  // Ctrl-Z would stop the renewals, and with them the command.
   process.on('SIGTSTP', ignore);
+
+  async function runCommand(handle: LockHandle): Promise<number> {
+    const env = { ...process.env, RLOCK_FENCING_TOKEN: handle.fencingToken?.toString() };
+    await using command = new GuardedCommand(env, killAfterMs);
+    await command.ready;
+    const deadline = await renew(handle, leaseMs);
+    waiting.signal.throwIfAborted();
+    running = command;
+    command.order({ type: 'start', program, killAfterMs, leaseMs, deadline });
+    handle.signal.addEventListener('abort', () => command.order({ type: 'stop' }));
+    await keepRenewing(handle, leaseMs, command);
+    return await command.ended;
+  }
 
   const label = `rlock run ${basename(program[0]!)}`;
   const options = { waitTime, holdAtLeast, label, signal: waiting.signal };
   try {
-    return await lockOfKind(locks, kind, name).withLock(options, (handle) => {
-      child = start(program, handle);
-      return supervise(child, handle.signal, killAfterMs);
-    });
+    return await lockOfKind(locks, kind, name).withLock(options, runCommand);
   } catch (error) {
     if (waiting.signal.aborted) return exitCodeOf(waiting.signal.reason as NodeJS.Signals);
     // The client has already logged the loss.
@@ -45,53 +56,28 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
   }
 }
 
-/** In a process group of its own, so that stopping it stops what it has started too. */
-function start([file, ...args]: readonly string[], { fencingToken }: LockHandle): ChildProcess {
-  const env = { ...process.env, RLOCK_FENCING_TOKEN: fencingToken?.toString() };
-  return spawn(file!, args, { stdio: 'inherit', detached: true, env });
+/**
+ * Gives the time by which the command must be dead. The client's own renewals would keep the lock,
+ * but they do not tell until when.
+ */
+async function renew(handle: LockHandle, leaseMs: number): Promise<number> {
+  const sentAt = machineTime();
+  await handle.extend(leaseMs);
+  return sentAt + leaseMs * USABLE_PART;
 }
 
-async function supervise(
-  child: ChildProcess,
-  lost: AbortSignal,
-  killAfterMs: number,
-): Promise<number> {
-  let stopped: Promise<void> | undefined;
-  lost.addEventListener('abort', () => (stopped = stop(child, killAfterMs)));
-  try {
-    const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
-    const exitCode = code ?? exitCodeOf(signal);
-    // A signal may end a wrapping shell at once, while what it has started still cleans up.
-    if (exitCode > 128) stopped ??= endGroup(child, killAfterMs);
-    await stopped;
-    return exitCode;
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    complain(`cannot run ${child.spawnfile}: ${code}`);
-    return code === 'ENOENT' ? EXIT.notFound : EXIT.cannotExecute;
+/** Returns with no renewal in flight, since one that came late would outlast `--hold-at-least`. */
+async function keepRenewing(
+  handle: LockHandle,
+  leaseMs: number,
+  command: GuardedCommand,
+): Promise<void> {
+  const ended = new AbortController();
+  void command.ended.then(() => ended.abort());
+  const { signal } = ended;
+  while (await sleep(leaseMs / RENEWALS_PER_LEASE, true, { signal }).catch(() => false)) {
+    // A failure needs no answer: the guard keeps to the last deadline that it was given.
+    const deadline = await renew(handle, leaseMs).catch(ignore);
+    if (deadline) command.order({ type: 'renewed', deadline });
   }
-}
-
-async function stop(child: ChildProcess, killAfterMs: number): Promise<void> {
-  signalGroup(child, 'SIGTERM');
-  await endGroup(child, killAfterMs);
-}
-
-async function endGroup(child: ChildProcess, killAfterMs: number): Promise<void> {
-  const deadline = performance.now() + killAfterMs;
-  while (signalGroup(child, 0) && performance.now() < deadline) await sleep(GROUP_POLL_MS);
-  signalGroup(child, 'SIGKILL');
-}
-
-/** Says whether the group still had a process. */
-function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return pid !== undefined && process.kill(-pid, signal);
-  } catch {
-    return false;
-  }
-}
-
-function exitCodeOf(signal: NodeJS.Signals): number {
-  return 128 + constants.signals[signal];
 }

@@ -43,7 +43,7 @@ export async function unlock({ locks }: Session, { name, json, yes }: Invocation
 async function force(locks: LockClient, name: string, yes: boolean): Promise<string | undefined> {
   const notHeld = `Nobody holds ${JSON.stringify(name)}.`;
   const seen = await inspectLock(locks, name);
-  if (seen.holders.length === 0) return notHeld;
+  if (!seen.locked) return notHeld;
   if (!yes) {
     console.error(details(seen));
     if (!(await confirm(`${riskOf(seen)} Force it open? [y/N] `))) {
@@ -63,6 +63,7 @@ async function force(locks: LockClient, name: string, yes: boolean): Promise<str
 function riskOf(lock: LockInspection): string {
   const { holders } = lock;
   if (isElection(lock)) return 'Another replica can be elected before this leader finds out.';
+  if (holders.length === 0) return 'It is reserved for a waiting process, which loses its turn.';
   if (holders.length > 1) return `All ${holders.length} holders lose it, and may still be working.`;
   if (holders[0]?.detached) return 'Its ticket can then no longer be adopted.';
   return 'Its holder may still be working.';

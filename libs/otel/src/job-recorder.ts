@@ -16,6 +16,8 @@ const FAILED: Attributes = { 'lock.outcome': 'failed', 'error.type': '_OTHER' };
 export class JobRecorder implements Recorder {
   private readonly durations: Histogram;
   private readonly skips: Counter;
+  private readonly droppedTicks: Counter;
+  private readonly lostRuns: Counter;
   private readonly running: OpenCalls;
   /** How each open run has gone so far. The events do not say whether the work threw. */
   private readonly outcomes = new Map<number, Attributes>();
@@ -34,6 +36,14 @@ export class JobRecorder implements Recorder {
       unit: '{tick}',
       description: 'Ticks that this process asked for and did not run',
     });
+    this.droppedTicks = meter.createCounter('lock.job.dropped', {
+      unit: '{tick}',
+      description: 'Ticks that ran on no replica',
+    });
+    this.lostRuns = meter.createCounter('lock.job.lost', {
+      unit: '{run}',
+      description: 'Runs whose process died or was cut off',
+    });
     this.running = new OpenCalls(
       meter.createUpDownCounter('lock.job.running', {
         unit: '{run}',
@@ -48,6 +58,10 @@ export class JobRecorder implements Recorder {
       this.spans.start('lock.job', event);
       this.running.add(event.id, call);
       this.outcomes.set(event.id, SUCCEEDED);
+    } else if (event.type === 'ticksDropped') {
+      this.droppedTicks.add(event.count, { ...call, 'lock.outcome': event.reason });
+    } else if (event.type === 'runLost') {
+      this.lostRuns.add(1, call);
     } else if ('waitedMs' in event) {
       const outcome = outcomeAttributes(event);
       this.skips.add(1, { ...call, ...outcome });
@@ -65,12 +79,11 @@ export class JobRecorder implements Recorder {
   }
 
   around<T>(call: LockCall, work: () => T): T {
-    const result = this.spans.within(call, work);
-    // This handler is added before the runtime's own, so it runs before the `released` event.
-    Promise.resolve(result).catch(() => {
+    // Not a second listener to the work's promise, which would hide who awaits its nested calls.
+    return Promise.resolve(this.spans.within(call, work)).catch((error: unknown) => {
       if (this.outcomes.has(call.id)) this.outcomes.set(call.id, FAILED);
-    });
-    return result;
+      throw error;
+    }) as T;
   }
 
   stop(): void {

@@ -11,7 +11,7 @@ interface Parts {
   readonly cronTime: CronTime;
   readonly ticks: Ticks;
   readonly work: () => Promise<unknown>;
-  readonly schedule: (nextAfter: Ticks['nextAfter'], work: () => unknown) => JobSchedule;
+  readonly schedule: (ticks: () => Ticks, work: () => unknown) => JobSchedule;
 }
 
 /**
@@ -31,7 +31,7 @@ export class DistributedCronJob extends CronJob {
     this.label = label;
     this.ticks = ticks;
     this.schedule = schedule(
-      (time) => this.ticks.nextAfter(time),
+      () => this.ticks,
       () => this.run(work),
     );
     // `cron` calls the first of these `running` before version 4.
@@ -51,7 +51,7 @@ export class DistributedCronJob extends CronJob {
 
   override stop(): undefined {
     this.wasStopped = true;
-    void this.schedule.stop();
+    this.schedule.stop();
   }
 
   /** Runs the job now, as a tick of its own, under the job's `overlap` rule. */
@@ -66,7 +66,7 @@ export class DistributedCronJob extends CronJob {
     this.ticks = withLabel(this.label, () => explained(time.source, () => cronTicks(time)));
     this.cronTime = time;
     if (!this.schedule.isStarted) return;
-    void this.schedule.stop();
+    this.schedule.stop();
     this.schedule.start();
   }
 

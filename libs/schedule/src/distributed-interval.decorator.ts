@@ -25,7 +25,7 @@ import { intervalTicks } from './ticks.js';
  *
  * @Injectable()
  * export class Rates {
- *   @DistributedInterval('30s')
+ *   @DistributedInterval('30s', { name: 'poll-rates' })
  *   async poll() {}
  * }
  * ```

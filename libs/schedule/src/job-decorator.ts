@@ -15,10 +15,11 @@ import {
   type TaskContext,
 } from '../../nest/src/discovery/annotations.js';
 import { checkBackgroundMethod } from '../../nest/src/discovery/background-method.js';
-import { checkConnectionName } from '../../nest/src/module/tokens.js';
+import { declaredProviders } from '../../nest/src/module/declared-providers.js';
+import { checkConnectionName, SERVICE_FACTORY } from '../../nest/src/module/tokens.js';
 import { DistributedCronJob } from './distributed-cron-job.js';
 import type { DistributedJobOptions } from './options.js';
-import { findRegistry, isSwitchedOff, type JobSwitch } from './registry.js';
+import { findRegistries, type JobSwitch } from './registry.js';
 import type { Ticks } from './ticks.js';
 
 export const JOB_OPTION_NAMES = [
@@ -26,6 +27,7 @@ export const JOB_OPTION_NAMES = [
   'overlap',
   'attempts',
   'catchUp',
+  'timeout',
   'watchdogTimeout',
   'connection',
   'disabled',
@@ -65,8 +67,8 @@ export function jobDecorator(decorator: string, define: () => JobDefinition): Me
 
 function planJob(definition: JobDefinition): JobPlan {
   const { name, connection, disabled, initialDelay } = definition.options;
-  const { overlap, attempts, catchUp, watchdogTimeout } = definition.options;
-  const options = { overlap, attempts, catchUp, watchdogTimeout };
+  const { overlap, attempts, catchUp, timeout, watchdogTimeout } = definition.options;
+  const options = { overlap, attempts, catchUp, timeout, watchdogTimeout };
   readJobOptions(options);
   return {
     ...definition,
@@ -80,16 +82,31 @@ function planJob(definition: JobDefinition): JobPlan {
 
 function registerJob(plan: JobPlan, context: TaskContext): BackgroundTask | undefined {
   const { label, locks, discovery } = context;
-  const name = plan.name ?? label;
+  const { name } = plan;
+  // Refused only now, since the name to keep comes from the class of the instance.
+  if (name === undefined) {
+    throw new LockUsageError(
+      `a job needs a name, which stays the same when its class is renamed or minified. To share its ticks with replicas that have none, write name: '${label}'`,
+    );
+  }
   const runtime = runtimeOf(locks);
   // A test may have replaced the service with a double, which can run no job.
   if (!runtime) return undefined;
 
-  const registry = findRegistry(discovery);
-  if (registry?.doesExist('cron', name)) {
-    const other = registry.getCronJob(name);
+  const registries = findRegistries(discovery, plan.switch);
+  const other = registries
+    .find((it) => it.registry.doesExist('cron', name))
+    ?.registry.getCronJob(name);
+  if (other) {
     const owner = other instanceof DistributedCronJob ? other.label : 'another job';
     throw new LockUsageError(`${owner} already has the name "${name}". Give each job its own name`);
+  }
+  const isUnitTest = declaredProviders(discovery, SERVICE_FACTORY).length > 0;
+  if (registries.length === 0 && !plan.isDisabled && !isUnitTest) {
+    throw new LockUsageError(
+      'the job would never run, because the app does not import ScheduleModule.forRoot(). Import it. ' +
+        'To keep this replica from running jobs, give it { cronJobs: false, intervals: false }, or give the job disabled: true',
+    );
   }
   // Created even if it will not be started, so that a test can still fire a tick.
   const job = new DistributedCronJob({
@@ -97,14 +114,11 @@ function registerJob(plan: JobPlan, context: TaskContext): BackgroundTask | unde
     label,
     name,
     work: () => context.invoke(currentJob()!.signal),
-    schedule: (nextAfter, work) => scheduleJob(locks, name, plan.options, nextAfter, work),
+    schedule: (ticks, work) => scheduleJob(locks, name, plan.options, ticks, work),
   });
-  if (!registry) {
-    context.warn(`${label} will not run, because the app does not import ScheduleModule.forRoot()`);
-    return undefined;
-  }
-  if (isSwitchedOff(discovery, plan.switch)) return undefined;
-  registry.addCronJob(name, job);
+  const switchedOn = registries.filter(({ isOn }) => isOn);
+  if (switchedOn.length === 0) return undefined;
+  for (const { registry } of switchedOn) registry.addCronJob(name, job);
 
   const start = (): void => job.startUnlessStopped();
   return {

@@ -3,10 +3,8 @@ import type { Duration, JobOptions } from '../../core/src/index.js';
 /** The options that `@DistributedInterval` and `@DistributedCron` share. */
 export interface DistributedJobOptions extends JobOptions {
   /**
-   * The job's name in Redis and in Nest's `SchedulerRegistry`. Replicas that use different
-   * names would each run every tick, so set it before you rename the class or the method.
-   *
-   * @default `Class.method`, with the class of the instance
+   * The job's name in Redis and in Nest's `SchedulerRegistry`. It is required: without one, the app
+   * stops at start-up. Replicas that use different names each run every tick.
    */
   name?: string;
   /** The `name` of a `LockModule.forRoot`, to keep the job there and not in the default Redis. */
@@ -28,10 +26,10 @@ export interface DistributedJobOptions extends JobOptions {
 /** Every option of `@Cron`, and those of a distributed job. */
 export interface DistributedCronOptions extends DistributedJobOptions {
   /**
-   * The time zone of the expression, such as `'Europe/Paris'`. Set it unless every replica has the
-   * same system zone: replicas in different zones would compute different ticks.
+   * The time zone of the expression, such as `'Europe/Paris'`. It is required where the system's zone
+   * would give other ticks than UTC does, since replicas in different zones would each run their own.
    *
-   * @default the system's time zone
+   * @default 'UTC'
    */
   timeZone?: string;
   /** A fixed offset from UTC in minutes, in place of `timeZone`. */

@@ -9,15 +9,16 @@ import { declaredProviders } from '../../nest/src/module/declared-providers.js';
 /** The option of `ScheduleModule.forRoot` that turns one kind of job on or off. */
 export type JobSwitch = 'cronJobs' | 'intervals';
 
-/** `undefined` if the app does not import `ScheduleModule.forRoot()`. */
-export function findRegistry(discovery: DiscoveryService): SchedulerRegistry | undefined {
-  return declaredProviders(discovery, SchedulerRegistry)[0]?.instance as
-    SchedulerRegistry | undefined;
-}
-
-export function isSwitchedOff(discovery: DiscoveryService, option: JobSwitch): boolean {
-  const [provider] = declaredProviders(discovery, 'SCHEDULE_MODULE_OPTIONS');
-  const options = provider?.instance as Record<JobSwitch, unknown> | undefined;
-  // Versions of `ScheduleModule` before 5 have no options.
-  return options !== undefined && !options[option];
+/** One for each import of `ScheduleModule.forRoot()`, with whether that runs jobs of this kind. */
+export function findRegistries(
+  discovery: DiscoveryService,
+  option: JobSwitch,
+): { registry: SchedulerRegistry; isOn: boolean }[] {
+  const allOptions = declaredProviders(discovery, 'SCHEDULE_MODULE_OPTIONS');
+  return declaredProviders(discovery, SchedulerRegistry).map(({ instance, host }) => {
+    const provider = allOptions.find((it) => it.host === host);
+    const options = provider?.instance as Record<JobSwitch, unknown> | undefined;
+    // Versions of `ScheduleModule` before 5 have no options.
+    return { registry: instance as SchedulerRegistry, isOn: !options || Boolean(options[option]) };
+  });
 }

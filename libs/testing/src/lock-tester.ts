@@ -1,6 +1,6 @@
 import { type LockCall, type LockName, LockUsageError } from '../../core/src/index.js';
-import { checkName, clientOf, LEADER_KEY_PREFIX, runtimeOf } from '../../core/src/internal.js';
-import type { Election, JobSchedule, LockClient } from '../../core/src/internal.js';
+import { checkName, clientOf, Election, findSchedule } from '../../core/src/internal.js';
+import { LEADER_KEY_PREFIX, type LockClient, runtimeOf } from '../../core/src/internal.js';
 import type { MemoryState } from './memory/state.js';
 
 /** One call that got its lock. */
@@ -90,13 +90,10 @@ export class LockTester {
   /**
    * Fires one tick of a scheduled job now, in every app that shares the store, so that one of them
    * runs it. It resolves when the tick is over, and rejects with the job's error if it failed.
-   * @param name - The job's name, which is `Class.method` unless its options give another.
    * @throws `LockUsageError` if no app has a job of this name.
    */
   async fireTick(name: string): Promise<void> {
-    const schedules = this.replicas.flatMap((it) => {
-      return (runtimeOf(it).services.find('schedule', name) as JobSchedule | undefined) ?? [];
-    });
+    const schedules = this.replicas.flatMap((it) => findSchedule(it, name) ?? []);
     if (schedules.length === 0) {
       throw new LockUsageError(
         `There is no job named ${JSON.stringify(name)}. Jobs are scheduled by app.init().`,
@@ -187,7 +184,6 @@ export class LockTester {
 
 /** The client's election, if it has been started. */
 function electionOf(locks: LockClient, name: LockName): Election | undefined {
-  const election = runtimeOf(locks).services.find('election', checkName(name)) as
-    Election | undefined;
+  const election = Election.find(runtimeOf(locks), checkName(name));
   return election?.isCandidate ? election : undefined;
 }

@@ -4,7 +4,7 @@ import type { PermitCount, WithLockOptions } from '../model/options.js';
 import type { Settings, ResolvedOptions } from '../model/settings.js';
 import { checkOptions, checkText, readChoice, readFlag } from './checks.js';
 
-export type Defaults = Pick<Settings, 'defaultWaitMs' | 'defaultLeaseMs' | 'defaultOutageMs'>;
+export type Defaults = Pick<Settings, 'defaultWaitMs' | 'defaultLeaseMs' | 'defaultOutageMs' | 'defaultReentrant'>;
 
 export const WAIT_OPTIONS = ['waitTime', 'signal', 'outageTimeout'];
 export const ADOPT_OPTIONS = ['leaseTime', 'watchdogTimeout', 'label'];
@@ -16,7 +16,7 @@ const WAIT_RANGE = { min: 0, allowsInfinity: true };
 const FROM_ZERO = { min: 0 };
 const WATCHDOG_RANGE = { min: 30 };
 const ON_LOST = ['throw', 'return'] as const;
-const NO_DEFAULTS: Defaults = { defaultWaitMs: 0, defaultLeaseMs: 0, defaultOutageMs: 0 };
+const NO_DEFAULTS: Defaults = { defaultWaitMs: 0, defaultLeaseMs: 0, defaultOutageMs: 0, defaultReentrant: undefined };
 
 /** Checks a call's options, of which it takes only the `known` ones, and fills in the defaults. */
 export function readAcquireOptions(
@@ -44,7 +44,7 @@ export function readAcquireOptions(
     watchdogMs,
     holdAtLeastMs: readDuration('holdAtLeast', options.holdAtLeast, FROM_ZERO) ?? 0,
     permits: readCount('permits', options.permits, FROM_ZERO) ?? 1,
-    reentrant: readFlag('reentrant', options.reentrant, true),
+    reentrant: readFlag('reentrant', options.reentrant, defaults.defaultReentrant),
     onLost: readChoice('onLost', options.onLost, ON_LOST),
     releaseOnError: readFlag('releaseOnError', options.releaseOnError, false),
     signal: signal ?? undefined,
@@ -53,8 +53,8 @@ export function readAcquireOptions(
 }
 
 /** The defaults of a call that waits without limit unless it says otherwise. */
-export function unbounded({ defaultLeaseMs, defaultOutageMs }: Defaults): Defaults {
-  return { defaultWaitMs: Infinity, defaultLeaseMs, defaultOutageMs };
+export function unbounded({ defaultLeaseMs, defaultOutageMs, defaultReentrant }: Defaults): Defaults {
+  return { defaultWaitMs: Infinity, defaultLeaseMs, defaultOutageMs, defaultReentrant };
 }
 
 export function readWaitTime(option: string, value: unknown): number | undefined {

@@ -54,7 +54,7 @@ export function checkOptions(what: string, options: unknown, known: readonly str
   }
 }
 
-export function readFlag(option: string, value: unknown, usual: boolean): boolean {
+export function readFlag<Usual>(option: string, value: unknown, usual: Usual): boolean | Usual {
   if (typeof value === 'boolean' || value === undefined) return value ?? usual;
   throw new LockUsageError(`${option} must be true or false, not ${shown(value)}`);
 }

@@ -4,7 +4,7 @@ import type { LockClientOptions, LockLogger } from '../model/options.js';
 import type { Settings } from '../model/settings.js';
 import { printable } from '../model/support.js';
 import { readLeaseTime, readWaitTime, readWatchdogTimeout } from './acquire-options.js';
-import { checkOptions, checkText, readChoice, requireCount } from './checks.js';
+import { checkOptions, checkText, readChoice, readFlag, requireCount } from './checks.js';
 
 const OPTIONS: readonly (keyof LockClientOptions)[] = [
   'redis',
@@ -30,7 +30,7 @@ const MAX_NODES = 31;
 export function readClientOptions(options: LockClientOptions): Settings {
   checkOptions('The lock options', options, OPTIONS);
   const defaults = options.defaults ?? {};
-  checkOptions('The defaults', defaults, ['waitTime', 'leaseTime']);
+  checkOptions('The defaults', defaults, ['waitTime', 'leaseTime', 'reentrant']);
   const duration = (option: keyof LockClientOptions, min: number): number | undefined =>
     readDuration(option, options[option], { min, allowsInfinity: option === 'longHoldWarning' });
   const commandTimeoutMs = duration('commandTimeout', 1) ?? 3000;
@@ -42,9 +42,10 @@ export function readClientOptions(options: LockClientOptions): Settings {
     defaultWaitMs: readWaitTime('defaults.waitTime', defaults.waitTime) ?? 0,
     defaultLeaseMs: readLeaseTime('defaults.leaseTime', defaults.leaseTime) ?? 0,
     defaultOutageMs: readWaitTime('outageTimeout', options.outageTimeout) ?? 0,
+    defaultReentrant: readFlag('defaults.reentrant', defaults.reentrant, undefined),
     fencing: readChoice('fencing', options.fencing, ['clock', 'counter']),
     eviction: readChoice('eviction', options.eviction, ['refuse', 'ignore']),
-    deadlocks: readChoice('deadlocks', options.deadlocks, ['report', 'break', 'off']),
+    deadlocks: readChoice('deadlocks', options.deadlocks, ['auto', 'report', 'break', 'off']),
     handoff: readChoice('handoff', options.handoff, ['local', 'confirmed']),
     commandTimeoutMs,
     shutdownTimeoutMs: duration('shutdownTimeout', 0) ?? 10_000,

@@ -9,13 +9,16 @@ import { clientOf, partyOf } from '../model/owner.js';
 import type { ResolvedOptions } from '../model/settings.js';
 import type { LockPrimitive } from '../model/store.js';
 import { Campaign } from '../runtime/elections/campaign.js';
+import type { Term } from '../runtime/elections/term.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork } from './checks.js';
+import { WeakRegistry } from './weak-registry.js';
 
 /** An election is the fenced lock whose name is its own after this. */
 export const LEADER_KEY_PREFIX = 'rlock:leader:';
 const DEFAULT_LEASE_MS = 10_000;
+const registries = new WeakMap<Runtime, WeakRegistry<Election>>();
 
 /** Gives the lease, if the options name one. */
 export function readElectionOptions(options: LeaderElectionOptions = {}): number | undefined {
@@ -36,19 +39,29 @@ export class Election implements LeaderElection {
     this.#runtime = runtime;
     this.#lock = runtime.store.open('leader', LEADER_KEY_PREFIX + name);
     this.#campaign = new Campaign(runtime, name, this.#lock, termOptions(name, DEFAULT_LEASE_MS));
+    if (!registries.has(runtime)) registries.set(runtime, new WeakRegistry());
+    this.#setKept(false);
   }
 
   /** The client's one election of this name. */
   static of(runtime: Runtime, name: string, options?: LeaderElectionOptions): Election {
     const leaseMs = readElectionOptions(options);
-    const known = runtime.services.find('election', name) as Election | undefined;
-    const election = known ?? runtime.services.add('election', name, new Election(runtime, name));
+    const election = Election.find(runtime, name) ?? new Election(runtime, name);
     if (leaseMs !== undefined) election.#setLease(leaseMs);
     return election;
   }
 
+  static find(runtime: Runtime, name: string): Election | undefined {
+    return registries.get(runtime)?.get(name);
+  }
+
   get isLeader(): boolean {
     return this.#campaign.term?.isLeading ?? false;
+  }
+
+  /** Neither started nor stopped so far. */
+  get isNew(): boolean {
+    return this.#campaign.isNew;
   }
 
   get isCandidate(): boolean {
@@ -59,12 +72,26 @@ export class Election implements LeaderElection {
     return this.isLeader ? this.#campaign.term?.view : undefined;
   }
 
+  /** As `Campaign` has it. */
+  get termForCaller(): Term | null | undefined {
+    return this.#campaign.termForCaller;
+  }
+
+  whenDecided<T>(call: () => Promise<T>, ifFollower: () => T): Promise<T> {
+    return this.#campaign.whenDecided(call, ifFollower);
+  }
+
   start(): void {
     this.#campaign.start();
+    this.#setKept(true);
   }
 
   stop(): Promise<void> {
-    return this.#campaign.stop();
+    const { isNew } = this.#campaign;
+    const stopped = this.#campaign.stop();
+    if (isNew) this.#setKept(true);
+    else void stopped.then(() => this.#freeIfUnused());
+    return stopped;
   }
 
   resign(): Promise<void> {
@@ -84,11 +111,28 @@ export class Election implements LeaderElection {
     const own = (isLeader: boolean): void => listener(isLeader);
     const { listeners } = this.#campaign;
     listeners.add(own);
-    return () => void listeners.delete(own);
+    return this.#keepUntil(() => listeners.delete(own));
   }
 
   whileLeader(task: (term: LeaderTerm) => unknown): () => void {
-    return this.#campaign.addTask(checkWork(task));
+    return this.#keepUntil(this.#campaign.addTask(checkWork(task)));
+  }
+
+  #keepUntil(remove: () => void): () => void {
+    this.#setKept(true);
+    return () => {
+      remove();
+      if (!this.#campaign.isNew) this.#freeIfUnused();
+    };
+  }
+
+  #freeIfUnused(): void {
+    this.#setKept(this.#campaign.isStarted || this.#campaign.hasTasksOrListeners);
+  }
+
+  /** One that is not kept is freed once the app has no reference to it either. */
+  #setKept(isKept: boolean): void {
+    registries.get(this.#runtime)!.set(this.name, this, isKept);
   }
 
   #setLease(leaseMs: number): void {
@@ -98,6 +142,7 @@ export class Election implements LeaderElection {
       );
     }
     this.#campaign.setOptions(termOptions(this.name, leaseMs));
+    this.#setKept(true);
   }
 }
 

@@ -1,16 +1,16 @@
 import { types } from 'node:util';
 import { LockUsageError } from '../model/errors.js';
-import type { EndedRun, JobRecord } from '../model/job-store.js';
+import { describeRun, type JobRecord } from '../model/job-store.js';
 import type { Job, JobInspection, JobOptions, JobResult, JobRunner } from '../model/jobs.js';
-import { readCount, shown } from '../model/numbers.js';
-import { partyOf } from '../model/owner.js';
+import { readCount, readDuration, shown } from '../model/numbers.js';
 import type { ResolvedJobOptions } from '../model/settings.js';
 import { type JobWork, TickRunner } from '../runtime/jobs/tick-runner.js';
+import type { Ticks } from '../runtime/jobs/ticks.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork, readChoice, readFlag } from './checks.js';
 
-const OPTIONS = ['overlap', 'attempts', 'catchUp', 'watchdogTimeout'];
+const OPTIONS = ['overlap', 'attempts', 'catchUp', 'timeout', 'watchdogTimeout'];
 const DEFAULT_LEASE_MS = 10_000;
 const MAX_ATTEMPTS = 1000;
 /** The last time that a `Date` can have. */
@@ -21,16 +21,18 @@ export function readJobOptions(options: JobOptions = {}): ResolvedJobOptions {
   return {
     overlap: readChoice('overlap', options.overlap, ['skip', 'queue', 'allow']),
     attempts: readCount('attempts', options.attempts, { min: 1, max: MAX_ATTEMPTS }) ?? 1,
-    catchUp: readFlag('catchUp', options.catchUp, false),
+    catchUp: readFlag('catchUp', options.catchUp, undefined),
+    timeoutMs: readDuration('timeout', options.timeout, { min: 1 }),
     leaseMs: readWatchdogTimeout(options.watchdogTimeout) ?? DEFAULT_LEASE_MS,
   };
 }
 
-export function openRunner(runtime: Runtime, name: string, options?: JobOptions): TickRunner {
+export function openRunner(runtime: Runtime, name: string, options?: JobOptions, ticks?: () => Ticks): TickRunner {
   const resolved = readJobOptions(options);
   const call = { waitTime: Infinity, watchdogTimeout: resolved.leaseMs, label: name };
-  const job = runtime.store.open('job', name);
-  return new TickRunner(runtime, job, resolved, readAcquireOptions(call, runtime.settings));
+  // A schedule does not wait through an outage. It asks for the latest tick when that is over.
+  const callOptions = readAcquireOptions(call, ticks ? undefined : runtime.settings);
+  return new TickRunner(runtime, runtime.store.open('job', name), resolved, callOptions, ticks);
 }
 
 export class NamedJob implements Job {
@@ -51,7 +53,7 @@ export class NamedJob implements Job {
   }
 
   async inspect(): Promise<JobInspection> {
-    return describeJob(this.name, await this.#runner.read(false));
+    return describeJob(this.name, await this.#runner.read());
   }
 }
 
@@ -67,7 +69,7 @@ function describeJob(name: string, { time, tick, runs, last }: JobRecord): JobIn
   const running: JobRunner[] = [];
   let latest = last;
   for (const { owner, expiresAt, ...run } of runs.toSorted((a, b) => a.tick - b.tick)) {
-    if (owner === undefined) continue;
+    if (owner === undefined || run.fencingToken === 0) continue;
     if (expiresAt > time) running.push(describeRun({ ...run, owner, endedAt: time }));
     // The store records a lost run only when the next one starts.
     else if (expiresAt > (latest?.endedAt ?? 0))
@@ -78,16 +80,5 @@ function describeJob(name: string, { time, tick, runs, last }: JobRecord): JobIn
     lastTick: tick === undefined ? undefined : new Date(tick),
     lastRun: latest && { ...describeRun(latest), outcome: latest.outcome },
     running,
-  };
-}
-
-function describeRun(run: Omit<EndedRun, 'outcome'>): JobRunner {
-  const { owner, tick, attempt, startedAt, endedAt } = run;
-  return {
-    ...partyOf(owner),
-    tick: new Date(tick),
-    attempt,
-    startedAt: new Date(startedAt),
-    durationMs: endedAt - startedAt,
   };
 }

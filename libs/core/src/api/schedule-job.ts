@@ -2,25 +2,35 @@ import { LockUsageError } from '../model/errors.js';
 import type { JobOptions } from '../model/jobs.js';
 import { JobSchedule } from '../runtime/jobs/job-schedule.js';
 import type { JobWork } from '../runtime/jobs/tick-runner.js';
-import type { NextTick } from '../runtime/jobs/ticks.js';
+import type { Ticks } from '../runtime/jobs/ticks.js';
 import { checkName } from './checks.js';
 import { openRunner } from './job.js';
 import { type LockClient, runtimeOf } from './lock-client.js';
 
-/** Makes the client's one schedule of this name. It is not started, and it stops with the client. */
+const schedules = new WeakMap<LockClient, Map<string, JobSchedule>>();
+
+/**
+ * Makes the client's one schedule of this name. It is not started, and it stops with the client.
+ * What `ticks` gives may change while it is stopped.
+ */
 export function scheduleJob(
   locks: LockClient,
   name: string,
   options: JobOptions | undefined,
-  nextAfter: NextTick,
+  ticks: () => Ticks,
   work: JobWork<unknown>,
 ): JobSchedule {
-  const runtime = runtimeOf(locks);
-  const runner = openRunner(runtime, checkName(name), options);
-  if (runtime.services.find('schedule', name)) {
+  const runner = openRunner(runtimeOf(locks), checkName(name), options, ticks);
+  if (findSchedule(locks, name)) {
     throw new LockUsageError(
       `Two jobs are named ${JSON.stringify(name)}, so they would take each other's ticks. Give one of them another name.`,
     );
   }
-  return runtime.services.add('schedule', name, new JobSchedule(runner, nextAfter, work));
+  const schedule = new JobSchedule(runner, ticks, work);
+  schedules.set(locks, (schedules.get(locks) ?? new Map<string, JobSchedule>()).set(name, schedule));
+  return schedule;
+}
+
+export function findSchedule(locks: LockClient, name: string): JobSchedule | undefined {
+  return schedules.get(locks)?.get(name);
 }

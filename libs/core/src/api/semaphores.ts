@@ -1,4 +1,4 @@
-import { LockUsageError } from '../model/errors.js';
+import { LockBusyError, LockUsageError } from '../model/errors.js';
 import type { LockedWork, LockHandle } from '../model/handle.js';
 import type { RPermitExpirableSemaphore, RSemaphore } from '../model/locks.js';
 import { MAX_NUMBER, readDuration } from '../model/numbers.js';
@@ -57,7 +57,7 @@ export class Semaphore extends Pool<SemaphorePrimitive> implements RSemaphore {
   async acquire(permits?: Wanted): Promise<void> {
     const askedAt = this.runtime.clock.now();
     if (await this.take(permits, unbounded(this.runtime.settings))) return;
-    this.runtime.throwBusy(this.name, askedAt);
+    throw new LockBusyError(this.name, Math.round(this.runtime.clock.now() - askedAt));
   }
 
   tryAcquire(permits?: Wanted): Promise<boolean> {

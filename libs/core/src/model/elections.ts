@@ -40,7 +40,7 @@ export interface LeaderElection {
   readonly term: LeaderTerm | undefined;
   /** Makes this replica a candidate until `stop()`, through any outage. A second call does nothing. */
   start(): void;
-  /** Ends this replica's term, if it has one, and withdraws it as a candidate. */
+  /** Withdraws this replica as a candidate. It resolves once its term, and that term's work, have ended. */
   stop(): Promise<void>;
   /** Ends this replica's term, if it has one. It stays a candidate, behind the others. */
   resign(): Promise<void>;

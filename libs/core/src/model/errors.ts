@@ -19,15 +19,14 @@ export class LockBusyError extends LockError {
     readonly lockName: string,
     /** Milliseconds between the call and giving up. */
     readonly waitedMs: number,
+    advice?: string,
   ) {
-    super(`Lock ${JSON.stringify(lockName)} is busy: gave up after ${waitedMs} ms`);
+    const message = `Lock ${JSON.stringify(lockName)} is busy: gave up after ${waitedMs} ms`;
+    super(advice ? `${message}. ${advice}` : message);
   }
 }
 
-/**
- * With `deadlocks: 'break'`, the call that was the last to join a deadlock fails with this. Its
- * work did not run.
- */
+/** The call was the last to join a deadlock, and was rejected to break it. Its work did not run. */
 export class LockDeadlockError extends LockBusyError {
   constructor(
     lockName: string,

@@ -1,6 +1,7 @@
 import type { DeadlockCycle } from './deadlocks.js';
 import type { LockLostError } from './errors.js';
 import type { LockKind } from './inspection.js';
+import type { JobRunner } from './jobs.js';
 
 /** What every event says of the call that it belongs to. */
 export interface LockCall {
@@ -18,6 +19,8 @@ export interface LockCall {
  * One step of a call. Its wait ends with `acquired`, `busy` or `failed`. After `acquired` comes
  * `released` or `lost`, never both. `deadlock` can come during a wait, and `renewalFailed` while the
  * lock is held. A `released` event has `detached` if the lock was passed to a ticket.
+ *
+ * `ticksDropped` and `runLost` belong to a job and to no call. Each is emitted on one replica.
  */
 export type LockEvent = LockCall &
   (
@@ -28,6 +31,15 @@ export type LockEvent = LockCall &
     | { readonly type: 'lost'; readonly heldMs: number; readonly error: LockLostError }
     | { readonly type: 'renewalFailed'; readonly error: unknown }
     | { readonly type: 'deadlock'; readonly cycle: DeadlockCycle }
+    | {
+        readonly type: 'ticksDropped';
+        readonly reason: 'overlap' | 'missed';
+        /** The first of them. */
+        readonly tick: Date;
+        /** 1,000 stands for that many or more. */
+        readonly count: number;
+      }
+    | { readonly type: 'runLost'; readonly run: JobRunner }
   );
 
 /** Gets the events of every call, in the caller's async context where there is one. */

@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import type { LockName } from './lock-key.js';
 import type { DetachOptions, Duration } from './options.js';
 
 /** A lock that you hold. Use it to check that you still do, and to release it. */
@@ -8,8 +9,16 @@ export interface LockHandle extends AsyncDisposable {
   readonly name: string;
   /** Aborts with a `LockLostError` when the lock is lost. A release does not abort it. */
   readonly signal: AbortSignal;
-  /** For a fenced lock: a number that rises with each grant, and stays the same on re-entry. */
+  /**
+   * For a fenced lock: a number that rises with each grant, and stays the same on re-entry.
+   * @throws {@link LockUsageError} if the handle has several fenced locks. Use `tokenOf`.
+   */
   readonly fencingToken: number | undefined;
+  /**
+   * The fencing token of one of the handle's locks, such as one account of a transfer.
+   * @throws {@link LockUsageError} if the handle has no fenced lock of this name.
+   */
+  tokenOf(key: LockName): number;
   /** Whether the lock is still held. It reads the clock, so it is right even just after a stall. */
   readonly isHeld: boolean;
   /**
@@ -23,9 +32,9 @@ export interface LockHandle extends AsyncDisposable {
    */
   extend(leaseTime: Duration): Promise<void>;
   /**
-   * Runs `work` as the lock's holder, so that asking for the lock again re-enters it. It does not
-   * release the lock.
-   * @throws {@link LockLostError} after `unlock()`.
+   * Runs `work` as the lock's holder, so that a call for the same lock which it awaits re-enters.
+   * It does not release the lock.
+   * @throws {@link LockLostError} if the lock has been lost or released. The work has not run.
    */
   run<T>(work: (handle: this) => T): T;
   /**

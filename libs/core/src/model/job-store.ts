@@ -1,31 +1,63 @@
 // What the runtime asks of a store for jobs. Times are the store's, in milliseconds since 1970.
 
-import type { JobOutcome, JobOverlap, JobSkipReason } from './jobs.js';
+import type { JobOutcome, JobOverlap, JobRunner, JobSkipReason } from './jobs.js';
 import type { KindRules } from './kind-rules.js';
+import { partyOf } from './owner.js';
 import type { Claim, Listener, Release } from './store.js';
 
 /** A run that has ended with attempts left is kept for its retry this long, before later ticks go on. */
 export const RETRY_GRACE_MS = 1000;
 
+/** A tick that its caller has neither started nor given back by then is free for the others. */
+export const RESERVATION_MS = 2000;
+/** A record that is further ahead of both the store's clock and the caller's comes from a wrong clock. */
+export const CLOCK_TOLERANCE_MS = 60_000;
+
+/**
+ * A tick is first reserved and then started, and the others wait in between. So it is not used up
+ * by a replica that never hears the store's answers. `drop` gives up a tick or a run that is over.
+ */
+export type TickStep = 'reserve' | 'start' | 'drop';
+
 export interface TickRequest {
+  readonly step: TickStep;
   readonly tick: number;
   readonly overlap: JobOverlap;
   readonly attempts: number;
   /** Earlier claims of the same call, which may have been granted without the caller hearing of it. */
   readonly formerOwners: readonly string[];
+  /** From this time on a later tick is due, so this one is refused unless it has been taken before. */
+  readonly staleAt: number | undefined;
+  /** Describes the caller's schedule, if it has one. */
+  readonly schedule: string | undefined;
+  /** The caller's own date. */
+  readonly date: number;
 }
 
-export type TickAnswer = { readonly time: number; readonly mayRunAgain?: boolean } & (
-  | { readonly type: 'granted'; readonly attempt: number; readonly fencingToken: number }
-  /** `early`: the tick is not due. `standby`: it runs elsewhere, and may need another attempt. */
-  | { readonly type: 'early' | 'standby' | 'queued'; readonly retryInMs: number }
-  | { readonly type: 'skipped'; readonly reason: JobSkipReason }
-);
+/** What a request has found and put right. The store says each of these once, to one caller. */
+export interface JobFindings {
+  /** This request has passed over every tick after this time and before its own. */
+  readonly previousTick?: number | undefined;
+  /** Runs and reservations that had lapsed, and are now removed. */
+  readonly abandoned?: readonly RunRecord[] | undefined;
+  /** The last tick was this one, which lies in the future. */
+  readonly futureTick?: number | undefined;
+  /** The schedule that another replica has used since the last request with this one. */
+  readonly otherSchedule?: string | undefined;
+}
 
-/** A tick that has been claimed, and has neither succeeded nor used up its attempts. */
+export type TickAnswer = JobFindings & { readonly time: number; readonly mayRunAgain?: boolean } & (
+    | { readonly type: 'reserved' }
+    | { readonly type: 'granted'; readonly attempt: number; readonly fencingToken: number }
+    /** `early`: the tick is not due. `standby`: another replica has it, and may not see it through. */
+    | { readonly type: 'early' | 'standby' | 'queued'; readonly retryInMs: number }
+    | { readonly type: 'skipped'; readonly reason: JobSkipReason }
+  );
+
+/** A tick that has been reserved or started, and has neither succeeded nor used up its attempts. */
 export interface RunRecord {
   readonly tick: number;
-  /** 0 if its only claim was given back before the work began. */
+  /** How many attempts have been started. */
   readonly attempt: number;
   readonly attempts: number;
   /** Nothing once its runner has reported its end. */
@@ -33,6 +65,7 @@ export interface RunRecord {
   readonly startedAt: number;
   /** Once this has passed, the run is waiting for its next attempt. */
   readonly expiresAt: number;
+  /** 0 while it is only reserved. */
   readonly fencingToken: number;
 }
 
@@ -47,12 +80,20 @@ export interface EndedRun {
 
 export interface JobRecord {
   readonly time: number;
-  /** When the job was first scheduled. */
+  readonly schedule: string | undefined;
+  /** When the job was first given that schedule. */
   readonly since: number | undefined;
+  /** The latest tick that has waited for an earlier run. */
+  readonly queued: number | undefined;
   /** The latest tick that was claimed or skipped. */
   readonly tick: number | undefined;
   readonly runs: readonly RunRecord[];
   readonly last: EndedRun | undefined;
+}
+
+export interface Registration {
+  readonly schedule: string;
+  readonly isNew: boolean;
 }
 
 export interface JobPrimitive {
@@ -64,8 +105,19 @@ export interface JobPrimitive {
   renewRun(claim: Claim, tick: number, leaseMs: number): Promise<boolean>;
   /** Without an outcome the work never began, and the attempt does not count. Safe to repeat. */
   endRun(claim: Claim, tick: number, outcome: JobOutcome | undefined): Promise<Release>;
-  /** Wakes the listener when a run ends. */
+  /** Wakes the listener when a run starts or ends. */
   listen(claim: Claim, listener: Listener): () => void;
-  /** `register` sets `since`, unless it is set. */
-  read(register: boolean): Promise<JobRecord>;
+  /** With a `registration`, it first records the schedule, and sets `since` if that is new or missing. */
+  read(registration?: Registration): Promise<JobRecord>;
+}
+
+export function describeRun(run: Omit<EndedRun, 'outcome'>): JobRunner {
+  const { owner, tick, attempt, startedAt, endedAt } = run;
+  return {
+    ...partyOf(owner),
+    tick: new Date(tick),
+    attempt,
+    startedAt: new Date(startedAt),
+    durationMs: endedAt - startedAt,
+  };
 }

@@ -19,11 +19,17 @@ export interface JobOptions {
    */
   attempts?: Numeric;
   /**
-   * For a scheduled job: if ticks passed while no replica was up or Redis was down, the latest of
-   * them runs once.
-   * @default false
+   * For a scheduled job: whether the latest tick runs late, if it passed while no replica was up or
+   * Redis was down.
+   * @default only if it is less than a minute late
    */
   catchUp?: boolean;
+  /**
+   * Aborts a run's `signal` after this time, and the run then counts as failed. It still keeps other
+   * runs out until its work has returned.
+   * @default no limit
+   */
+  timeout?: Duration;
   /**
    * The renewed lease of a run. A run whose process dies counts as going on for this long at most.
    * @default '10s'
@@ -39,7 +45,10 @@ export interface JobRun {
   readonly tick: Date;
   /** 1 for the first attempt at this tick. */
   readonly attempt: number;
-  /** Aborts with a `LockLostError` when the run loses its lease. */
+  /**
+   * Aborts with a `LockLostError` if the run loses its lease or outlasts a shutdown, and with a
+   * `TimeoutError` at the job's `timeout`.
+   */
   readonly signal: AbortSignal;
   /** Rises with each run of this job, so that a database can refuse a stale one. */
   readonly fencingToken: number;

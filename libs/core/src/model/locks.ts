@@ -45,7 +45,7 @@ export interface RLock<Handle extends LockHandle = LockHandle> {
   getHoldCount(): number;
   /** Milliseconds left on the lease: -2 if nobody holds it, and -1 if it has no expiry. */
   remainTimeToLive(): Promise<number>;
-  /** Frees it whoever holds it, and says whether anyone did. The holder is told that it is lost. */
+  /** Frees it whoever holds it, and says whether it was locked. The holder is told that it is lost. */
   forceUnlock(): Promise<boolean>;
   /** Who holds it and who waits for it. */
   inspect(): Promise<LockInspection>;

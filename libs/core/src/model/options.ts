@@ -41,10 +41,10 @@ export interface LockClientOptions {
    */
   watchdogTimeout?: Duration;
   /**
-   * For calls that give no `waitTime` or `leaseTime` of their own.
-   * @default no wait, and a renewed lease
+   * For calls that do not give these options themselves.
+   * @default no wait, a renewed lease, and re-entry for calls that the holder awaits
    */
-  defaults?: { waitTime?: Duration; leaseTime?: Duration };
+  defaults?: { waitTime?: Duration; leaseTime?: Duration; reentrant?: boolean };
   /**
    * How long Redis may take to answer a command before it counts as unavailable.
    * @default '3s'
@@ -69,10 +69,11 @@ export interface LockClientOptions {
    */
   eviction?: 'refuse' | 'ignore';
   /**
-   * What to do when calls wait for each other's locks. `'break'` also rejects one of them.
-   * @default 'report'
+   * What to do when calls wait for each other's locks. `'report'` logs it, and `'break'` also
+   * rejects one of them. `'auto'` rejects one only if the calls would otherwise wait for ever.
+   * @default 'auto'
    */
-  deadlocks?: 'report' | 'break' | 'off';
+  deadlocks?: 'auto' | 'report' | 'break' | 'off';
   /**
    * How a busy lock passes between callers in one process. With `'local'` the next caller enters at
    * once, if Redis confirmed the lock in the last 5 ms. With `'confirmed'` each one asks Redis.
@@ -80,7 +81,7 @@ export interface LockClientOptions {
    */
   handoff?: 'local' | 'confirmed';
   /**
-   * How long closing waits for holders to finish.
+   * How long closing waits for holders, runs of jobs and leaders' work to finish.
    * @default '10s'
    */
   shutdownTimeout?: Duration;
@@ -145,8 +146,9 @@ export interface LeaseOptions {
 /** The options of `lock()` and `tryLock()`. */
 export interface AcquireOptions extends WaitOptions, LeaseOptions {
   /**
-   * Whether a call may enter a lock that its caller holds already.
-   * @default true
+   * Whether a call may enter a lock that its caller holds already. Set `true` only for a call that
+   * the holder awaits through a library that hides it, such as Knex or p-limit.
+   * @default the module's `defaults.reentrant`, or only while the holder is seen to await the call
    */
   reentrant?: boolean;
   /**

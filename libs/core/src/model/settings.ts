@@ -11,9 +11,10 @@ export interface Settings {
   /** 0 if the watchdog renews. */
   readonly defaultLeaseMs: number;
   readonly defaultOutageMs: number;
+  readonly defaultReentrant: boolean | undefined;
   readonly fencing: 'clock' | 'counter';
   readonly eviction: 'refuse' | 'ignore';
-  readonly deadlocks: 'report' | 'break' | 'off';
+  readonly deadlocks: 'auto' | 'report' | 'break' | 'off';
   readonly handoff: 'local' | 'confirmed';
   readonly commandTimeoutMs: number;
   readonly shutdownTimeoutMs: number;
@@ -36,7 +37,8 @@ export interface ResolvedOptions {
   readonly holdAtLeastMs: number;
   readonly onLost: 'throw' | 'return';
   readonly releaseOnError: boolean;
-  readonly reentrant: boolean;
+  /** Nothing if it depends on whether the holder awaits the call. */
+  readonly reentrant: boolean | undefined;
   readonly permits: number;
   readonly signal: AbortSignal | undefined;
   readonly label: string | undefined;
@@ -46,6 +48,7 @@ export interface ResolvedOptions {
 export interface ResolvedJobOptions {
   readonly overlap: JobOverlap;
   readonly attempts: number;
-  readonly catchUp: boolean;
+  readonly catchUp: boolean | undefined;
+  readonly timeoutMs: number | undefined;
   readonly leaseMs: number;
 }

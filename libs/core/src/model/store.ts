@@ -187,8 +187,11 @@ export interface Primitives extends Record<LockKind | 'redOnAllNodes' | 'leader'
 export interface WaitDetails {
   readonly label?: string | undefined;
   readonly wants: readonly (readonly [lockId: string, kind: string])[];
-  /** `call` tells the branches of one scope apart. */
-  readonly holds: readonly (readonly [lockId: string, call: string])[];
+  /**
+   * `call` tells the branches of one scope apart. `isEndless`: the lock is renewed, its holder awaits
+   * this wait, and the wait has no limit.
+   */
+  readonly holds: readonly (readonly [lockId: string, call: string, isEndless?: boolean])[];
 }
 
 /** What has changed among the long waits of one process. It also shows that the process is alive. */

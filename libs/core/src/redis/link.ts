@@ -168,13 +168,14 @@ export class Link implements Gate {
     return `Redis at ${addressOf(this.client)}`;
   }
 
+  /** What last went wrong with a connection of ours, to append to a message. */
+  get cause(): string {
+    return this.lastError ? `: ${this.lastError}` : '';
+  }
+
   /** Whether another connection follows one that has ended. */
   private get hasSuccessor(): boolean {
     return this.staysConnected || this.connection.isReplaced === true;
-  }
-
-  private get cause(): string {
-    return this.lastError ? `: ${this.lastError}` : '';
   }
 
   private reopen(): void {

@@ -33,6 +33,8 @@ export class Server {
   private readonly warnings = new Set<string>();
   private readonly events: Record<string, () => void>;
   private isInHandshake = false;
+  /** Until it has been ready once, or it has been logged that it cannot be reached. */
+  private isFirstConnection = true;
   private isClosed = false;
 
   constructor(
@@ -85,7 +87,10 @@ export class Server {
       connect: () => (this.isInHandshake = true),
       ready: () => this.onReady(),
       refresh: () => this.channels.review(),
+      // A listener would keep ioredis from reporting the errors of the user's own client.
+      ...(connection.isOurs && { error: () => this.warnIfUnreachable() }),
       close: () => {
+        this.warnIfUnreachable();
         if (this.isInHandshake && connection.isOurs && !isCluster(client)) {
           void this.survey.checkHandshake(client);
         }
@@ -168,6 +173,7 @@ export class Server {
   }
 
   private onReady(): void {
+    this.isFirstConnection = false;
     this.isInHandshake = false;
     this.survey.run();
     this.keepAlive.start();
@@ -187,6 +193,12 @@ export class Server {
       `refuses the credentials in your client's options (${text}), so waiters poll, and no ` +
         'lock is granted where there are replicas. When you call auth(), set options.password on the client too.',
     );
+  }
+
+  private warnIfUnreachable(): void {
+    if (!this.isFirstConnection) return;
+    this.isFirstConnection = false;
+    this.warnOnce(`cannot be reached${this.link.cause}. Calls that need a lock fail until it can.`);
   }
 
   private warnOfSilence(): void {

@@ -1,3 +1,5 @@
+import { ignore } from '../model/support.js';
+
 // Many waiters often share one signal. A listener for each would cost quadratic time and raise
 // Node's leak warning, so each signal gets a single listener.
 const reactions = new WeakMap<AbortSignal, Set<() => void>>();
@@ -24,4 +26,14 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | unde
     void promise.then(resolve, reject).finally(stop);
     signal.throwIfAborted();
   });
+}
+
+/**
+ * A controller that also aborts when `parent` does, and the way to end that. `AbortSignal.any`
+ * leaks on Node 20 into a signal that outlives the call.
+ */
+export function childController(parent: AbortSignal | undefined): [AbortController, () => void] {
+  const child = new AbortController();
+  if (parent?.aborted) child.abort(parent.reason);
+  return [child, parent ? onAbort(parent, () => child.abort(parent.reason)) : ignore];
 }

@@ -6,8 +6,9 @@ import { type Claim, closedError, type Primitive, type Waitable } from '../model
 import { Acquisition } from './leases/acquisition.js';
 import { Lease } from './leases/lease.js';
 import type { Runtime } from './runtime.js';
+import type { IsAwaitedBy } from './scopes/await-trace.js';
 import { findAcquisition, type LockScope } from './scopes/lock-scope.js';
-import { Reentrancy } from './scopes/reentrancy.js';
+import { NestedCall } from './scopes/nested-call.js';
 import type { Accept, WaitLimit } from './waiting/waiter.js';
 
 /** One call, with its options turned into times. */
@@ -16,6 +17,8 @@ export interface AcquireRequest extends WaitLimit {
   readonly call: LockCall;
   readonly options: ResolvedOptions;
   readonly scope: LockScope | undefined;
+  /** Set for a call that has a scope, once it has begun. */
+  readonly isAwaitedBy?: IsAwaitedBy;
   /** The caller's async context, in which its listeners and log lines run. */
   readonly callerContext: AsyncResource;
   readonly askedAt: number;
@@ -31,8 +34,8 @@ export class Acquirer {
 
   /** Gives `null` if it stayed busy. */
   acquire(primitive: Primitive, request: AcquireRequest): Promise<Acquisition | null> {
-    const outer = request.scope && this.heldIn(request.scope, primitive);
-    if (outer) return new Reentrancy(this.runtime, outer, primitive, request).run();
+    const isNested = request.scope && this.heldIn(request.scope, primitive);
+    if (isNested) return new NestedCall(this.runtime, primitive, request).run();
     return this.acquireBy(primitive, primitive, request);
   }
 
@@ -48,7 +51,7 @@ export class Acquirer {
   }
 
   wait<T>(target: Waitable, request: AcquireRequest, accept: Accept<T>): Promise<T | null> {
-    if (!this.runtime.takesNewCalls) return Promise.reject(closedError());
+    if (!this.runtime.admits(request)) return Promise.reject(closedError());
     return this.runtime.queues.wait(target, this.claim(request), request, accept);
   }
 

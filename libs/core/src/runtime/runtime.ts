@@ -2,12 +2,14 @@ import { AsyncResource } from 'node:async_hooks';
 import { LockBusyError, LockLostError } from '../model/errors.js';
 import type { LockCall } from '../model/events.js';
 import type { LockedWork } from '../model/handle.js';
+import { refuseLazyResult } from '../model/lazy-results.js';
 import { ownerSequence } from '../model/owner.js';
 import type { ResolvedOptions, Settings } from '../model/settings.js';
 import { closedError, type Primitive, type Store, type Waitable } from '../model/store.js';
 import { ignore } from '../model/support.js';
 import type { Clock } from '../time/clock.js';
 import { DeadlineQueue } from '../time/deadline-queue.js';
+import { Pacer } from '../time/pacer.js';
 import { Acquirer, type AcquireRequest } from './acquirer.js';
 import { DeadlockDetector } from './deadlocks/deadlock-detector.js';
 import { StoreClock } from './jobs/store-clock.js';
@@ -19,18 +21,23 @@ import type { Adoption, FailedAdoptions } from './leases/tickets.js';
 import type { Arrivals } from './multi-locks/arrival-order.js';
 import { type MultiLock, MultiLockAcquirer } from './multi-locks/multi-lock-acquirer.js';
 import { Observers } from './observers.js';
+import { traceAwaits } from './scopes/await-trace.js';
 import { currentScope } from './scopes/lock-scope.js';
+import { NOT_REENTERED } from './scopes/nested-call.js';
 import { Services } from './services.js';
+import { ThrottledLog } from './throttled-log.js';
 import { WaitGroup } from './wait-group.js';
+import type { WaitLimit } from './waiting/waiter.js';
 import { WaitQueues } from './waiting/wait-queues.js';
 
 const SHUTDOWN_CHECK_MS = 100;
+const REPEAT_WARNINGS_MS = 3_600_000;
 
 export type Lockable = Primitive | MultiLock;
 
 type Acquired = Acquisition | Acquisition[] | null;
 
-/** `stopping`: the app's shutdown hooks run. `draining`: holders may finish, and nobody may start. */
+/** `stopping`: the app's shutdown hooks run. `draining`: only holders may take locks. */
 type State = 'open' | 'stopping' | 'draining' | 'closed';
 
 /** Acquires, runs and closes, for any kind and any store. */
@@ -51,8 +58,13 @@ export class Runtime {
   readonly deadlocks: DeadlockDetector = new DeadlockDetector(this);
   readonly services = new Services();
   readonly storeClock: StoreClock;
+  /** Spreads out the ticks of jobs that are due together. */
+  readonly pacer: Pacer;
+  readonly throttledLog: ThrottledLog;
   private state: State = 'open';
   private calls = 0;
+  private stopping: Promise<void> | undefined;
+  private draining: Promise<void> | undefined;
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -63,6 +75,8 @@ export class Runtime {
     this.observers = new Observers(settings.logger);
     this.storeClock = new StoreClock(clock, settings.logger);
     this.deadlines = new DeadlineQueue(clock);
+    this.pacer = new Pacer(this.deadlines);
+    this.throttledLog = new ThrottledLog(settings.logger, clock, REPEAT_WARNINGS_MS);
     this.renewals = new Renewals(this.deadlines);
     this.queues = new WaitQueues(this.deadlines, settings.polls, this.nextOwner);
     this.localQueues = new WaitQueues(this.deadlines, false, this.nextOwner);
@@ -81,8 +95,9 @@ export class Runtime {
   }
 
   async acquire(target: Lockable, options: ResolvedOptions): Promise<Handle> {
-    const askedAt = this.clock.now();
-    return (await this.tryAcquire(target, options)) ?? this.throwBusy(target.name, askedAt);
+    const request = this.request(target, options);
+    const handle = this.handleOf(request, await this.startAcquiring(target, request));
+    return handle ?? this.throwBusy(target, request);
   }
 
   async adopt(adoption: Adoption, target: Primitive, options: ResolvedOptions): Promise<Handle> {
@@ -94,30 +109,32 @@ export class Runtime {
   }
 
   /** The work's own error passes unchanged. Otherwise a loss is an error, and a failed release is not. */
-  async runLocked<T>(target: Lockable, options: ResolvedOptions, work: LockedWork<T>): Promise<T> {
-    // Not by way of `acquire`: with async scopes in use, each promise is a measurable cost.
-    const request = this.request(target, options);
-    const handle =
-      this.handleOf(request, await this.startAcquiring(target, request)) ??
-      this.throwBusy(target.name, request.askedAt);
-    let result: T;
-    try {
-      // Callers that were granted just before this one may have held up the event loop.
-      handle.assertHeld();
-      result = await handle.run(work);
-    } catch (error) {
-      if (options.releaseOnError) handle.cancelHoldAtLeast();
-      await handle[Symbol.asyncDispose]().catch(ignore);
-      throw error;
-    }
-    try {
-      await handle.unlock();
-    } catch (error) {
-      // The lease has logged its loss.
-      if (options.onLost === 'return' && error instanceof LockLostError) return result;
-      handle.logUnlessLoss(error, result);
-    }
-    return result;
+  runLocked<T>(target: Lockable, options: ResolvedOptions, work: LockedWork<T>): Promise<T> {
+    // A function for each call, by which a nested call can tell its own holder in a stack trace.
+    const frame = async (): Promise<T> => {
+      // Not by way of `acquire`: with async scopes in use, each promise is a measurable cost.
+      const request = this.request(target, options);
+      const handle =
+        this.handleOf(request, await this.startAcquiring(target, request)) ??
+        this.throwBusy(target, request);
+      let result: T;
+      try {
+        result = refuseLazyResult(await handle.runAwaitedBy(frame, work), 'lock', target.name);
+      } catch (error) {
+        if (options.releaseOnError) handle.cancelHoldAtLeast();
+        await handle[Symbol.asyncDispose]().catch(ignore);
+        throw error;
+      }
+      try {
+        await handle.unlock();
+      } catch (error) {
+        // The lease has logged its loss.
+        if (options.onLost === 'return' && error instanceof LockLostError) return result;
+        handle.logUnlessLoss(error, result);
+      }
+      return result;
+    };
+    return frame();
   }
 
   /** Waits for something that has no lease and no owner, and says whether it was granted. */
@@ -126,8 +143,8 @@ export class Runtime {
     return (await this.acquirer.wait(target, request, Boolean)) ?? false;
   }
 
-  throwBusy(name: string, askedAt: number): never {
-    throw new LockBusyError(name, Math.round(this.clock.now() - askedAt));
+  nextCallId(): number {
+    return ++this.calls;
   }
 
   /** The hold count of the calling scope, if its lease is still good. */
@@ -162,13 +179,24 @@ export class Runtime {
     return this.state === 'open' || this.state === 'stopping';
   }
 
+  admits({ isInsideLock }: WaitLimit): boolean {
+    return this.takesNewCalls || (isInsideLock && this.state === 'draining');
+  }
+
   /**
-   * Stops jobs and elections, and resolves once every term is over. From now on, a call with no time
-   * limit waits `shutdownTimeout` at most.
+   * Stops jobs and elections, and gives their work `shutdownTimeout` to end. From now on, a call
+   * with no time limit waits that long at most.
    */
   beginShutdown(): Promise<void> {
     if (this.state === 'open') this.limitWaits();
-    return this.services.stopAll();
+    return (this.stopping ??= this.withinShutdownTimeout(this.services.stopAll()).then(() =>
+      this.services.onOverdue(),
+    ));
+  }
+
+  /** Refuses all calls but those of holders, and gives those `shutdownTimeout` to finish. */
+  drain(): Promise<void> {
+    return (this.draining ??= this.waitForHolders());
   }
 
   close(): Promise<void> {
@@ -188,15 +216,32 @@ export class Runtime {
     this.deadlines.after(Math.max(shutdownTimeoutMs, SHUTDOWN_CHECK_MS), check);
   }
 
+  private async waitForHolders(): Promise<void> {
+    this.state = 'draining';
+    const stopped = this.services.stopAll();
+    // Stopping ends the wait for a tick, unless that is being granted at this moment.
+    this.queues.rejectWaiters(closedError(), ({ target, limit }) => {
+      return !limit.isInsideLock && target.rules.kind !== 'job';
+    });
+    const waitsForLeases = this.settings.shutdownTimeoutMs > 0;
+    await this.withinShutdownTimeout(
+      waitsForLeases ? stopped.then(() => this.activeLeases.idle()) : stopped,
+    );
+  }
+
+  private withinShutdownTimeout(ending: Promise<void>): Promise<void> {
+    const { deadlines, clock, settings } = this;
+    return new Promise((resolve) => {
+      // Even with no time, work that ends as soon as it is told to should release its lock.
+      if (settings.shutdownTimeoutMs === 0) clock.soon(resolve);
+      const timer = deadlines.after(settings.shutdownTimeoutMs || Infinity, resolve, true);
+      void ending.finally(() => (deadlines.cancel(timer), resolve()));
+    });
+  }
+
   private async drainAndClose(): Promise<void> {
     const { queues, deadlines } = this;
-    const { shutdownTimeoutMs } = this.settings;
-    this.state = 'draining';
-    const stopped = this.services.isEmpty ? undefined : this.services.stopAll();
-    queues.rejectWaiters(closedError(), ({ claim }) => claim.parentOwner === undefined);
-    if (shutdownTimeoutMs > 0) await this.activeLeases.idleWithin(shutdownTimeoutMs, deadlines);
-    if (stopped) await stopped;
-
+    await this.drain();
     this.state = 'closed';
     queues.close(closedError());
     for (const lease of this.leases()) lease.lose('the client closed while it was held');
@@ -210,16 +255,18 @@ export class Runtime {
     const askedAt = this.clock.now();
     const { watchdogMs, handoff } = this.settings;
     const leaseMs = options.leaseMs || (options.watchdogMs ?? watchdogMs);
+    const scope = currentScope();
     const isPlainLease = options.leaseMs === 0 && options.holdAtLeastMs === 0;
     return {
-      call: { id: ++this.calls, name: target.name, kind, label: options.label },
+      call: { id: this.nextCallId(), name: target.name, kind, label: options.label },
       options,
       askedAt,
       deadline: askedAt + options.waitMs,
       signal: options.signal,
       outageMs: options.outageMs,
       allowsLocalHandoff: isPlainLease && handoff === 'local',
-      scope: currentScope(),
+      scope,
+      isInsideLock: scope !== undefined,
       callerContext: new AsyncResource('nestjs-rlock'),
       // So that a holder that crashes keeps others out for `holdAtLeast` too.
       leaseMs: Math.max(leaseMs, options.holdAtLeastMs),
@@ -228,10 +275,21 @@ export class Runtime {
   }
 
   private startAcquiring(target: Lockable, request: AcquireRequest): Promise<Acquired> {
-    const acquiring = request.scope
-      ? this.deadlocks.watch(membersOf(target), request, (it) => this.acquireMembers(target, it))
-      : this.acquireMembers(target, request);
+    if (!request.scope) return this.reportFailure(request, this.acquireMembers(target, request));
+    const acquiring = traceAwaits((isAwaitedBy) =>
+      this.deadlocks.watch(membersOf(target), { ...request, isAwaitedBy }, (watched) =>
+        this.acquireMembers(target, watched),
+      ),
+    );
     return this.reportFailure(request, acquiring);
+  }
+
+  private throwBusy(target: Lockable, { askedAt, scope, options }: AcquireRequest): never {
+    const isNested =
+      options.reentrant === undefined &&
+      membersOf(target).some((member) => this.acquirer.heldIn(scope, member));
+    const waitedMs = Math.round(this.clock.now() - askedAt);
+    throw new LockBusyError(target.name, waitedMs, isNested ? NOT_REENTERED : undefined);
   }
 
   private reportFailure(request: AcquireRequest, acquiring: Promise<Acquired>): Promise<Acquired> {

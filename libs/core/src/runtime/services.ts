@@ -2,35 +2,42 @@ import { LockUsageError } from '../model/errors.js';
 
 const MAX_SERVICES = 100_000;
 
-type ServiceType = 'election' | 'schedule';
-
 export interface Service {
+  /** Resolves once its work has ended, however long that takes. */
   stop(): Promise<void> | void;
+  /** The shutdown has stopped waiting for that. */
+  onOverdue?(): void;
 }
 
 /** What a client keeps running by itself, and stops when it shuts down. */
 export class Services {
-  private readonly byKey = new Map<string, Service>();
+  private readonly lasting = new Set<Service>();
+  private readonly brief = new Set<Service>();
 
-  get isEmpty(): boolean {
-    return this.byKey.size === 0;
-  }
-
-  find(type: ServiceType, name: string): Service | undefined {
-    return this.byKey.get(`${type}:${name}`);
-  }
-
-  add<Added extends Service>(type: ServiceType, name: string, service: Added): Added {
-    if (this.byKey.size >= MAX_SERVICES) {
+  /** For an election or a job's schedule. */
+  add(service: Service): void {
+    if (this.lasting.size >= MAX_SERVICES && !this.lasting.has(service)) {
       throw new LockUsageError(
-        `A client takes ${MAX_SERVICES} elections and scheduled jobs at most`,
+        `A client runs ${MAX_SERVICES} elections and scheduled jobs at most`,
       );
     }
-    this.byKey.set(`${type}:${name}`, service);
-    return service;
+    this.lasting.add(service);
+  }
+
+  /** For what ends by itself, such as a run of a job. */
+  addBrief(service: Service): void {
+    this.brief.add(service);
+  }
+
+  delete(service: Service): void {
+    if (!this.brief.delete(service)) this.lasting.delete(service);
   }
 
   async stopAll(): Promise<void> {
-    await Promise.all([...this.byKey.values()].map(async (service) => service.stop()));
+    await Promise.all([...this.lasting, ...this.brief].map(async (service) => service.stop()));
+  }
+
+  onOverdue(): void {
+    for (const service of this.brief) service.onOverdue?.();
   }
 }

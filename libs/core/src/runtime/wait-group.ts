@@ -1,5 +1,3 @@
-import type { DeadlineQueue } from '../time/deadline-queue.js';
-
 /** Counts things under way, so that closing can wait for them. */
 export class WaitGroup {
   private count = 0;
@@ -21,16 +19,5 @@ export class WaitGroup {
   /** For one caller at a time. */
   async idle(): Promise<void> {
     while (this.count > 0) await new Promise<void>((resolve) => (this.onIdle = resolve));
-  }
-
-  /** Says whether it became idle in time. */
-  idleWithin(ms: number, deadlines: DeadlineQueue): Promise<boolean> {
-    return new Promise((resolve) => {
-      const timer = deadlines.after(ms, () => resolve(false), true);
-      void this.idle().then(() => {
-        deadlines.cancel(timer);
-        resolve(true);
-      });
-    });
   }
 }

@@ -1,8 +1,9 @@
 import { LockUsageError } from '../../../core/src/index.js';
+import { keepOutermost } from '../decorators/outermost.js';
 import { type ReturnKind, returnKindOf, withReturnKind } from '../decorators/return-kind.js';
-import { type DecoratorArguments, wrapMethod } from '../decorators/wrap-method.js';
+import { type DecoratorArguments, type Method, wrapMethod } from '../decorators/wrap-method.js';
 import { annotate } from '../discovery/annotations.js';
-import { type Invocation, MethodInvocation } from './invocation.js';
+import { type Invocation, MethodInvocation, type Position } from './invocation.js';
 import { planLock } from './lock-plan.js';
 import { runAsGenerator } from './run-as-generator.js';
 import { runAsObservable } from './run-as-observable.js';
@@ -17,15 +18,26 @@ export function lockMethod(decorated: DecoratorArguments, keyOrOptions: unknown)
     const returnKind = returnKindOf(prototype, property, method);
     const run = runnerFor(returnKind, label);
     requestAspect(prototype);
-    annotate(prototype, property, plan);
+    annotate(prototype, property, { label, connection: plan.connection, lock: plan.options });
 
-    return withReturnKind(returnKind, function locked(...args) {
-      return run(new MethodInvocation(plan, method, this, args));
+    const wrap = (inner: Method, position: () => Position): Method =>
+      withReturnKind(returnKind, function locked(...args) {
+        return run(new MethodInvocation(plan, position(), inner, this, args));
+      });
+    let position: Position = 'only';
+    const wrapper = wrap(method, () => position);
+    keepOutermost(prototype, property, {
+      wrapper,
+      wrapAgain: (outer) => ((position = 'inner'), wrap(outer, () => 'outer')),
     });
+    return wrapper;
   });
 }
 
-function runnerFor(returnKind: ReturnKind, label: string): (invocation: Invocation) => unknown {
+export function runnerFor(
+  returnKind: ReturnKind,
+  label: string,
+): (invocation: Invocation) => unknown {
   switch (returnKind) {
     case 'promise':
       return runAsPromise;

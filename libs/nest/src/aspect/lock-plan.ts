@@ -88,7 +88,6 @@ export function planLock(keyOrOptions: unknown, label: string): LockPlan {
   return {
     label,
     connection: checkConnectionName(connection, `${label}: connection`),
-    isKeyless: key === undefined && keys === undefined,
     kind,
     names: compileNames(key, keys, label),
     limit: compileLimit(limit, label),

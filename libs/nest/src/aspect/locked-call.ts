@@ -3,18 +3,42 @@ import {
   LockBusyError,
   type LockHandle,
   LockUsageError,
-  type RLock,
+  type WithLockOptions,
 } from '../../../core/src/index.js';
+import { isGenerator, markScopeAsStream } from '../../../core/src/internal.js';
 import type { LockPlan } from './lock-plan.js';
+
+export type CallPlan = Pick<LockPlan, 'label' | 'options' | 'signal' | 'fallback'>;
+
+/** What a call needs of its lock. The work runs in a scope of its own, and may be given no handle. */
+export interface CallLock {
+  readonly name: string;
+  withLock<T>(options: WithLockOptions, work: (handle?: LockHandle) => Promise<T>): Promise<T>;
+}
 
 /** One call, with its key derived. It has no `lock` if its `condition` said that it needs none. */
 export class LockedCall {
   constructor(
-    readonly plan: LockPlan,
-    private readonly lock: RLock | undefined,
+    readonly plan: CallPlan,
+    private readonly lock: CallLock | undefined,
     private readonly self: unknown,
     private readonly args: readonly unknown[],
   ) {}
+
+  get hasLock(): boolean {
+    return this.lock !== undefined;
+  }
+
+  /** The same call, with its lock taken through `adapt`. */
+  through(adapt: (lock: CallLock, plan: CallPlan) => CallLock): LockedCall {
+    const { plan, lock, self, args } = this;
+    return lock ? new LockedCall(plan, adapt(lock, plan), self, args) : this;
+  }
+
+  /** Call this from the work, if that goes on in rxjs. Its nested calls then count as awaited. */
+  markAsStream(): void {
+    if (this.hasLock) markScopeAsStream();
+  }
 
   /** Acquires, runs `work` in the lock's scope, and releases. `cancel` ends the wait. */
   withLock<T>(work: (handle?: LockHandle) => Promise<T>, cancel?: AbortController): Promise<T> {
@@ -47,8 +71,7 @@ export class LockedCall {
 
 /** Returns the result, or throws if it is a generator, whose body would run after the release. */
 export function refuseGenerator<T>(result: T, label: string): T {
-  const iterator = result as Partial<Generator> | null | undefined;
-  if (typeof iterator?.next !== 'function' || typeof iterator.throw !== 'function') return result;
+  if (!isGenerator(result)) return result;
   throw new LockUsageError(
     `${label} returned a generator, which would run unlocked. Put @DistributedLock directly on ` +
       'the "async *" method, below any decorator that wraps it',

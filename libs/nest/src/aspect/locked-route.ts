@@ -1,13 +1,16 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isObservable, Observable, of, ReplaySubject } from 'rxjs';
-import { LockUsageError } from '../../../core/src/index.js';
+import { type LockHandle, LockUsageError } from '../../../core/src/index.js';
+import { markScopeAsStream } from '../../../core/src/internal.js';
 import type { LockPlan } from './lock-plan.js';
-import { type LockedCall, refuseGenerator } from './locked-call.js';
+import { type CallPlan, type LockedCall, refuseGenerator } from './locked-call.js';
 import { lockForSubscriber, relay } from './run-as-observable.js';
 
 /** The async context of one request under one `@LockRequest`. */
 interface RouteScope {
-  readonly plan: LockPlan;
+  readonly plan: CallPlan;
+  /** Nothing if the route's `condition` said that it needs no lock. */
+  readonly handle: LockHandle | undefined;
   readonly request: unknown;
   readonly parent: RouteScope | undefined;
   /** The promises of the route's method, which the release waits for. */
@@ -45,17 +48,12 @@ export function lockRoute(
   return new Observable((subscriber) => {
     const { plan } = call;
     const { request } = route;
-    const scope: RouteScope = {
-      plan,
-      request,
-      parent: routeScopes.getStore(),
-      handlers: [],
-      active: true,
-    };
+    const parent = routeScopes.getStore();
     const toResponse = (body: unknown): Observable<unknown> =>
       isObservable(body) ? body : of(body);
 
     lockForSubscriber(call, subscriber, toResponse, async (handle) => {
+      const scope: RouteScope = { plan, handle, request, parent, handlers: [], active: true };
       const stop = new ReplaySubject<void>(1);
       if (route.isEventStream) subscriber.add(() => stop.next());
       // With `onLost: 'return'`, a loss must not cut off the handler's response.
@@ -81,7 +79,14 @@ export function runHandler(plan: LockPlan, proceed: () => unknown): unknown {
         'that wraps the method without copying its metadata',
     );
   }
-  const handler = Promise.resolve(proceed()).then((result) => refuseGenerator(result, plan.label));
+  const { handle } = scope;
+  const run = async (): Promise<unknown> => {
+    const result = refuseGenerator(await proceed(), plan.label);
+    if (handle && isObservable(result)) markScopeAsStream();
+    return result;
+  };
+  // In a scope of its own, where only the calls that it awaits re-enter.
+  const handler = handle ? handle.run(run) : run();
   scope.handlers.push(handler);
   return handler;
 }

@@ -1,12 +1,15 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { LockHandle } from '../../../core/src/index.js';
+import type { LockLostError } from '../../../core/src/index.js';
+import { awaitInScope, currentHandles, type Handle } from '../../../core/src/internal.js';
+import { ignore, watchIdle } from '../../../core/src/internal.js';
 import type { Invocation } from './invocation.js';
 
 type Steps = AsyncGenerator<unknown, unknown, unknown>;
+type Step = ReturnType<Steps['next']>;
 
 /** A lock that stays held until `release` is called. */
 interface Acquisition {
-  readonly handle: LockHandle | undefined;
+  readonly handle: Handle | undefined;
   readonly scope: AsyncResource;
   readonly release: () => void;
   /** Releases as work that threw does, so that `releaseOnError` applies. */
@@ -21,12 +24,14 @@ export async function* runAsGenerator(invocation: Invocation): Steps {
   try {
     acquisition = await new Promise<Acquisition>((resolve, reject) => {
       held = call.withLock(
-        (handle) =>
+        () =>
           new Promise<void>((release, fail) => {
+            const [handle] = call.hasLock ? currentHandles() : [];
             resolve({ handle, scope: new AsyncResource('DistributedLock'), release, fail });
           }),
       );
-      held.catch(reject);
+      // With `resolve` as its listener, a holder that awaits this call can be traced.
+      held.then(resolve as () => void, reject);
     });
   } catch (error) {
     return yield* ((await call.recover(error)) ?? []) as Steps;
@@ -34,10 +39,9 @@ export async function* runAsGenerator(invocation: Invocation): Steps {
 
   let failed = false;
   try {
-    return yield* inScope(
-      acquisition,
-      acquisition.scope.runInAsyncScope(() => invocation.proceed()) as Steps,
-    );
+    // Another decorator may have put the generator in a promise.
+    const steps = await acquisition.scope.runInAsyncScope(() => invocation.proceed());
+    return yield* new LockedSteps(steps as Steps, acquisition, call.plan.label);
   } catch (error) {
     failed = true;
     acquisition.fail(error);
@@ -45,22 +49,56 @@ export async function* runAsGenerator(invocation: Invocation): Steps {
   } finally {
     acquisition.release();
     // The method's own error takes precedence over a lost lock.
-    await (failed ? held.catch(() => undefined) : held);
+    await (failed ? held.catch(ignore) : held);
   }
 }
 
 /** A generator resumes in its consumer's context, so each step is put back into the lock's. */
-function inScope({ handle, scope }: Acquisition, steps: Steps): AsyncIterable<unknown, unknown> {
-  const iterator: AsyncIterator<unknown, unknown, unknown> = {
-    async next(value) {
-      if (handle && !handle.isHeld) {
-        await iterator.return?.();
-        handle.assertHeld();
-      }
-      return scope.runInAsyncScope(() => steps.next(value));
-    },
-    return: (value) => scope.runInAsyncScope(() => steps.return(value)),
-    throw: (error) => scope.runInAsyncScope(() => steps.throw(error)),
-  };
-  return { [Symbol.asyncIterator]: () => iterator };
+class LockedSteps implements AsyncIterableIterator<unknown, unknown, unknown> {
+  private stopWatching = ignore;
+  private dropped: LockLostError | undefined;
+
+  constructor(
+    private readonly steps: Steps,
+    private readonly acquisition: Acquisition,
+    private readonly label: string,
+  ) {}
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  async next(value: unknown): Step {
+    const { handle } = this.acquisition;
+    if (this.dropped) throw this.dropped;
+    if (handle && !handle.isHeld) {
+      await this.return(undefined);
+      handle.assertHeld();
+    }
+    return this.take(() => this.steps.next(value));
+  }
+
+  return(value: unknown): Step {
+    return this.take(() => this.steps.return(value));
+  }
+
+  throw(error: unknown): Step {
+    return this.take(() => this.steps.throw(error));
+  }
+
+  private async take(step: () => Step): Step {
+    const { handle, scope } = this.acquisition;
+    if (!handle) return scope.runInAsyncScope(step);
+    this.stopWatching();
+    const result = await scope.runInAsyncScope(() => awaitInScope(step));
+    if (!result.done && !this.dropped)
+      this.stopWatching = watchIdle(handle, this.label, (error) => this.onDropped(error));
+    return result;
+  }
+
+  /** Its `finally` blocks run before the release. */
+  private onDropped(error: LockLostError): void {
+    this.dropped = error;
+    void this.return(undefined).catch(ignore).then(this.acquisition.release);
+  }
 }

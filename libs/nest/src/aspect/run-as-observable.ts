@@ -40,6 +40,7 @@ export function lockForSubscriber(
   call
     .withLock(async (handle) => {
       started = true;
+      call.markAsStream();
       if (!subscriber.closed) await work(handle);
     }, cancel)
     .then(

@@ -18,8 +18,9 @@ export function runAsPromise(invocation: Invocation): Promise<unknown> {
     const held: Promise<unknown> = call.withLock((handle) => {
       started = true;
       return Promise.resolve(invocation.proceed()).then((result) => {
-        if (!handle || result === undefined) return result;
+        if (!call.hasLock || result === undefined) return result;
         if (!isObservable(result)) return refuseGenerator(result, call.plan.label);
+        call.markAsStream();
         return new Promise((release) =>
           resolve(keepLockForSubscriber(result, { call, handle, held, release })),
         );
@@ -32,7 +33,7 @@ export function runAsPromise(invocation: Invocation): Promise<unknown> {
 
 interface Acquisition {
   readonly call: LockedCall;
-  readonly handle: LockHandle;
+  readonly handle: LockHandle | undefined;
   /** Settles after the release. */
   readonly held: Promise<unknown>;
   readonly release: (after?: Promise<void>) => void;

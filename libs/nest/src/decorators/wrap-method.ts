@@ -15,9 +15,12 @@ export type DecoratorOf<Target, This> = ((
 
 export type DecoratorArguments = [object, string | symbol, PropertyDescriptor | undefined];
 
+/** What each of this library's wrappers wraps. */
+const originals = new WeakMap<Method, Method>();
+
 /**
  * Refuses anything but an instance method, and gives the method's label. That is `Class.method`,
- * with the class that declares it, so that subclasses share a lock.
+ * with the class that declares it.
  */
 export function checkMethod(
   decorator: string,
@@ -43,16 +46,25 @@ export function wrapMethod(
   const label = checkMethod(decorator, decorated);
   const descriptor = decorated[2]!;
   const method = descriptor.value as Method;
-  const wrapper = wrap(method, label);
+  descriptor.value = inPlaceOf(method, wrap(method, label));
+}
 
+/** Gives `wrapper` the name, the properties and the metadata of `method`. */
+export function inPlaceOf(method: Method, wrapper: Method): Method {
   // Decorators below ours left their metadata on the method. Without it, guards would be bypassed.
   for (const key of Reflect.getMetadataKeys(method)) {
     if (!Reflect.hasOwnMetadata(key, wrapper)) {
       Reflect.defineMetadata(key, Reflect.getMetadata(key, method), wrapper);
     }
   }
-  descriptor.value = Object.defineProperties(Object.assign(wrapper, method), {
+  originals.set(wrapper, method);
+  return Object.defineProperties(Object.assign(wrapper, method), {
     name: { value: method.name },
     length: { value: method.length },
   });
+}
+
+/** Whether `outer` is `inner`, or wraps it with nothing in between but this library's wrappers. */
+export function wrapsDirectly(outer: Method | undefined, inner: Method): boolean {
+  return outer !== undefined && (outer === inner || wrapsDirectly(originals.get(outer), inner));
 }

@@ -1,5 +1,6 @@
 import { Inject, Optional } from '@nestjs/common';
 import type { DiscoveryService } from '@nestjs/core';
+import type { WithLockOptions } from '../../../core/src/index.js';
 import type { ElectionPlan } from '../leaders/election-plan.js';
 import type { LockService } from '../lock.service.js';
 import { getLockServiceToken } from '../module/tokens.js';
@@ -9,8 +10,8 @@ export interface Annotation {
   /** `Class.method`, with the class that declares the method. */
   readonly label: string;
   readonly connection: string | undefined;
-  /** Whether the method's lock has no key, and so is named `label`. */
-  readonly isKeyless?: boolean;
+  /** The options of its `@DistributedLock`. */
+  readonly lock?: WithLockOptions;
   readonly isJob?: boolean;
   /** The election that this replica must join because of the method. */
   readonly election?: ElectionPlan;
@@ -25,7 +26,6 @@ export interface TaskContext {
   readonly discovery: DiscoveryService;
   /** Calls the method on its instance, and settles when its promise or Observable has ended. */
   readonly invoke: (signal: AbortSignal, ...args: unknown[]) => Promise<unknown>;
-  readonly warn: (message: string) => void;
 }
 
 /** Something to start after the app's bootstrap hooks. */

@@ -22,11 +22,12 @@ export function checkBackgroundMethod(decorator: string, decorated: DecoratorArg
   Inject(DistributedLockInterceptor)(prototype, dependency);
   // Nest sets the property on each new instance. Nothing else reveals one created after start-up.
   Object.defineProperty(prototype, dependency, {
-    set(aspect: unknown) {
-      if (!(aspect instanceof DistributedLockInterceptor) || !aspect.tasks.areRegistered) return;
-      aspect.connections.warn(
-        `${label} will not run on an instance that is created after start-up, as in a lazy ` +
-          'module. Provide its class in a module that the app imports',
+    set(this: object, aspect: unknown) {
+      if (!(aspect instanceof DistributedLockInterceptor) || !aspect.tasks.isTooLateFor(this))
+        return;
+      throw new LockUsageError(
+        `${label} would never run, because its instance is created after start-up, as in a lazy ` +
+          'module. Provide its class, and LockModule.forRoot(), in modules that the app imports',
       );
     },
   });

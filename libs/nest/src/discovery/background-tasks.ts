@@ -1,10 +1,11 @@
-import { Inject, Scope } from '@nestjs/common';
-import { DiscoveryService } from '@nestjs/core';
+import { Scope } from '@nestjs/common';
+import type { DiscoveryService } from '@nestjs/core';
 import { fromEvent, isObservable, lastValueFrom, takeUntil } from 'rxjs';
-import { type LeaderElection, LockUsageError } from '../../../core/src/index.js';
+import { LockUsageError } from '../../../core/src/index.js';
+import type { Election } from '../../../core/src/internal.js';
 import { withLabel } from '../decorators/checks.js';
 import type { ElectionPlan } from '../leaders/election-plan.js';
-import { LockConnections } from '../module/connections.js';
+import type { LockConnections } from '../module/connections.js';
 import type { BackgroundTask } from './annotations.js';
 import type { FoundMethod } from './found-method.js';
 
@@ -12,16 +13,17 @@ import type { FoundMethod } from './found-method.js';
 export class BackgroundTasks {
   private state: 'new' | 'registered' | 'started' = 'new';
   private readonly tasks = new Set<BackgroundTask>();
-  private readonly elections = new Map<ElectionPlan, LeaderElection>();
+  private readonly typesWithTasks = new Set<unknown>();
+  private readonly elections = new Map<ElectionPlan, Election>();
 
   constructor(
-    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-    @Inject(LockConnections) private readonly connections: LockConnections,
+    private readonly discovery: DiscoveryService,
+    private readonly connections: LockConnections,
   ) {}
 
-  /** Whether start-up has already looked for decorated methods. */
-  get areRegistered(): boolean {
-    return this.state !== 'new';
+  /** Whether start-up is past, and has found no instance of this one's class to run its tasks. */
+  isTooLateFor(instance: object): boolean {
+    return this.state !== 'new' && !this.typesWithTasks.has(instance.constructor);
   }
 
   register(methods: readonly FoundMethod[]): void {
@@ -32,21 +34,30 @@ export class BackgroundTasks {
     }
   }
 
-  /** Start-up does not see a lazy module, whose methods therefore join at their first call. */
-  join(plan: ElectionPlan): LeaderElection {
-    const joined = this.elections.get(plan);
-    if (joined) return joined;
-    const locks = this.connections.get(plan.connection, plan.label);
-    const election = withLabel(plan.label, () => locks.getLeaderElection(plan.name, plan.options));
-    this.elections.set(plan, election);
-    if (this.state === 'started' && !this.tasks.has(election)) election.start();
-    this.tasks.add(election);
+  /** A call needs an answer even in a start-up hook, or in a lazy module, which start-up does not see. */
+  joinNow(plan: ElectionPlan): Election {
+    const election = this.join(plan);
+    // An app may stop the election in its start-up hooks.
+    if (election.isNew) election.start();
     return election;
   }
 
   start(): void {
     this.state = 'started';
     for (const task of this.tasks) task.start();
+    for (const plan of this.elections.keys()) this.joinNow(plan);
+  }
+
+  private join(plan: ElectionPlan): Election {
+    const joined = this.elections.get(plan);
+    if (joined) return joined;
+    const locks = this.connections.get(plan.connection, plan.label);
+    const election = withLabel(plan.label, () =>
+      locks.getLeaderElection(plan.name, plan.options),
+    ) as Election;
+    this.elections.set(plan, election);
+    if (plan.isDisabled && election.isNew) void election.stop();
+    return election;
   }
 
   private addTaskOf({ provider, type, property, annotation }: FoundMethod): void {
@@ -65,10 +76,10 @@ export class BackgroundTasks {
         label,
         locks,
         discovery: this.discovery,
-        warn: this.connections.warn,
         invoke: async (signal, ...args) => untilEnded(await instance[property]!(...args), signal),
       }),
     );
+    this.typesWithTasks.add(type);
     if (task) this.tasks.add(task);
   }
 }

@@ -9,6 +9,8 @@ export interface FoundMethod {
   readonly type: Type;
   readonly property: string | symbol;
   readonly annotation: Annotation;
+  /** Those of all the method's decorators. */
+  readonly siblings: readonly Annotation[];
 }
 
 /** An instance that is provided under several tokens counts once. */
@@ -28,7 +30,13 @@ function methodsOf(provider: ProviderWrapper): FoundMethod[] {
     ) as object | null | undefined;
     if (!prototype) return [];
     const type = prototype.constructor as Type;
-    return annotationsOf(prototype).map((found) => ({ ...found, provider, type }));
+    const all = annotationsOf(prototype);
+    return all.map((found) => {
+      const siblings = all
+        .filter((it) => it.property === found.property)
+        .map((it) => it.annotation);
+      return { ...found, siblings, provider, type };
+    });
   } catch {
     // A proxy that throws when it is read outside a request.
     return [];

@@ -1,9 +1,10 @@
-import { Inject, type Type } from '@nestjs/common';
+import { Inject } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { LockUsageError } from '../../../core/src/index.js';
 import { LockConnections } from '../module/connections.js';
 import { BackgroundTasks } from './background-tasks.js';
 import { findMethods, type FoundMethod } from './found-method.js';
+import { localScheduleOf } from './local-schedules.js';
 
 /** Finds the app's decorated methods at start-up, and checks what a decorator alone cannot. */
 export class MethodExplorer {
@@ -15,43 +16,53 @@ export class MethodExplorer {
 
   explore(): void {
     const methods = findMethods(this.discovery);
-    for (const { annotation } of methods) {
-      this.connections.get(annotation.connection, annotation.label);
+    for (const method of methods) {
+      const { connection, label } = method.annotation;
+      this.connections.get(connection, label);
+      refuseJobOnLeader(method);
+      refuseLockAsSchedule(method);
     }
-    refuseJobsOnLeader(methods);
-    this.warnOfSharedLocks(methods.filter(({ annotation }) => annotation.isKeyless));
+    refuseSecondInstances(methods.filter(({ annotation }) => annotation.createTask));
     this.tasks.register(methods);
-  }
-
-  /** The name cannot change, since replicas of two releases must agree on it during a deploy. */
-  private warnOfSharedLocks(keyless: readonly FoundMethod[]): void {
-    const byLock = new Map<string, { label: string; types: Set<Type> }>();
-    for (const { type, annotation } of keyless) {
-      const { label, connection } = annotation;
-      const id = JSON.stringify([label, connection]);
-      byLock.set(id, { label, types: (byLock.get(id)?.types ?? new Set<Type>()).add(type) });
-    }
-    for (const { label, types } of byLock.values()) {
-      if (types.size === 1) continue;
-      const classes = [...types].map(({ name }) => name).join(', ');
-      this.connections.warn(
-        `${label} has no key, so these classes share the lock "${label}" and wait for each ` +
-          `other: ${classes}. If that is meant, write key: '${label}'. For a lock each, give a ` +
-          'key function that reads this.constructor.name',
-      );
-    }
   }
 }
 
 /** Any replica may claim a tick. A follower would skip the method, and the tick would be lost. */
-function refuseJobsOnLeader(methods: readonly FoundMethod[]): void {
-  const onLeader = methods.filter(({ annotation }) => annotation.election);
-  for (const { provider, property, annotation } of methods) {
-    if (!annotation.isJob) continue;
-    if (!onLeader.some((it) => it.provider === provider && it.property === property)) continue;
+function refuseJobOnLeader({ annotation, siblings }: FoundMethod): void {
+  if (!annotation.isJob || !siblings.some(({ election }) => election)) return;
+  throw new LockUsageError(
+    `${annotation.label}: a distributed job already runs on one replica, so it cannot also have ` +
+      '@LeaderOnly or @WhileLeader. To run it on the leader, use @Cron with @LeaderOnly',
+  );
+}
+
+/** A replica whose timer fires a little later finds the lock free, and runs the tick again. */
+function refuseLockAsSchedule({ type, property, annotation, siblings }: FoundMethod): void {
+  const isMeant = siblings.some(
+    ({ lock, election }) => election ?? lock?.holdAtLeast !== undefined,
+  );
+  if (!annotation.lock || isMeant) return;
+  const schedule = localScheduleOf(Reflect.get(type.prototype as object, property));
+  if (!schedule) return;
+  throw new LockUsageError(
+    `${annotation.label}: with @${schedule} and @DistributedLock, each replica whose timer fires ` +
+      `after the release runs it again. Use @Distributed${schedule} from nestjs-rlock/schedule in ` +
+      'place of both. Or give the lock a holdAtLeast that is a little shorter than the period, or ' +
+      'holdAtLeast: 0 if every replica may run it',
+  );
+}
+
+/** Nest makes an instance for each module that lists a provider, and each would run the method. */
+function refuseSecondInstances(methods: readonly FoundMethod[]): void {
+  const byToken = new Map<unknown, FoundMethod>();
+  for (const method of methods) {
+    const { provider, type, annotation } = method;
+    const first = byToken.get(provider.token) ?? method;
+    byToken.set(provider.token, first);
+    if (first.provider === provider || first.type !== type || provider.isFactory) continue;
     throw new LockUsageError(
-      `${annotation.label}: a distributed job already runs on one replica, so it cannot also have ` +
-        '@LeaderOnly or @WhileLeader. To run it on the leader, use @Cron with @LeaderOnly',
+      `${annotation.label} would run twice at once, because both ${first.provider.host?.name} and ` +
+        `${provider.host?.name} list ${type.name} in their providers. List it in one module, export it there, and import that module in the other`,
     );
   }
 }

@@ -6,7 +6,8 @@ import { type LeaderOptions, planElection } from './election-plan.js';
 
 /**
  * Calls the method each time this replica is elected leader. The method gets the term, and must
- * return soon after `term.signal` aborts. If it returns an Observable, that is unsubscribed then.
+ * return soon after `term.signal` aborts, since the next leader waits for that. If it returns an
+ * Observable, that is unsubscribed then.
  *
  * If the method throws, the error is logged, the replica resigns, and it waits before it rejoins
  * the election: up to 1 s at first, and up to 30 s after repeated failures. If the method returns,
@@ -42,11 +43,11 @@ export function WhileLeader<Method extends (term: LeaderTerm) => unknown>(
       label,
       connection: plan.connection,
       election: plan,
-      createTask: ({ locks, invoke }) => {
-        // The election is the task: it starts and stops the method with each term.
-        locks.getLeaderElection(plan.name).whileLeader((term) => invoke(term.signal, term));
-        return undefined;
-      },
+      // Not sooner, since a `@LeaderOnly` call can begin a term while the app is still starting.
+      createTask: ({ locks, invoke }) => ({
+        start: () =>
+          void locks.getLeaderElection(plan.name).whileLeader((term) => invoke(term.signal, term)),
+      }),
     });
   };
 }

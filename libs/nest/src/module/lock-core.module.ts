@@ -17,6 +17,7 @@ import { LockExceptionFilter } from '../http/lock-exception.filter.js';
 import { LockService } from '../lock.service.js';
 import { LockConnections } from './connections.js';
 import { setModuleDepth } from './hook-order.js';
+import { isLazy } from './is-lazy.js';
 import type { LockModuleOptions } from './options.js';
 import { scopeCheck } from './scope-check.js';
 import { ServiceMaker } from './service-maker.js';
@@ -39,7 +40,20 @@ import { MODULE_OPTIONS, ROOT_CONNECTIONS, ROOT_SERVICE } from './tokens.js';
     { provide: ROOT_CONNECTIONS, useExisting: LockConnections },
     MethodExplorer,
     ShutdownCoordinator,
-    BackgroundTasks,
+    {
+      provide: BackgroundTasks,
+      useFactory: (
+        modules: ModulesContainer,
+        discovery: DiscoveryService,
+        connections: LockConnections,
+      ) => {
+        const tasks = new BackgroundTasks(discovery, connections);
+        // No hook will come to do that.
+        if (isLazy(modules, LockCoreModule)) tasks.start();
+        return tasks;
+      },
+      inject: [ModulesContainer, DiscoveryService, LockConnections],
+    },
     DistributedLockInterceptor,
     LockExceptionFilter,
     FallbackFilterInstaller,

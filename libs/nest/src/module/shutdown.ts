@@ -15,17 +15,23 @@ export class ShutdownCoordinator {
   ) {
     addLastHooks(modules, {
       onModuleDestroy: () => this.begin(),
-      onApplicationShutdown: () => Promise.all(this.services.map((service) => service.close())),
+      onApplicationShutdown: () => this.close(),
     });
   }
 
   /**
-   * Stops jobs, hands over leadership, and limits every wait for a lock. A call that waited for
-   * ever could block an earlier shutdown hook, and then ours would never run.
+   * Lets the runs of jobs end, hands over leadership, and limits every wait for a lock. A call that
+   * waited for ever could block an earlier shutdown hook, and then ours would never run.
    */
   async begin(): Promise<void> {
     // A test may have replaced the service with a double.
     await Promise.all(this.services.map(async (it) => runtimeOf(it)?.beginShutdown()));
+  }
+
+  /** None closes before all are idle, since a holder on one connection may need a lock on another. */
+  private async close(): Promise<void> {
+    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.drain()));
+    await Promise.all(this.services.map((service) => service.close()));
   }
 
   private get services(): LockService[] {
@@ -49,7 +55,7 @@ export class LockTasksModule implements OnApplicationBootstrap, OnModuleDestroy 
     this.tasks.start();
   }
 
-  /** Runs before the app's own hooks, so a leader ends its work while its providers still work. */
+  /** Runs before the app's own hooks, so a job or a leader ends its work while its providers still work. */
   onModuleDestroy(): Promise<void> {
     return this.shutdown.begin();
   }

@@ -24,6 +24,7 @@ export interface Lease {
 }
 
 export interface JobState {
+  schedule?: string;
   since?: number;
   tick?: number;
   /** The latest tick that waits for a run to end. */

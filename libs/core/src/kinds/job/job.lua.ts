@@ -1,12 +1,12 @@
-import { RETRY_GRACE_MS } from '../../model/job-store.js';
+import { CLOCK_TOLERANCE_MS, RESERVATION_MS, RETRY_GRACE_MS } from '../../model/job-store.js';
 import { defineScript, RENEWAL_WEIGHT } from '../../redis/script.js';
 import { MESSAGES } from '../shared/protocol.js';
 
 /** Stands for the owner of a run that has ended, and waits for its next attempt. */
 export const NOBODY = '-';
 
-// The hash has `since`, `tick`, `queued` and `token`, which are numbers, and:
-//   `run:<tick>` -> `<attempt> <attempts> <started at> <expires at> <token> <owner>`
+// The hash has `since`, `tick`, `queued` and `token`, which are numbers, `schedule`, and:
+//   `run:<tick>` -> `<attempt> <attempts> <started at> <expires at> <token> <owner>`, with the token 0 while reserved
 //   `last`       -> `<tick> <attempt> <started at> <ended at> <outcome> <owner>`
 const helpers = `
 local function parseRun(tick, text)
@@ -33,56 +33,94 @@ end`;
 
 export const script = defineScript(helpers, {
   /**
-   * Starts a run of the tick, or its next attempt. Reply: {'granted', time, attempt, token},
-   * {'skipped', time, reason}, or {why it must wait, time, ms to wait}. Replay: one run.
+   * Takes one `TickStep`. Replay: one reservation, or one run.
+   * Reply: {time, findings, answer}. The findings are {previous tick, future tick, other schedule,
+   * and the tick and text of each abandoned run}, with '' for none. The answer is {'reserved'},
+   * {'granted', attempt, token}, {'skipped', reason}, or {why it must wait, ms to wait}.
    */
   claim: {
     keys: ['job'],
-    args: ['owner', 'lease', 'tick', 'overlap', 'attempts', 'formerOwners', 'fencing'],
+    // prettier-ignore
+    args: ['owner', 'lease', 'step', 'tick', 'overlap', 'attempts', 'formerOwners', 'staleAt', 'schedule', 'date', 'fencing', 'channel'],
     lua: `
-      local fields, numbers, own, abandoned, busyUntil = redis.call('HGETALL', job), {}, nil, {}, 0
-      for i = 1, #fields, 2 do
-        local run = string.find(fields[i], '^run:') and parseRun(string.sub(fields[i], 5), fields[i + 1])
-        if not run then numbers[fields[i]] = tonumber(fields[i + 1])
-        elseif run.tick == tick then own = run
-        else
-          local endsAt = run.expiresAt + (run.attempt < run.attempts and ${RETRY_GRACE_MS} or 0)
-          if endsAt > now() then busyUntil = math.max(busyUntil, run.expiresAt > now() and run.expiresAt or endsAt)
-          else abandoned[#abandoned + 1] = run end
-        end
+      local findings, future = { '', '', '' }, math.max(now(), tonumber(date)) + ${CLOCK_TOLERANCE_MS}
+      local function answer(...) return { now(), findings, { ... } } end
+      local stored, own, abandoned, busyUntil, reservedUntil = {}, nil, {}, 0, 0
+      local function set(field, value)
+        stored[field] = value
+        redis.call('HSET', job, field, type(value) == 'number' and string.format('%d', value) or value)
       end
-
-      if own and string.find(' ' .. owner .. ' ' .. formerOwners .. ' ', ' ' .. own.owner .. ' ', 1, true) then
-        own.owner, own.expiresAt = owner, math.max(own.expiresAt, now() + lease)
-        saveRun(job, own)
-        return { 'granted', now(), own.attempt, own.token }
-      elseif own then
-        if own.attempt >= tonumber(attempts) then return { 'skipped', now(), 'claimed' } end
-        if own.expiresAt > now() then return { 'standby', now(), own.expiresAt - now() } end
-        abandoned = { own }
-      else
-        local time = tonumber(tick)
-        if time <= (numbers.tick or -1) then return { 'skipped', now(), 'claimed' } end
-        if time > now() then return { 'early', now(), time - now() } end
-        if time < (numbers.queued or -1) then return { 'skipped', now(), 'overlap' } end
-        if busyUntil > 0 and overlap == 'queue' then
-          redis.call('HSET', job, 'queued', tick)
-          return { 'queued', now(), busyUntil - now() }
-        end
-        redis.call('HSET', job, 'tick', tick)
-        if busyUntil > 0 and overlap == 'skip' then return { 'skipped', now(), 'overlap' } end
-      end
-
-      for _, run in ipairs(abandoned) do
-        if run.owner ~= '${NOBODY}' then recordEnd(job, run, 'lost', run.expiresAt) end
+      local function remove(run)
+        if run.owner ~= '${NOBODY}' and run.token ~= '0' then recordEnd(job, run, 'lost', run.expiresAt) end
+        findings[#findings + 1] = run.tick
+        findings[#findings + 1] = redis.call('HGET', job, 'run:' .. run.tick)
         redis.call('HDEL', job, 'run:' .. run.tick)
       end
-      local token = string.format('%.0f', math.max((numbers.token or 0) + 1, fencing == 'clock' and now() * 1000 or 0))
-      local attempt = own and own.attempt + 1 or 1
-      redis.call('HSET', job, 'token', token)
-      saveRun(job, { tick = tick, attempt = attempt, attempts = attempts, startedAt = now(),
-        expiresAt = now() + lease, token = token, owner = owner })
-      return { 'granted', now(), attempt, token }`,
+
+      local fields = redis.call('HGETALL', job)
+      for i = 1, #fields, 2 do
+        local run = string.find(fields[i], '^run:') and parseRun(string.sub(fields[i], 5), fields[i + 1])
+        if run and tonumber(run.startedAt) > future then
+          run.startedAt, run.expiresAt = now(), math.min(run.expiresAt, now() + lease)
+          saveRun(job, run)
+        end
+        if not run then stored[fields[i]] = tonumber(fields[i + 1]) or fields[i + 1]
+        elseif run.tick == tick then own = run
+        elseif run.expiresAt > now() and run.token == '0' then reservedUntil = math.max(reservedUntil, run.expiresAt)
+        elseif run.expiresAt > now() then busyUntil = math.max(busyUntil, run.expiresAt)
+        elseif run.attempt > 0 and run.attempt < run.attempts and run.expiresAt + ${RETRY_GRACE_MS} > now() then
+          busyUntil = math.max(busyUntil, run.expiresAt + ${RETRY_GRACE_MS})
+        else abandoned[#abandoned + 1] = run end
+      end
+      if (stored.tick or 0) > future then findings[2] = stored.tick end
+      -- Ticks up to now count as taken, since any of them may have run before the clock jumped.
+      for _, field in ipairs({ 'tick', 'queued', 'since' }) do
+        if (stored[field] or 0) > future then set(field, now()) end
+      end
+      if schedule ~= '' and schedule ~= stored.schedule then
+        findings[3] = stored.schedule or ''
+        if stored.schedule or not stored.since then set('since', now()) end
+        set('schedule', schedule)
+      end
+
+      local isOurs = own and string.find(' ' .. owner .. ' ' .. formerOwners .. ' ', ' ' .. own.owner .. ' ', 1, true)
+      if isOurs and own.token ~= '0' then
+        own.owner, own.expiresAt = owner, math.max(own.expiresAt, now() + lease)
+        saveRun(job, own)
+        return answer('granted', own.attempt, own.token)
+      elseif own and not isOurs then
+        local isOver = step == 'drop' or own.attempt >= tonumber(attempts)
+        if own.expiresAt > now() and not isOver then return answer('standby', own.expiresAt - now()) end
+        if own.expiresAt <= now() and (isOver or (own.owner ~= '${NOBODY}' and own.token ~= '0')) then remove(own) end
+        if isOver then return answer('skipped', 'claimed') end
+      elseif not own then
+        local time = tonumber(tick)
+        if time <= (stored.tick or -1) or now() >= (tonumber(staleAt) or math.huge) then return answer('skipped', 'claimed') end
+        if time > now() then return answer('early', time - now()) end
+        if time < (stored.queued or -1) then return answer('skipped', 'overlap') end
+        if step ~= 'drop' and overlap ~= 'allow' and reservedUntil > 0 then return answer('standby', reservedUntil - now()) end
+        if step ~= 'drop' and overlap == 'queue' and busyUntil > 0 then
+          set('queued', time)
+          return answer('queued', busyUntil - now())
+        end
+        findings[1] = math.max(stored.tick or 0, stored.since or (stored.tick and 0) or time)
+        set('tick', time)
+        if step == 'drop' or (overlap == 'skip' and busyUntil > 0) then return answer('skipped', 'overlap') end
+        for _, run in ipairs(abandoned) do remove(run) end
+      end
+
+      local run = { tick = tick, attempt = own and own.attempt or 0, attempts = attempts, startedAt = now(),
+        expiresAt = now() + ${RESERVATION_MS}, token = '0', owner = owner }
+      if step == 'reserve' then
+        saveRun(job, run)
+        return answer('reserved')
+      end
+      run.token = string.format('%.0f', math.max((stored.token or 0) + 1, fencing == 'clock' and now() * 1000 or 0))
+      run.attempt, run.expiresAt = run.attempt + 1, now() + lease
+      set('token', run.token)
+      saveRun(job, run)
+      publish(channel, '${MESSAGES.free}')
+      return answer('granted', run.attempt, run.token)`,
   },
 
   /** Prolongs a run whose lease has not ended. Reply: 1 or 0. */
@@ -92,7 +130,7 @@ export const script = defineScript(helpers, {
     weight: RENEWAL_WEIGHT,
     lua: `
       local run = runOf(job, tick, owner)
-      if not run or run.expiresAt <= now() then return 0 end
+      if not run or run.token == '0' or run.expiresAt <= now() then return 0 end
       -- Removes nothing. It is allowed when memory is full, and after it so is the rest.
       redis.call('HDEL', job, '')
       run.expiresAt = math.max(run.expiresAt, now() + lease)
@@ -120,7 +158,8 @@ export const script = defineScript(helpers, {
       end
       local held = run.expiresAt > now()
       redis.call('HDEL', job, 'run:' .. tick)
-      if outcome == '' then run.attempt, run.expiresAt = run.attempt - 1, 0
+      if run.token == '0' then run.expiresAt = 0
+      elseif outcome == '' then run.attempt, run.expiresAt = run.attempt - 1, 0
       else
         recordEnd(job, run, outcome, now())
         run.expiresAt = now()
@@ -134,10 +173,13 @@ export const script = defineScript(helpers, {
   /** Reply: {time, the hash's fields and values}. */
   read: {
     keys: ['job'],
-    args: ['register'],
+    args: ['schedule', 'isNew'],
     lua: `
-      if register == '1' and redis.call('HEXISTS', job, 'since') == 0 then
-        redis.call('HSET', job, 'since', string.format('%d', now()))
+      if schedule ~= '' then
+        redis.call('HSET', job, 'schedule', schedule)
+        if isNew == '1' or redis.call('HEXISTS', job, 'since') == 0 then
+          redis.call('HSET', job, 'since', string.format('%d', now()))
+        end
       end
       return { now(), redis.call('HGETALL', job) }`,
   },

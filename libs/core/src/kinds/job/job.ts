@@ -2,6 +2,7 @@ import type {
   EndedRun,
   JobPrimitive,
   JobRecord,
+  Registration,
   RunRecord,
   TickAnswer,
   TickRequest,
@@ -18,11 +19,13 @@ import { ALWAYS, decodeFlag, decodeRelease } from '../shared/protocol.js';
 import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
 import { NOBODY, script } from './job.lua.js';
 
+type ClaimReply = [time: unknown, findings: string[], answer: [TickAnswer['type'], ...unknown[]]];
+
 /** A job's key is its name after this. */
 export const JOB_KEY_PREFIX = 'rlock:job:';
 const IF_CLAIMED: Confirmation = {
   isGrant: true,
-  appliesTo: (it) => (it as unknown[])[0] === 'granted',
+  appliesTo: (it) => (it as ClaimReply)[2][0] === 'granted',
 };
 
 /** One hash, with the last tick that was claimed and each run that is not over. */
@@ -42,10 +45,12 @@ class RedisJob implements JobPrimitive {
   }
 
   claimTick({ owner, leaseMs }: Claim, request: TickRequest): Promise<TickAnswer> {
-    const { tick, overlap, attempts, formerOwners } = request;
-    const { main, slot } = this.keys;
-    const { fencing } = this.server.settings;
-    const args = [owner, leaseMs, tick, overlap, attempts, formerOwners.join(' '), fencing];
+    const { step, tick, overlap, attempts, formerOwners, staleAt, schedule, date } = request;
+    const { main, slot, lockChannel } = this.keys;
+    const args = [
+      ...[owner, leaseMs, step, tick, overlap, attempts, formerOwners.join(' ')],
+      ...[staleAt ?? '', schedule ?? '', date, this.server.settings.fencing, lockChannel],
+    ];
     return this.server.batcher.run(
       script.claim,
       slot,
@@ -82,19 +87,28 @@ class RedisJob implements JobPrimitive {
     return this.server.listen({ channels: [lockChannel], slot }, listener);
   }
 
-  read(register: boolean): Promise<JobRecord> {
+  read(registration?: Registration): Promise<JobRecord> {
     const { main, slot } = this.keys;
-    const args = [register ? '1' : '0'];
+    const args = [registration?.schedule ?? '', registration?.isNew ? '1' : '0'];
     return this.server.batcher.run(script.read, slot, [main], args, decodeRecord);
   }
 }
 
 function decodeAnswer(reply: unknown, mayRunAgain: boolean): TickAnswer {
-  const [type, at, first, second] = reply as [TickAnswer['type'], ...unknown[]];
-  const time = Number(at);
-  if (type === 'skipped') return { type, time, mayRunAgain, reason: first as JobSkipReason };
-  if (type !== 'granted') return { type, time, mayRunAgain, retryInMs: Number(first) };
-  return { type, time, mayRunAgain, attempt: Number(first), fencingToken: Number(second) };
+  const [time, findings, [type, first, second]] = reply as ClaimReply;
+  const [previousTick, futureTick, otherSchedule, ...runs] = findings;
+  const common = {
+    time: Number(time),
+    mayRunAgain,
+    previousTick: previousTick === '' ? undefined : Number(previousTick),
+    futureTick: futureTick === '' ? undefined : Number(futureTick),
+    otherSchedule: otherSchedule || undefined,
+    abandoned: runs.flatMap((tick, at) => (at % 2 ? [] : decodeRun(Number(tick), runs[at + 1]!))),
+  };
+  if (type === 'reserved') return { ...common, type };
+  if (type === 'skipped') return { ...common, type, reason: first as JobSkipReason };
+  if (type !== 'granted') return { ...common, type, retryInMs: Number(first) };
+  return { ...common, type, attempt: Number(first), fencingToken: Number(second) };
 }
 
 function decodeRecord(reply: unknown): JobRecord {
@@ -106,7 +120,9 @@ function decodeRecord(reply: unknown): JobRecord {
   const runs = [...fields].filter(([field]) => field.startsWith('run:'));
   return {
     time: Number(time),
+    schedule: fields.get('schedule'),
     since: numberAt('since'),
+    queued: numberAt('queued'),
     tick: numberAt('tick'),
     runs: runs.map(([field, text]) => decodeRun(Number(field.slice('run:'.length)), text)),
     last: fields.has('last') ? decodeEndedRun(fields.get('last')!) : undefined,

@@ -149,7 +149,11 @@ class RedLock {
   /** Removes only the owners that it saw by the verdict: a slow node may show the next holder. */
   async forceUnlock(): Promise<boolean> {
     const rule = { refusals: this.quorum };
-    const { yes: free, no: taken } = await this.ask((it) => it.holdersToForce(), isEmpty, rule);
+    const { yes: free, no: taken } = await this.ask(
+      async (it) => it.holdersToForce(await it.inspect()),
+      isEmpty,
+      rule,
+    );
     if (free.length >= this.quorum) return false;
     await this.ask((it) => it.force(taken.flat()));
     return true;

@@ -51,7 +51,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
 
   /**
    * Deletes the lock and wakes its waiters, if any of the `seen` fields, separated by line breaks,
-   * still holds it. Replay: no effect, even if someone else has taken it since.
+   * is still there. Reply: 1 if it was a mutex that it deleted. Replay: no effect, even if someone else has taken it since.
    */
   force: {
     keys: ['lock'],
@@ -71,6 +71,7 @@ export const inspection = defineScript(hashLua + holdersLua, {
       if isReadWrite then return announce(readWriteChannel) end
       publish(channel, '${MESSAGES.free}')
       local first = redis.pcall('LINDEX', queue, 0)
-      if type(first) == 'string' then publish(channel .. ':' .. first, '${MESSAGES.free}') end`,
+      if type(first) == 'string' then publish(channel .. ':' .. first, '${MESSAGES.free}') end
+      return 1`,
   },
 });

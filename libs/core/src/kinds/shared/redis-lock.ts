@@ -3,7 +3,7 @@ import type { LockHolder, LockInspection, LockKind } from '../../model/inspectio
 import { checkOwners, clientOf, partyOf } from '../../model/owner.js';
 import type { Claim, Listener } from '../../model/store.js';
 import { inspection } from './inspection.lua.js';
-import { delayOf } from './protocol.js';
+import { delayOf, FIELDS } from './protocol.js';
 import { RedisPrimitive } from './redis-primitive.js';
 
 type HolderReply = [field: string, count: string, leftMs: number, info: string, token: string];
@@ -48,14 +48,17 @@ export abstract class RedisLock extends RedisPrimitive {
 
   /** Looks first, and then removes only the holders that it saw, so that a replay spares the next. */
   async forceUnlock(): Promise<boolean> {
-    const holders = await this.holdersToForce();
-    if (holders.length > 0) await this.force(holders);
-    return holders.length > 0;
+    const seen = await this.inspect();
+    // A lock that is reserved for the next process has no holder yet, and may get one at any moment.
+    if (seen.locked && seen.holders.length === 0 && shapeOf(this.rules.kind) === 'mutex') {
+      if (await this.forceFields([FIELDS.next])) return true;
+      return this.forceSeen(await this.inspect());
+    }
+    return this.forceSeen(seen);
   }
 
   /** Refuses a key that is not this kind's to force. */
-  async holdersToForce(): Promise<readonly LockHolder[]> {
-    const seen = await this.inspect();
+  holdersToForce(seen: LockInspection): readonly LockHolder[] {
     const { kind, holders } = seen;
     checkOwners(seen);
     if (shapeOf(kind) !== shapeOf(this.rules.kind)) {
@@ -66,8 +69,19 @@ export abstract class RedisLock extends RedisPrimitive {
   }
 
   force(holders: readonly LockHolder[]): Promise<unknown> {
+    return this.forceFields(
+      holders.map(({ owner, kind }) => (kind === 'write' ? `${owner}:write` : owner)),
+    );
+  }
+
+  private async forceSeen(seen: LockInspection): Promise<boolean> {
+    const holders = this.holdersToForce(seen);
+    if (holders.length > 0) await this.force(holders);
+    return holders.length > 0;
+  }
+
+  private forceFields(fields: readonly string[]): Promise<boolean> {
     const { main, tagged, fairQueue, lockChannel, readWriteChannel } = this.keys;
-    const fields = holders.map(({ owner, kind }) => (kind === 'write' ? `${owner}:write` : owner));
     const args = [fields.join('\n'), tagged, fairQueue, lockChannel, readWriteChannel] as const;
     return this.run(inspection.force, [main], args, Boolean);
   }

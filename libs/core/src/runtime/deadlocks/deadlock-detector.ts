@@ -4,27 +4,31 @@ import type { LockCall } from '../../model/events.js';
 import type { Primitive, RecordedWaits, WaitDetails, WaitReport } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
 import { timerOf } from '../../time/deadline-queue.js';
-import { onAbort } from '../abort.js';
+import { childController } from '../abort.js';
 import type { AcquireRequest } from '../acquirer.js';
 import type { Runtime } from '../runtime.js';
-import { runOutsideScope } from '../scopes/lock-scope.js';
+import { isAwaitedFrom, type LockScope, runOutsideScope } from '../scopes/lock-scope.js';
 import { WaitGraph } from './wait-graph.js';
 
 /** A call that gets its lock sooner costs no command. */
 const RECORD_AFTER_MS = 1000;
 const EXCHANGE_MS = 400;
+/** A holder may begin to await a call long after it has made it. */
+const MAX_LOOK_MS = 10_000;
 /** Keeps one command short. The other waits follow at once, in the next. */
 const MAX_LOCKS_PER_EXCHANGE = 1000;
 
 interface LongWait {
   readonly request: AcquireRequest;
   readonly wanted: readonly Primitive[];
-  /** Only if deadlocks are to be broken. */
+  /** Only if it may be rejected to break a deadlock. */
   readonly controller: AbortController | undefined;
+  /** For a wait with no limit: the scopes that have been seen to await it. */
+  readonly awaiting: Set<LockScope>;
   /** What the store has been told of it. */
   record: { readonly id: string; readonly details: WaitDetails } | undefined;
   /** `suspect`: it may be the last of a cycle. `clear`: only a later wait can close one with it. */
-  state: 'suspect' | 'clear' | 'reported';
+  state: 'suspect' | 'clear' | 'reported' | 'ended';
 }
 
 /**
@@ -58,19 +62,30 @@ export class DeadlockDetector {
     const mayDeadlock = options.waitMs > RECORD_AFTER_MS && wanted.some(isTracked);
     if (settings.deadlocks === 'off' || !mayDeadlock || signal?.aborted) return acquire(request);
 
-    const controller = settings.deadlocks === 'break' ? new AbortController() : undefined;
-    const stop = signal && controller && onAbort(signal, () => controller.abort(signal.reason));
-    const wait: LongWait = { request, wanted, controller, record: undefined, state: 'suspect' };
-    const timer = deadlines.after(RECORD_AFTER_MS, () => {
-      this.waits.add(wait);
-      // At once, so that waits are recorded in the order in which they began.
-      if (!this.isExchanging) deadlines.set(this.timer, clock.now());
-    });
+    const hasNoLimit = options.waitMs === Infinity;
+    const mayBreak =
+      settings.deadlocks === 'break' || (settings.deadlocks === 'auto' && hasNoLimit);
+    const [controller, unlink] = mayBreak ? childController(signal) : [];
+    const wait: LongWait = {
+      request,
+      wanted,
+      controller,
+      awaiting: new Set(),
+      record: undefined,
+      state: 'suspect',
+    };
+    const timer = timerOf(() => {
+      if (!hasNoLimit) return this.add(wait);
+      deadlines.set(timer, clock.now() + Math.min(clock.now() - request.askedAt, MAX_LOOK_MS));
+      void this.findAwaitingScopes(wait).then(() => this.add(wait));
+    }, false);
+    deadlines.set(timer, clock.now() + RECORD_AFTER_MS);
     return acquire(controller ? { ...request, signal: controller.signal } : request).finally(() => {
       deadlines.cancel(timer);
       this.waits.delete(wait);
       this.forget(wait);
-      stop?.();
+      wait.state = 'ended';
+      unlink?.();
     });
   }
 
@@ -91,19 +106,36 @@ export class DeadlockDetector {
     return graph.waits.map((wait) => graph.cycleEndingWith(wait)).filter((cycle) => !!cycle);
   }
 
+  private add(wait: LongWait): void {
+    const { deadlines, clock } = this.runtime;
+    if (wait.state === 'ended' || this.waits.has(wait)) return;
+    this.waits.add(wait);
+    // At once, so that waits are recorded in the order in which they began.
+    if (!this.isExchanging) deadlines.set(this.timer, clock.now());
+  }
+
+  private async findAwaitingScopes({ request, awaiting }: LongWait): Promise<void> {
+    for (let scope = request.scope; scope; scope = scope.outer) {
+      if (awaiting.has(scope)) continue;
+      // If this scope is not waiting for the call, the scopes around it are not either.
+      if (!(await isAwaitedFrom(scope, request.scope!, request.isAwaitedBy!))) return;
+      awaiting.add(scope);
+    }
+  }
+
   /** Reports to the store for as long as this process has long waits. */
   private async exchange(): Promise<void> {
     const { runtime } = this;
+    this.isExchanging = true;
     const report = this.nextReport();
     const recorded = [...this.waits].filter(({ record }) => record).length;
-    this.isExchanging = true;
     // If the store is down, the waiters are told by their own attempts.
     const reading = await runtime.command(() => runtime.store.exchangeWaits(report)).catch(ignore);
     this.isExchanging = false;
     const isInStep = reading?.ownCount === recorded;
     if (isInStep) this.lookForCycles(reading);
     else this.startAgain();
-    if (!runtime.takesNewCalls || this.waits.size + this.ended.length === 0) return;
+    if (this.waits.size + (runtime.takesNewCalls ? this.ended.length : 0) === 0) return;
     const hasMore = isInStep && [...this.waits].some(({ record }) => !record);
     runtime.deadlines.set(this.timer, runtime.clock.now() + (hasMore ? 0 : EXCHANGE_MS));
   }
@@ -117,7 +149,11 @@ export class DeadlockDetector {
     for (const wait of this.waits) {
       const details =
         wait.record || locks < MAX_LOCKS_PER_EXCHANGE ? this.detailsOf(wait) : undefined;
-      if (details && wait.record && !areAlike(details, wait.record.details)) this.forget(wait);
+      if (details && wait.record && !areAlike(details, wait.record.details)) {
+        // A cycle that has only been reported may now have to be broken.
+        if (countEndless(details) > countEndless(wait.record.details)) wait.state = 'suspect';
+        this.forget(wait);
+      }
       if (details && !wait.record) {
         const id = `${registration.reporter}.${++registration.added}`;
         wait.record = { id, details };
@@ -150,34 +186,38 @@ export class DeadlockDetector {
     for (const wait of this.waits) {
       const recorded = wait.state === 'suspect' && wait.record && byId.get(wait.record.id);
       if (!recorded) continue;
-      const cycle = provenWaits.has(recorded) && proven?.cycleEndingWith(recorded);
-      if (cycle) this.report(wait, cycle);
+      const graph = provenWaits.has(recorded) ? proven : undefined;
+      const endless = graph?.cycleEndingWith(recorded, 'endless');
+      const cycle = endless ?? graph?.cycleEndingWith(recorded);
+      if (cycle) this.report(wait, cycle, endless !== undefined);
       else if (!possible.cycleEndingWith(recorded)) wait.state = 'clear';
     }
     this.lastReading = reading;
   }
 
-  private report(wait: LongWait, cycle: DeadlockCycle): void {
+  private report(wait: LongWait, cycle: DeadlockCycle, isEndless: boolean): void {
     const { settings, observers, clock } = this.runtime;
     const { call, callerContext, askedAt } = wait.request;
     wait.state = 'reported';
-    const remedy = wait.controller
-      ? 'The first of them is rejected'
-      : 'Take them with one multi-lock';
+    const controller = isEndless || settings.deadlocks === 'break' ? wait.controller : undefined;
+    const remedy = controller ? 'The first of them is rejected' : 'Take them with one multi-lock';
     callerContext.runInAsyncScope(runOutsideScope, undefined, () => {
       settings.logger.warn(`Deadlock: ${describeCycle(cycle)}. ${remedy}.`);
       observers.emit(call, { type: 'deadlock', cycle });
     });
     const waitedMs = Math.round(clock.now() - askedAt);
-    wait.controller?.abort(new LockDeadlockError(call.name, waitedMs, cycle));
+    controller?.abort(new LockDeadlockError(call.name, waitedMs, cycle));
   }
 
-  private detailsOf({ request, wanted }: LongWait): WaitDetails {
+  private detailsOf({ request, wanted, awaiting }: LongWait): WaitDetails {
     const holds: WaitDetails['holds'][number][] = [];
     for (let scope = request.scope; scope; scope = scope.outer) {
-      for (const { lease, callId } of scope.handle.isHeld ? scope.handle.acquisitions : []) {
+      for (const { lease, callId, renewMs } of scope.handle.isHeld
+        ? scope.handle.acquisitions
+        : []) {
         const isOurs = lease.runtime === this.runtime && isTracked(lease.primitive);
-        if (isOurs) holds.push([lease.primitive.id, `${lease.claim.owner}/${callId}`]);
+        const hold = [lease.primitive.id, `${lease.claim.owner}/${callId}`] as const;
+        if (isOurs) holds.push(renewMs > 0 && awaiting.has(scope) ? [...hold, true] : hold);
       }
     }
     // Other readers are in the way of a read lock only if it is what this call is waiting for.
@@ -192,10 +232,15 @@ export class DeadlockDetector {
   }
 }
 
-/** While a call waits, its scope can only give locks up. */
+/** While a call waits, its scope can only give locks up, or begin to await it. */
 function areAlike(a: WaitDetails, b: WaitDetails): boolean {
+  if (countEndless(a) !== countEndless(b)) return false;
   if (a.holds.length !== b.holds.length || a.wants.length !== b.wants.length) return false;
   return a.wants.every(([lockId], position) => lockId === b.wants[position]![0]);
+}
+
+function countEndless({ holds }: WaitDetails): number {
+  return holds.filter(([, , isEndless]) => isEndless).length;
 }
 
 /** A waiter for a permit or a limiter is served by any holder's release, so a cycle proves nothing. */

@@ -8,12 +8,13 @@ type Edge = {
   readonly to: Wait;
   readonly lockId: string;
   readonly kind: string;
+  readonly isEndless: boolean;
 };
 
 /** Who waits for whom. */
 export class WaitGraph {
   readonly waits: readonly Wait[];
-  private readonly holdersOf = new Map<string, [wait: Wait, call: string][]>();
+  private readonly holdersOf = new Map<string, [wait: Wait, call: string, isEndless: boolean][]>();
   private readonly time: number;
 
   /**
@@ -25,20 +26,24 @@ export class WaitGraph {
     this.time = time;
     this.waits = waits.filter((it) => !earlier || it.reportedAt > (before.get(it.id) ?? Infinity));
     for (const wait of this.waits) {
-      for (const [lockId, call] of wait.details.holds) {
+      for (const [lockId, call, isEndless = false] of wait.details.holds) {
         const holders = this.holdersOf.get(lockId) ?? [];
         this.holdersOf.set(lockId, holders);
-        holders.push([wait, call]);
+        holders.push([wait, call, isEndless]);
       }
     }
   }
 
-  /** A cycle in which `start` was recorded last. Each cycle has one such wait, so one reporter. */
-  cycleEndingWith(start: Wait): DeadlockCycle | undefined {
+  /**
+   * A cycle in which `start` was recorded last. Each cycle has one such wait, so one reporter.
+   * An `endless` one has no wait and no lease that would end by itself.
+   */
+  cycleEndingWith(start: Wait, which: 'any' | 'endless' = 'any'): DeadlockCycle | undefined {
     const reachedBy = new Map<Wait, Edge | undefined>([[start, undefined]]);
     // A map iterates over what is added meanwhile, which makes this a breadth-first search.
     for (const wait of reachedBy.keys()) {
       for (const edge of this.edgesFrom(wait)) {
+        if (which === 'endless' && !edge.isEndless) continue;
         if (edge.to === start) return this.describe(pathTo(edge, reachedBy));
         if (edge.to.order < start.order && !reachedBy.has(edge.to)) reachedBy.set(edge.to, edge);
       }
@@ -52,7 +57,7 @@ export class WaitGraph {
     return wait.details.wants.flatMap(([lockId, kind]) =>
       (this.holdersOf.get(lockId) ?? [])
         .filter(([, call]) => !ownCalls.has(call))
-        .map(([to]) => ({ from: wait, to, lockId, kind })),
+        .map(([to, , isEndless]) => ({ from: wait, to, lockId, kind, isEndless })),
     );
   }
 

@@ -1,9 +1,12 @@
+import { LockUnavailableError } from '../../model/errors.js';
+import { clientOf } from '../../model/owner.js';
 import type { ResolvedOptions } from '../../model/settings.js';
-import type { Primitive } from '../../model/store.js';
+import type { LockPrimitive } from '../../model/store.js';
 import { ignore, jittered, messageOf, runDetached } from '../../model/support.js';
 import { unlessAborted } from '../abort.js';
 import type { Runtime } from '../runtime.js';
 import { runOutsideScope } from '../scopes/lock-scope.js';
+import type { Service } from '../services.js';
 import { type LeaderTask, Term } from './term.js';
 
 const FIRST_BACK_OFF_MS = 1000;
@@ -13,22 +16,26 @@ type Listener = (isLeader: boolean) => void;
 
 /** `over` resolves once the last term's lock has been released. */
 type State =
-  | { readonly name: 'stopped'; readonly over: Promise<void> }
+  | { readonly name: 'new' | 'stopped'; readonly over: Promise<void> }
   | { readonly name: 'started'; readonly over: Promise<void>; readonly stop: AbortController };
 
 /** This process's part in one election: it waits for the lock, serves a term, and waits again. */
-export class Campaign {
+export class Campaign implements Service {
   readonly listeners = new Set<Listener>();
   /** The term that is under way or ending. */
   term: Term | undefined;
-  private state: State = { name: 'stopped', over: Promise.resolve() };
+  private state: State = { name: 'new', over: Promise.resolve() };
+  /** Whether it is waiting for the lock, and the store's latest answer was that another has it. */
+  private wasRefused = false;
+  /** The calls that wait to learn who leads. */
+  private readonly undecided = new Set<() => void>();
   private released = Promise.resolve();
   private readonly tasks = new Set<LeaderTask>();
 
   constructor(
     private readonly runtime: Runtime,
     private readonly name: string,
-    private readonly lock: Primitive,
+    private readonly lock: LockPrimitive,
     private options: ResolvedOptions,
   ) {}
 
@@ -36,11 +43,29 @@ export class Campaign {
     return this.state.name === 'started';
   }
 
+  /** Neither started nor stopped so far. */
+  get isNew(): boolean {
+    return this.state.name === 'new';
+  }
+
+  get hasTasksOrListeners(): boolean {
+    return this.tasks.size + this.listeners.size > 0;
+  }
+
+  /** This replica's term if the caller may run under it, `null` if another leads, or nothing if unknown. */
+  get termForCaller(): Term | null | undefined {
+    if (this.term?.admitsCaller) return this.term;
+    return this.wasRefused ? null : undefined;
+  }
+
   start(): void {
-    if (this.isStarted || !this.runtime.isOpen) return;
+    const { runtime } = this;
+    if (this.isStarted || !runtime.isOpen) return;
+    runtime.services.add(this);
     const stop = new AbortController();
     const over = runDetached(() => this.state.over.then(() => this.run(stop.signal)));
     this.state = { name: 'started', over, stop };
+    void over.then(() => this.state.over === over && runtime.services.delete(this));
   }
 
   stop(): Promise<void> {
@@ -48,7 +73,22 @@ export class Campaign {
     this.state = { name: 'stopped', over: state.over };
     if (state.name === 'started') state.stop.abort();
     term?.resign();
+    this.setRefused(false);
     return term?.includesCaller ? Promise.resolve() : state.over;
+  }
+
+  /** Runs `call` in this replica's term. If nobody leads, it waits until someone does. */
+  async whenDecided<T>(call: () => Promise<T>, ifFollower: () => T): Promise<T> {
+    const { runtime } = this;
+    const deadline = runtime.clock.now() + this.options.watchdogMs!;
+    for (let hasAsked = false; ; hasAsked = true) {
+      const term = this.termForCaller;
+      if (term !== undefined) return term ? term.include(call) : ifFollower();
+      if (hasAsked && this.isStarted && runtime.clock.now() < deadline) {
+        await this.nextAnswerBy(deadline);
+      } else if (await this.isLedElsewhere()) return ifFollower();
+      else if (hasAsked && this.termForCaller === undefined) throw this.nobodyLeads();
+    }
   }
 
   resign(): Promise<void> {
@@ -90,7 +130,8 @@ export class Campaign {
 
   /** Says whether a task failed. */
   private async serveTerm(signal: AbortSignal): Promise<boolean> {
-    const handle = await this.runtime.acquire(this.lock, { ...this.options, signal });
+    const acquiring = this.runtime.acquire(this.watchedLock(signal), { ...this.options, signal });
+    const handle = await acquiring.finally(() => (this.wasRefused = false));
     if (signal.aborted || !handle.isHeld) return handle.unlock().catch(ignore).then(Boolean);
 
     const tasks = [...this.tasks];
@@ -99,9 +140,60 @@ export class Campaign {
     this.released = term.ended.then(() => term.release());
     this.announce(true);
     for (const task of tasks) term.run(task);
+    this.setRefused(false);
     await this.released;
     this.term = undefined;
     return term.state === 'failed';
+  }
+
+  /** Tells `wasRefused` how each attempt has ended, so that a follower need not ask the store. */
+  private watchedLock(signal: AbortSignal): LockPrimitive {
+    const attempt: LockPrimitive['attempt'] = async (...args) => {
+      let isRefused = false;
+      try {
+        const answer = await this.lock.attempt(...args);
+        isRefused = !answer.granted;
+        return answer;
+      } finally {
+        if (!signal.aborted) this.setRefused(isRefused);
+      }
+    };
+    return Object.assign(Object.create(this.lock) as LockPrimitive, { attempt });
+  }
+
+  private setRefused(wasRefused: boolean): void {
+    this.wasRefused = wasRefused;
+    for (const wake of this.undecided) wake();
+  }
+
+  private nextAnswerBy(deadline: number): Promise<void> {
+    const { deadlines, clock } = this.runtime;
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.undecided.delete(wake);
+        deadlines.cancel(timer);
+        resolve();
+      };
+      const timer = deadlines.after(deadline - clock.now(), wake, true);
+      this.undecided.add(wake);
+    });
+  }
+
+  private async isLedElsewhere(): Promise<boolean> {
+    const { runtime, lock } = this;
+    const { locked, holders, waiters } = await runtime.command(() => lock.inspect());
+    // With no holder, the lock is on its way to the first waiter.
+    const [{ owner } = { owner: '' }] = [...holders, ...waiters];
+    return locked && !owner.startsWith(clientOf(runtime.nextOwner()));
+  }
+
+  private nobodyLeads(): Error {
+    const why = this.isStarted
+      ? `none was elected within ${this.options.watchdogMs} ms`
+      : 'this replica is not a candidate: it is closing, or the election is stopped or disabled';
+    return new LockUnavailableError(
+      `A call for the leader of ${JSON.stringify(this.name)} did not run, because there is no leader, and ${why}`,
+    );
   }
 
   private async backOff(failures: number, signal: AbortSignal): Promise<void> {

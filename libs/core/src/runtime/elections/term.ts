@@ -1,10 +1,11 @@
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import type { LeaderTerm } from '../../model/elections.js';
 import { LockLostError } from '../../model/errors.js';
+import { refuseLazyResult } from '../../model/lazy-results.js';
 import { ignore } from '../../model/support.js';
 import type { Handle } from '../leases/handle.js';
 import type { Runtime } from '../runtime.js';
-import { currentScope, runInScope } from '../scopes/lock-scope.js';
+import { currentScope, runInScope, scopeHolding } from '../scopes/lock-scope.js';
 import { WaitGroup } from '../wait-group.js';
 
 export type LeaderTask = (term: LeaderTerm) => unknown;
@@ -12,7 +13,7 @@ export type LeaderTask = (term: LeaderTerm) => unknown;
 /** `failed`: a task threw. The lock is kept in every state until `release`. */
 type State = 'leading' | 'ended' | 'failed';
 
-/** One time as the leader: its lock, and the tasks that run under it. */
+/** One time as the leader: its lock, and the tasks and calls that run under it. */
 export class Term {
   /** What users see of it. */
   readonly view: LeaderTerm;
@@ -20,7 +21,7 @@ export class Term {
   readonly ended: Promise<void>;
   state: State = 'leading';
   private readonly controller = new AbortController();
-  private readonly tasks = new WaitGroup();
+  private readonly work = new WaitGroup();
 
   constructor(
     private readonly runtime: Runtime,
@@ -49,17 +50,35 @@ export class Term {
     return this.state === 'leading';
   }
 
-  /** Whether the calling code is one of its tasks, which must not wait for the term to be over. */
+  /** Whether the calling code is part of its work, which must not wait for the term to be over. */
   get includesCaller(): boolean {
-    let scope = currentScope();
-    while (scope && scope.handle !== this.handle) scope = scope.outer;
-    return scope !== undefined;
+    return scopeHolding(currentScope(), this.handle) !== undefined;
+  }
+
+  /** Work that is under way may go on calling while the term ends, since the lock is kept for it. */
+  get admitsCaller(): boolean {
+    return this.isLeading || (this.includesCaller && this.handle.isHeld);
+  }
+
+  /** Runs a call as part of its work, until the call has returned and its promise has settled. */
+  include<T>(call: () => T): T {
+    const done = (): void => this.work.done();
+    let result: T | undefined;
+    this.work.add();
+    try {
+      result = runInScope(this.handle, call, undefined, true);
+      return types.isPromise(result) ? (result.finally(done) as T) : result;
+    } finally {
+      if (!types.isPromise(result)) done();
+    }
   }
 
   run(task: LeaderTask): void {
     if (!this.isLeading) return;
-    const running = (async () => runInScope(this.handle, () => task(this.view)))();
-    this.tasks.track(running).catch((error: unknown) => {
+    const running = runInScope(this.handle, async () =>
+      refuseLazyResult(await task(this.view), 'leader of', this.name),
+    );
+    this.work.track(running).catch((error: unknown) => {
       // After the end, an error is most likely the task's way of stopping.
       if (!this.isLeading) return;
       this.warn(`resigns, because a task failed: ${inspect(error)}`);
@@ -71,14 +90,16 @@ export class Term {
     this.end('ended', new LockLostError(this.handle.name, 'the leader resigned'));
   }
 
-  /** Gives the tasks time to stop, so that the next leader does not run beside them. */
+  /** Keeps the lock until its work has ended, so that the next leader does not run beside that. */
   async release(): Promise<void> {
     const { deadlines, settings } = this.runtime;
-    if (settings.shutdownTimeoutMs > 0) {
-      const haveStopped = await this.tasks.idleWithin(settings.shutdownTimeoutMs, deadlines);
-      if (!haveStopped)
-        this.warn('has a task that ignores the end of its term. Watch term.signal.');
-    }
+    const timer = deadlines.after(settings.shutdownTimeoutMs || Infinity, () =>
+      this.warn(
+        'has work that ignores the end of its term, and keeps the next leader waiting. Watch term.signal.',
+      ),
+    );
+    await this.work.idle();
+    deadlines.cancel(timer);
     // A loss has been logged already.
     await this.handle[Symbol.asyncDispose]().catch(ignore);
   }

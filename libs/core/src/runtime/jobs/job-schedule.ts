@@ -4,12 +4,16 @@ import type { JobRecord } from '../../model/job-store.js';
 import type { JobOverlap } from '../../model/jobs.js';
 import { ignore, jittered, messageOf, runDetached } from '../../model/support.js';
 import { timerOf } from '../../time/deadline-queue.js';
-import type { TickRunner, JobWork } from './tick-runner.js';
-import { latestTick, type NextTick } from './ticks.js';
+import type { Service } from '../services.js';
+import type { JobWork, TickRunner } from './tick-runner.js';
+import { latestTick, type Ticks } from './ticks.js';
+import { findUndone, LATE_LIMIT_MS } from './undone-ticks.js';
 
 /** A long sleep is cut into parts, so that it follows a date that is corrected meanwhile. */
 const MAX_SLEEP_MS = 60_000;
 const READ_RETRY_MS = 1000;
+/** With a very short period, a request must not be stale merely because it takes time to arrive. */
+const MIN_FRESH_MS = 250;
 
 /**
  * `starting`: no tick is planned until the store has told its time, since this machine's may be wrong.
@@ -21,15 +25,22 @@ type State =
   | { readonly name: 'unanswered' | 'started'; readonly stop: AbortController };
 
 /** Asks to run each tick of one job when it is due by the store's clock. Every replica does so. */
-export class JobSchedule {
+export class JobSchedule implements Service {
   private state: State = { name: 'stopped' };
+  /** The first tick after `plannedAfter`, if there is one. */
   private nextTick: number | undefined;
-  private readonly tickTimer = timerOf(() => this.fire(), true);
-  private readonly resumeTimer = timerOf(() => void this.resume(), false);
+  private plannedAfter = 0;
+  private readonly fireNow = (): void => this.fire();
+  private readonly reviewNow = (): void => void this.review();
+  private readonly tickTimer = timerOf(() => this.runner.runtime.pacer.run(this.fireNow), true);
+  private readonly reviewTimer = timerOf(
+    () => this.runner.runtime.pacer.run(this.reviewNow),
+    false,
+  );
 
   constructor(
     private readonly runner: TickRunner,
-    private readonly nextAfter: NextTick,
+    private readonly ticks: () => Ticks,
     private readonly work: JobWork<unknown>,
   ) {}
 
@@ -40,20 +51,21 @@ export class JobSchedule {
   start(): void {
     const { runtime } = this.runner;
     if (this.isStarted || !runtime.isOpen) return;
+    runtime.services.add(this);
     this.state = { name: 'starting', stop: new AbortController(), startedAt: runtime.clock.now() };
-    void runDetached(() => this.resume());
+    runDetached(() => runtime.pacer.run(this.reviewNow));
   }
 
   /** Ends its waits for ticks. A run that has begun goes on, and so does one that is being granted. */
-  async stop(): Promise<void> {
+  stop(): void {
     if (this.state.name === 'stopped') return;
-    const { stop } = this.state;
-    stop.abort();
+    const { deadlines, services } = this.runner.runtime;
+    this.state.stop.abort();
     this.state = { name: 'stopped' };
     this.nextTick = undefined;
-    this.runner.runtime.deadlines.cancel(this.tickTimer);
-    this.runner.runtime.deadlines.cancel(this.resumeTimer);
-    await this.runner.cancel(stop.signal.reason);
+    deadlines.cancel(this.tickTimer);
+    deadlines.cancel(this.reviewTimer);
+    services.delete(this);
   }
 
   /** Runs one tick outside the schedule. It rejects as `Job.run` does, and logs nothing more. */
@@ -62,12 +74,13 @@ export class JobSchedule {
   }
 
   private async unusedTick(): Promise<number> {
-    const { time, tick = 0 } = await this.runner.read(false);
+    const { time, tick = 0 } = await this.runner.read();
     return Math.max(time, tick + 1);
   }
 
   private planAfter(time: number): void {
-    this.nextTick = this.nextAfter(time);
+    this.plannedAfter = time;
+    this.nextTick = this.ticks().nextAfter(time);
     this.sleep();
   }
 
@@ -88,26 +101,30 @@ export class JobSchedule {
   }
 
   private fire(): void {
-    const time = this.runner.runtime.storeClock.now();
-    const tick = this.nextTick!;
-    if (tick > time) this.sleep();
-    else if (latestTick(this.nextAfter, tick, time) === tick) this.runDue(tick);
+    const { storeClock } = this.runner.runtime;
+    const [time, tick] = [storeClock.now(), this.nextTick];
+    if (tick === undefined) return;
+    if (tick > time) {
+      // The store's clock has gone back, or may be about to.
+      if (time < this.plannedAfter || storeClock.isInDoubt) this.reviewIn(0);
+      this.sleep();
+    } else if (latestTick(this.ticks().nextAfter, tick, time) === tick) this.runDue(tick);
     else void this.runLatest(tick);
   }
 
   /** Several ticks seem due. Only the store can tell a stall from a date that was set forward. */
   private async runLatest(first: number): Promise<void> {
     const { runner } = this;
-    await runner.read(false).catch(ignore);
+    await runner.read().catch(ignore);
     if (this.nextTick !== first) return;
-    this.runDue(latestTick(this.nextAfter, first, runner.runtime.storeClock.now()));
+    this.runDue(latestTick(this.ticks().nextAfter, first, runner.runtime.storeClock.now()));
   }
 
   private runDue(tick: number): void {
-    const { options, isUnanswered } = this.runner;
+    const { isUnanswered } = this.runner;
     this.planAfter(tick);
     // After an outage an earlier tick may be granted first, and the latest must still run.
-    void this.runTick(tick, options.catchUp && isUnanswered ? this.catchUpOverlap : undefined);
+    void this.runTick(tick, isUnanswered ? this.catchUpOverlap : undefined);
   }
 
   /** A tick that catches up is not skipped for the sake of an earlier one. */
@@ -117,30 +134,38 @@ export class JobSchedule {
   }
 
   private async runTick(tick: number, overlap?: JobOverlap): Promise<void> {
-    if (this.state.name === 'stopped') return;
     const { runner } = this;
+    if (this.state.name === 'stopped' || runner.isBusyWith(tick)) return;
     const { signal } = this.state.stop;
+    const { storeClock } = runner.runtime;
+    const arrivesBy = Math.ceil(storeClock.now() + storeClock.roundTripMs + MIN_FRESH_MS);
+    const next = this.ticks().nextAfter(tick);
+    const staleAt = next && Math.max(next, arrivesBy);
+    // If the tick runs elsewhere, that process may die, and only the others can then say so.
+    let reviewInMs = runner.options.leaseMs;
     try {
-      const result = await runner.run(tick, this.work, signal, overlap);
+      const result = await runner.run(tick, this.work, { signal, overlap, staleAt });
       // The answer has corrected the estimate of the store's clock.
-      const wasEarly = !result.ran && result.reason === 'early';
-      if (wasEarly && !signal.aborted) this.planAfter(runner.runtime.storeClock.now());
+      if (!result.ran && result.reason === 'early' && !signal.aborted) {
+        this.planAfter(storeClock.now());
+        reviewInMs = 0;
+      } else if (result.ran && !storeClock.isInDoubt) return;
     } catch (error) {
       if (signal.aborted && error === signal.reason) return;
       const isOutage = error instanceof LockUnavailableError;
-      runner.warn(tick, `failed: ${isOutage ? messageOf(error) : inspect(error)}`);
-      const { catchUp, attempts } = runner.options;
-      if (isOutage && (catchUp || attempts > 1) && !signal.aborted) this.resumeLater();
+      runner.reporter.warn(tick, `failed: ${isOutage ? messageOf(error) : inspect(error)}`);
+      if (isOutage) reviewInMs = jittered(READ_RETRY_MS);
     }
+    if (!signal.aborted) this.reviewIn(reviewInMs);
   }
 
-  /** At the start and after an outage: learns the store's time, and what has been left undone. */
-  private async resume(): Promise<void> {
+  /** Learns the store's time, and sees to what has been left undone. */
+  private async review(): Promise<void> {
     if (this.state.name === 'stopped') return;
     const { stop } = this.state;
     let record: JobRecord;
     try {
-      record = await this.runner.read(true);
+      record = await this.readRecord(this.state.name !== 'started');
     } catch (error) {
       if (stop.signal.aborted) return;
       if (this.state.name === 'starting') {
@@ -148,32 +173,50 @@ export class JobSchedule {
         this.state = { name: 'unanswered', stop };
       }
       // Any other error is logged at each tick.
-      if (error instanceof LockUnavailableError) this.resumeLater();
+      if (error instanceof LockUnavailableError) this.reviewIn(jittered(READ_RETRY_MS));
       return;
     }
     if (stop.signal.aborted) return;
+    const time = this.runner.runtime.storeClock.now();
     if (this.state.name === 'starting') this.planFromStart(this.state.startedAt);
-    if (this.state.name === 'unanswered') this.planAfter(record.time);
+    else if (this.state.name === 'unanswered') this.planAfter(record.time);
+    else if (time < this.plannedAfter) this.planAfter(time);
     this.state = { name: 'started', stop };
     this.runUndone(record);
   }
 
-  private resumeLater(): void {
-    const { deadlines, clock } = this.runner.runtime;
-    const dueAt = clock.now() + jittered(READ_RETRY_MS);
-    if (dueAt < this.resumeTimer.dueAt) deadlines.set(this.resumeTimer, dueAt);
+  /** At the start it records the schedule, since ticks from before a change of that were never due. */
+  private async readRecord(isStart: boolean): Promise<JobRecord> {
+    const record = await this.runner.read();
+    const { schedule, tick } = record;
+    const { description, nextAfter } = this.ticks();
+    if (schedule === description || (schedule !== undefined && !isStart)) return record;
+    // A record with no schedule shows a change only by its last tick.
+    const isNew = schedule !== undefined || (tick !== undefined && nextAfter(tick - 1) !== tick);
+    return this.runner.read({ schedule: description, isNew });
   }
 
-  private runUndone({ runs, tick, since, time }: JobRecord): void {
-    const { catchUp, attempts } = this.runner.options;
-    for (const run of runs) {
-      if (run.attempt < attempts && (run.attempt > 0 || catchUp)) void this.runTick(run.tick);
-    }
-    const missed = catchUp ? this.nextAfter(tick ?? since ?? time) : undefined;
-    if (missed === undefined || missed > time) return;
-    const latest = latestTick(this.nextAfter, missed, time);
-    // If the timer asked for it too, with overlap 'skip', the store would skip the queued tick.
-    if (this.nextTick !== undefined && this.nextTick <= latest) this.planAfter(latest);
-    void this.runTick(latest, this.catchUpOverlap);
+  private reviewIn(ms: number): void {
+    const { deadlines, clock } = this.runner.runtime;
+    const dueAt = clock.now() + ms;
+    if (dueAt < this.reviewTimer.dueAt) deadlines.set(this.reviewTimer, dueAt);
+  }
+
+  private runUndone(record: JobRecord): void {
+    const { runner } = this;
+    const { catchUp, attempts, leaseMs } = runner.options;
+    const { settings, clock } = runner.runtime;
+    const usualMs = catchUp === undefined ? LATE_LIMIT_MS : catchUp ? Infinity : 0;
+    const maxLateMs = Math.max(usualMs, settings.defaultOutageMs);
+    const rules = { nextAfter: this.ticks().nextAfter, attempts, maxLateMs, date: clock.epochMs() };
+    const { retry, catchUpOn, drop, runsUntil } = findUndone(record, rules);
+
+    for (const tick of retry) void this.runTick(tick);
+    for (const tick of drop)
+      runner.drop(tick).catch(() => this.isStarted && this.reviewIn(leaseMs));
+    if (runsUntil !== undefined) this.reviewIn(runsUntil - record.time + 1);
+    // A tick that the timer is about to ask for is not late, and `overlap` applies to it as usual.
+    if (catchUpOn !== undefined && catchUpOn < (this.nextTick ?? Infinity))
+      void this.runTick(catchUpOn, this.catchUpOverlap);
   }
 }

@@ -1,3 +1,4 @@
+import { CLOCK_TOLERANCE_MS } from '../../model/job-store.js';
 import type { LockLogger } from '../../model/options.js';
 import type { Clock } from '../../time/clock.js';
 
@@ -10,6 +11,8 @@ const REPORTED_SKEW_MS = 2000;
  * machine sleeps. The later estimate counts: a claim that is early is corrected by the store's answer.
  */
 export class StoreClock {
+  /** How long the latest answer took. */
+  roundTripMs = 0;
   private aheadOfDate = 0;
   private aheadOfMonotonic: number | undefined;
   private hasWarned = false;
@@ -24,6 +27,11 @@ export class StoreClock {
     return Math.floor(Math.max(this.clock.epochMs() + this.aheadOfDate, byMonotonic));
   }
 
+  /** Whether the store's clock and this machine's differ so much that one of them must be wrong. */
+  get isInDoubt(): boolean {
+    return Math.abs(this.aheadOfDate) >= CLOCK_TOLERANCE_MS;
+  }
+
   /** Sends a command whose answer has the store's time, and corrects the estimate by it. */
   async read<Answer extends { readonly time: number }>(
     send: () => Promise<Answer>,
@@ -36,6 +44,7 @@ export class StoreClock {
       Math.min(Math.max(estimate, answer.time), answer.time + time - sentAt);
     const byDate = within(date + this.aheadOfDate);
     const { aheadOfMonotonic = byDate - time } = this;
+    this.roundTripMs = time - sentAt;
     this.aheadOfDate = byDate - date;
     this.aheadOfMonotonic = within(time + aheadOfMonotonic) - time;
     this.warnOfSkew();

@@ -1,15 +1,21 @@
-import type { JobPrimitive, TickRequest } from '../../model/job-store.js';
+import type { JobPrimitive, TickAnswer, TickStep } from '../../model/job-store.js';
 import type { JobOutcome, JobSkipReason } from '../../model/jobs.js';
 import type { KindRules } from '../../model/kind-rules.js';
 import type { Attempt, Claim, Listener, Primitive, Release } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
-import type { StoreClock } from './store-clock.js';
 
 /** A tick that is further away comes from a clock that is wrong, and is not waited for. */
 const MAX_EARLY_MS = 10_000;
 /** An attempt that has been unanswered for longer than these have will not be granted any more. */
 const MAX_FORMER_OWNERS = 16;
 let claims = 0;
+
+type StartAnswer = Exclude<TickAnswer, { type: 'reserved' }>;
+export type SendStep = (
+  step: TickStep,
+  claim: Claim,
+  formerOwners: string[],
+) => Promise<TickAnswer>;
 
 /** One call's try for one attempt at one tick, in the shape that the runtime waits for and renews. */
 export class TickClaim implements Primitive {
@@ -31,8 +37,8 @@ export class TickClaim implements Primitive {
 
   constructor(
     private readonly job: JobPrimitive,
-    private readonly request: Omit<TickRequest, 'formerOwners'>,
-    private readonly storeClock: StoreClock,
+    readonly tick: number,
+    private readonly send: SendStep,
   ) {
     this.name = job.name;
     this.rules = job.rules;
@@ -62,26 +68,30 @@ export class TickClaim implements Primitive {
   }
 
   renew(claim: Claim, leaseMs: number): Promise<boolean> {
-    return this.job.renewRun(claim, this.request.tick, leaseMs);
+    return this.job.renewRun(claim, this.tick, leaseMs);
   }
 
   release(claim: Claim): Promise<Release> {
     // Only the last owner can have run the work.
     const outcome = claim.owner === this.owners.at(-1) ? this.outcome : undefined;
-    return this.job.endRun(claim, this.request.tick, outcome);
+    return this.job.endRun(claim, this.tick, outcome);
   }
 
   listen(claim: Claim, listener: Listener): () => void {
     return this.job.listen(claim, listener);
   }
 
+  private async start(claim: Claim, formerOwners: string[]): Promise<StartAnswer> {
+    return (await this.send('start', claim, formerOwners)) as StartAnswer;
+  }
+
   private async claimTick(claim: Claim): Promise<Attempt> {
     const formerOwners = this.owners.filter((it) => it !== claim.owner).slice(-MAX_FORMER_OWNERS);
     this.owners = [...formerOwners, claim.owner];
-    const request = { ...this.request, formerOwners };
-    const answer = await this.storeClock.read(() => this.job.claimTick(claim, request));
+    const first = await this.send('reserve', claim, formerOwners);
     this.wasAnswered = true;
-    const { mayRunAgain = false } = answer;
+    const answer = first.type === 'reserved' ? await this.start(claim, formerOwners) : first;
+    const mayRunAgain = first.mayRunAgain || answer.mayRunAgain;
     if (answer.type === 'granted') {
       this.attemptNumber = answer.attempt;
       return { granted: true, fencingToken: answer.fencingToken, mayRunAgain };

@@ -1,19 +1,21 @@
 import { LockLostError, LockUsageError } from '../../model/errors.js';
 import type { LockCall } from '../../model/events.js';
 import type { LockHandle } from '../../model/handle.js';
-import { readDuration } from '../../model/numbers.js';
+import { type LockName, lockKey } from '../../model/lock-key.js';
+import { readDuration, shown } from '../../model/numbers.js';
 import type { DetachOptions, Duration } from '../../model/options.js';
 import { messageOf } from '../../model/support.js';
 import type { AcquireRequest } from '../acquirer.js';
 import type { Runtime } from '../runtime.js';
+import type { Frame } from '../scopes/await-trace.js';
 import { runInScope, runOutsideScope } from '../scopes/lock-scope.js';
 import { type Acquisition, releaseAll } from './acquisition.js';
+import type { Lease } from './lease.js';
 import { ticketFor } from './tickets.js';
 
 /** What the caller holds: one acquisition, or one for each member of a multi-lock. */
 export class Handle implements LockHandle {
   readonly name: string;
-  readonly fencingToken: number | undefined;
   // Private at run time too: users log handles, and these lead to the connection's password.
   readonly #runtime: Runtime;
   readonly #call: LockCall;
@@ -22,6 +24,7 @@ export class Handle implements LockHandle {
   /** Others stay out until this time, by `holdAtLeast`. 0 for no such time. */
   #keepUntil: number;
   #byLockId: Map<string, Acquisition> | undefined;
+  #tokens: Map<LockName, number> | undefined;
   #isReleased = false;
   #loss: LockLostError | undefined;
   /** Made on demand: most holders never read `signal`. */
@@ -35,14 +38,29 @@ export class Handle implements LockHandle {
     this.#acquiredAt = at;
     this.name = call.name;
     this.#keepUntil = options.holdAtLeastMs && at + options.holdAtLeastMs;
-    let tokens = 0;
-    for (const acquisition of acquisitions) {
-      const { lease, stricter } = acquisition;
-      const { grant } = lease;
-      acquisition.handle = (stricter ?? acquisition).handle = this;
-      // Tokens of different locks cannot be compared, so several make none.
-      if (grant.fencingToken) this.fencingToken = ++tokens === 1 ? grant.fencingToken : undefined;
-    }
+    for (const acquisition of acquisitions)
+      acquisition.handle = (acquisition.stricter ?? acquisition).handle = this;
+  }
+
+  get fencingToken(): number | undefined {
+    const [first, second] = this.#fencedLeases();
+    if (!second) return first?.grant.fencingToken;
+    throw new LockUsageError(
+      'This handle has several fenced locks, whose tokens cannot be compared. Get the token of ' +
+        "each with handle.tokenOf(key), such as tokenOf(['account', from])",
+    );
+  }
+
+  tokenOf(key: LockName): number {
+    const name = Array.isArray(key) ? lockKey(...key) : key;
+    this.#tokens ??= new Map(
+      this.#fencedLeases().map(({ primitive, grant }) => [primitive.name, grant.fencingToken!]),
+    );
+    const token = this.#tokens.get(name);
+    if (token !== undefined) return token;
+    throw new LockUsageError(
+      `This handle has no fenced lock named ${shown(name)}. Pass tokenOf() the key of one of its locks, and take that as a fenced lock`,
+    );
   }
 
   get acquisitions(): readonly Acquisition[] {
@@ -77,10 +95,17 @@ export class Handle implements LockHandle {
   }
 
   run<T>(work: (handle: this) => T): T {
-    if (this.#isReleased) this.assertHeld();
+    const frame = async (): Promise<unknown> => await result;
+    const result: T = this.runAwaitedBy(frame, work);
+    return isPlainPromise(result) ? (frame() as T) : result;
+  }
+
+  /** `frame` must await the result, since that is how a nested call proves that it is awaited. */
+  runAwaitedBy<T>(frame: Frame, work: (handle: this) => T): T {
+    this.assertHeld();
     const observers = this.#runtime.observers.active;
-    if (!observers) return runInScope(this, work);
-    return observers.around(this.#call, () => runInScope(this, work));
+    if (!observers) return runInScope(this, work, frame);
+    return observers.around(this.#call, () => runInScope(this, work, frame));
   }
 
   unlock(): Promise<void> {
@@ -162,6 +187,10 @@ export class Handle implements LockHandle {
     );
   }
 
+  #fencedLeases(): Lease[] {
+    return this.#acquisitions.map(({ lease }) => lease).filter(({ grant }) => grant.fencingToken);
+  }
+
   #heldMs(): number {
     return this.#runtime.clock.now() - this.#acquiredAt;
   }
@@ -175,4 +204,11 @@ export class Handle implements LockHandle {
     }
     return this.#loss;
   }
+}
+
+/** A promise with methods of its own, as some HTTP clients give, must reach the caller as it is. */
+function isPlainPromise(value: unknown): boolean {
+  return (
+    value instanceof Promise && value.constructor === Promise && Object.keys(value).length === 0
+  );
 }

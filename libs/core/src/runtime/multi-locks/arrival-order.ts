@@ -16,12 +16,19 @@ const RULES: WaitRules = {
   handoff: NO_TURNS,
 };
 
-/** For each lock, the multi-lock calls of this process that want it or hold it, in arrival order. */
-export type Arrivals = Map<string, Set<Arrival>>;
+/** The multi-lock call of this process that holds a lock or is asking for it, and those that wait. */
+interface Demand {
+  admitted: Arrival | undefined;
+  /** In arrival order. */
+  readonly waiting: Set<Arrival>;
+}
+
+/** By the lock's id. */
+export type Arrivals = Map<string, Demand>;
 
 /**
- * One multi-lock call's place among those of its process. It is queued for all its members at once,
- * and can wait until it is first for each of them.
+ * One multi-lock call among those of its process. It is admitted once no other is using any of its
+ * members. A call that only waits is in nobody's way.
  *
  * A call that takes its members one by one joins the second queue only once it holds the first
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
@@ -29,9 +36,8 @@ export type Arrivals = Map<string, Set<Arrival>>;
 export class Arrival implements Waitable {
   readonly id = 'arrival';
   readonly rules = RULES;
-  private lockIds: readonly string[];
-  /** For how many members another call is ahead. */
-  private blockers = 0;
+  isAdmitted = false;
+  private readonly demands = new Map<string, Demand>();
   private listener: Listener | undefined;
 
   constructor(
@@ -39,22 +45,18 @@ export class Arrival implements Waitable {
     readonly name: string,
     members: readonly Primitive[],
   ) {
-    this.lockIds = members
-      .filter(({ rules }) => rules.access === 'exclusive' && !rules.hasSeveralHolders)
-      .map(({ id }) => id);
-    for (const lockId of this.lockIds) {
-      const calls = arrivals.get(lockId) ?? new Set();
-      arrivals.set(lockId, calls.add(this));
-      if (calls.size > 1) this.blockers++;
+    for (const { id, rules } of members) {
+      if (rules.access !== 'exclusive' || rules.hasSeveralHolders) continue;
+      const demand = arrivals.get(id) ?? { admitted: undefined, waiting: new Set() };
+      arrivals.set(id, demand);
+      demand.waiting.add(this);
+      this.demands.set(id, demand);
     }
-  }
-
-  get isFirst(): boolean {
-    return this.blockers === 0;
+    this.admitIfFree();
   }
 
   readonly attempt: Waitable['attempt'] = async () =>
-    this.isFirst ? GRANTED : { granted: false, retryInMs: Infinity };
+    this.isAdmitted ? GRANTED : { granted: false, retryInMs: Infinity };
 
   readonly release: Waitable['release'] = async () => RELEASED;
 
@@ -65,19 +67,31 @@ export class Arrival implements Waitable {
   };
 
   /** Safe to repeat. */
-  readonly leave = (): void => {
-    const { lockIds, arrivals } = this;
-    this.lockIds = [];
-    for (const lockId of lockIds) {
-      const calls = arrivals.get(lockId)!;
-      const [first, second] = calls;
-      calls.delete(this);
-      if (!second) arrivals.delete(lockId);
-      else if (first === this) second.onBlockerGone();
-    }
-  };
+  readonly leave = (): void => this.keepOnly([]);
 
-  onBlockerGone(): void {
-    if (--this.blockers === 0) this.listener?.wake(0);
+  /** Leaves its other members to the calls that are waiting for them. */
+  keepOnly(members: readonly Primitive[]): void {
+    const kept = new Set(members.map(({ id }) => id));
+    const left = [...this.demands].filter(([id]) => !this.isAdmitted || !kept.has(id));
+    for (const [id, demand] of left) {
+      this.demands.delete(id);
+      demand.waiting.delete(this);
+      if (demand.admitted === this) demand.admitted = undefined;
+      if (!demand.admitted && demand.waiting.size === 0) this.arrivals.delete(id);
+    }
+    for (const [, demand] of this.isAdmitted ? left : []) {
+      for (const next of demand.waiting) if (demand.admitted || next.admitIfFree()) break;
+    }
+  }
+
+  private admitIfFree(): boolean {
+    for (const { admitted } of this.demands.values()) if (admitted) return false;
+    for (const demand of this.demands.values()) {
+      demand.waiting.delete(this);
+      demand.admitted = this;
+    }
+    this.isAdmitted = true;
+    this.listener?.wake(0);
+    return true;
   }
 }

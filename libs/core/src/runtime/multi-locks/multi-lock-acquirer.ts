@@ -24,8 +24,8 @@ export interface MultiLock<Member = Primitive> {
 /**
  * Takes all the members of a multi-lock, or none.
  *
- * A caller first lets the earlier multi-locks of its process go ahead, and so seldom has to hold one
- * member while it waits for another.
+ * A caller first waits until no other multi-lock of its process is using its members, and so seldom
+ * has to hold one member while it waits for another.
  *
  * Every caller sorts its members alike, and waits only while it holds nothing that sorts later, so
  * multi-locks cannot deadlock each other. A scope or a Java caller may hold members out of that
@@ -57,8 +57,9 @@ export class MultiLockAcquirer {
       asked.scope ? [] : members,
     );
     try {
-      if (!arrival.isFirst && asked.options.waitMs > 0) await this.waitUntilFirst(arrival);
-      if (await this.acquireAll()) {
+      if (!arrival.isAdmitted && asked.options.waitMs > 0) await this.waitUntilAdmitted(arrival);
+      if (!arrival.isAdmitted) arrival.leave();
+      if (await this.acquireAll(arrival)) {
         for (const acquisition of this.held.values()) acquisition.onEnd = arrival.leave;
         return [...this.held.values()];
       }
@@ -73,19 +74,20 @@ export class MultiLockAcquirer {
     }
   }
 
-  private waitUntilFirst(arrival: Arrival): Promise<unknown> {
+  private waitUntilAdmitted(arrival: Arrival): Promise<unknown> {
     const { asked, runtime } = this;
     const deadline = Math.min(asked.deadline, asked.askedAt + MAX_ARRIVAL_WAIT_MS);
     const claim = runtime.acquirer.claim({ ...asked, leaseMs: Infinity });
     return runtime.localQueues.wait(arrival, claim, { ...asked, deadline }, Boolean);
   }
 
-  private async acquireAll(): Promise<boolean> {
+  private async acquireAll(arrival: Arrival): Promise<boolean> {
     for (;;) {
       const blocker = (await this.tryMissing()) ?? (await this.startLeases());
       if (!blocker) return true;
       if (this.runtime.clock.now() >= this.asked.deadline) return false;
       await this.release(this.members.slice(this.members.indexOf(blocker)));
+      arrival.keepOnly([...this.held.keys(), blocker]);
       if (!(await this.waitFor(blocker))) return false;
     }
   }
@@ -158,8 +160,9 @@ export class MultiLockAcquirer {
 
   /** The wait for that member then lasts through the outage, or fails, as any other does. */
   private readonly asBusyInOutage = (error: unknown): false => {
-    const { clock, takesNewCalls } = this.runtime;
-    const waits = this.asked.outageMs > 0 && takesNewCalls && clock.now() < this.asked.deadline;
+    const { runtime, asked } = this;
+    const waits =
+      asked.outageMs > 0 && runtime.admits(asked) && runtime.clock.now() < asked.deadline;
     if (!waits || !(error instanceof LockUnavailableError)) throw error;
     return false;
   };

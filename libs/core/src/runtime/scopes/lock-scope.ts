@@ -2,11 +2,16 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { LockHandle } from '../../model/handle.js';
 import type { Acquisition } from '../leases/acquisition.js';
 import type { Handle } from '../leases/handle.js';
+import type { Frame, IsAwaitedBy } from './await-trace.js';
 
 /** The handles that the calling code runs inside, innermost first. */
 export interface LockScope {
   readonly handle: Handle;
   outer: LockScope | undefined;
+  /** The function that awaits the scope's work. Nothing if the work is a stream, which has none. */
+  frame: Frame | undefined;
+  /** The caller did not ask for this lock, so `currentLock` passes over it. */
+  readonly isImplicit: boolean;
 }
 
 const storage = new AsyncLocalStorage<LockScope | undefined>();
@@ -26,14 +31,67 @@ export function currentScope(): LockScope | undefined {
  * ```
  */
 export function currentLock(): LockHandle | undefined {
-  return currentScope()?.handle;
+  let scope = currentScope();
+  while (scope?.isImplicit) scope = skipReleased(scope.outer);
+  return scope?.handle;
 }
 
-export function runInScope<H extends Handle, T>(handle: H, work: (handle: H) => T): T {
+/** The handles that the calling code runs inside, innermost first. */
+export function* currentHandles(): Generator<Handle> {
+  for (let scope = currentScope(); scope; scope = skipReleased(scope.outer)) yield scope.handle;
+}
+
+export function runInScope<H extends Handle, T>(
+  handle: H,
+  work: (handle: H) => T,
+  frame?: Frame,
+  isImplicit = false,
+): T {
   const outer = currentScope();
   // A task that reschedules itself from inside a lock would otherwise grow the chain for ever.
   for (let scope = outer; scope; scope = scope.outer) scope.outer = skipReleased(scope.outer);
-  return storage.run({ handle, outer }, work, handle);
+  return storage.run({ handle, outer, frame, isImplicit }, work, handle);
+}
+
+/** Runs one more part of the innermost scope's work, such as a step of a generator, and awaits it. */
+export function awaitInScope<T>(work: () => Promise<T>): Promise<T> {
+  const { handle, isImplicit } = storage.getStore()!;
+  const frame = async (): Promise<T> => await runInScope(handle, work, frame, isImplicit);
+  return frame();
+}
+
+/**
+ * The work of the innermost scope is an rxjs stream. Its operators wait for promises through
+ * callbacks, of which the engine keeps no trace, so the scope's calls count as awaited.
+ */
+export function markScopeAsStream(): void {
+  const scope = storage.getStore();
+  if (scope) scope.frame = undefined;
+}
+
+/** The innermost scope of `handle`, from `innermost` outwards. */
+export function scopeHolding(
+  innermost: LockScope | undefined,
+  handle: Handle | undefined,
+): LockScope | undefined {
+  let scope = innermost;
+  while (scope && scope.handle !== handle) scope = scope.outer;
+  return scope;
+}
+
+/** Whether the work of `holder` is waiting for a call that was made in the scope `innermost`. */
+export async function isAwaitedFrom(
+  holder: LockScope,
+  innermost: LockScope,
+  isAwaitedBy: IsAwaitedBy,
+): Promise<boolean> {
+  // A function that returns the call's promise begins to listen to it one microtask later.
+  await Promise.resolve();
+  // Inside a stream, the proof goes as far as the outermost scope that has a frame.
+  let { frame } = innermost;
+  for (let scope = innermost; scope !== holder && scope.outer; scope = scope.outer)
+    frame = scope.outer.frame ?? frame;
+  return !frame || isAwaitedBy(frame);
 }
 
 /** For users' listeners, which must not re-enter the locks of the call that they hear about. */

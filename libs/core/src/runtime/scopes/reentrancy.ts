@@ -8,14 +8,24 @@ import { GONE, Lease } from '../leases/lease.js';
 import type { Runtime } from '../runtime.js';
 import type { Guard } from './scope-mutex.js';
 
-/** One call that asks for a lock which its scope holds already, as `outer`. */
+/** One call that re-enters a lock which its scope holds already, as `outer`. */
 export class Reentrancy {
+  private readonly request: AcquireRequest;
+
   constructor(
     private readonly runtime: Runtime,
     private readonly outer: Acquisition,
     private readonly wanted: Primitive,
-    private readonly request: AcquireRequest,
-  ) {}
+    private readonly asked: AcquireRequest,
+    private readonly isStillAwaited: () => Promise<boolean>,
+  ) {
+    // The client's default must not lengthen a lease that the holder has chosen.
+    const { leaseMs, watchdogMs, holdAtLeastMs } = asked.options;
+    const renewMs = leaseMs === 0 && watchdogMs === undefined ? outer.renewMs : 0;
+    this.request = renewMs
+      ? { ...asked, renewMs, leaseMs: Math.max(renewMs, holdAtLeastMs) }
+      : asked;
+  }
 
   async run(): Promise<Acquisition | null> {
     const { runtime, outer, wanted, request } = this;
@@ -24,12 +34,6 @@ export class Reentrancy {
     request.signal?.throwIfAborted();
     lease.assertNotLost();
     if (held === 'shared' && access === 'exclusive') return this.upgrade();
-    if (!request.options.reentrant) {
-      if (request.options.waitMs === 0) return null;
-      throw new LockUsageError(
-        `Lock ${JSON.stringify(wanted.name)} is held by the calling scope, so with reentrant: false it would wait for itself`,
-      );
-    }
     const demand = wanted.rules.reenter?.(wanted.name, lease.primitive.rules, lease.grant);
     // Readers never wait for each other, so they need a mutex only inside a writer.
     const mutex = held === 'shared' ? outer.guard?.mutex : outer.mutex;
@@ -39,9 +43,10 @@ export class Reentrancy {
     if (!mutex.tryLock(claim, access)) {
       const target = mutex.waitable(access);
       if (!(await runtime.localQueues.wait(target, claim, request, Boolean))) return null;
-      if (!outer.isOpen || lease.detectLoss()) {
+      // The holder may have moved on meanwhile, as when another branch of a `Promise.all` has failed.
+      if (!(await this.isStillAwaited()) || !outer.isOpen || lease.detectLoss()) {
         mutex.unlock(claim);
-        return runtime.acquirer.acquire(wanted, request);
+        return runtime.acquirer.acquire(wanted, this.asked);
       }
     }
     const guard = { mutex, claim };
@@ -96,7 +101,7 @@ export class Reentrancy {
     const { runtime, outer, wanted, request } = this;
     const writer = runtime.acquirer.heldIn(request.scope, wanted, 'exclusive');
     const claim = runtime.acquirer.claim(request);
-    const reader = request.options.reentrant && outer.guard?.claim;
+    const reader = outer.guard?.claim;
     if (reader && writer?.mutex.tryUpgrade(claim, reader)) {
       return this.reenter(writer.lease, { mutex: writer.mutex, claim });
     }

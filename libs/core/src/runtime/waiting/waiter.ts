@@ -12,6 +12,8 @@ export interface WaitLimit {
   readonly outageMs: number;
   /** Whether its lease may be passed to it, and on from it, in memory. */
   readonly allowsLocalHandoff: boolean;
+  /** Whether it is made inside a lock, whose holder may go on while the client is closing. */
+  readonly isInsideLock: boolean;
 }
 
 export interface Grant {

@@ -96,6 +96,16 @@ describe('rlock inspect', () => {
 });
 
 describe('rlock unlock', () => {
+  it('opens a lock that is only reserved for a process', async () => {
+    await redis.admin
+      .multi()
+      .hset('kept', 'rlock:next', 'gone/1@host')
+      .pexpire('kept', 600_000)
+      .exec();
+    expect(await rlock(['unlock', 'kept', '--yes'], redis.url)).toMatchObject({ code: 0 });
+    expect(await redis.admin.exists('kept')).toBe(0);
+  });
+
   it('asks first, and takes silence or anything but yes for no', async () => {
     const held = await locks.getLock('stuck').lock();
     for (const answer of ['', 'n\n', 'yellow\n']) {

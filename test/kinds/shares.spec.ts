@@ -236,16 +236,17 @@ it("serves a fair lock's next process when one with many waiters is frozen", asy
   await lock.withLock(forever, async () => expect((await lock.inspect()).waiters).toEqual([]));
 });
 
-it("lets a process's multi-locks go in arrival order, holding nothing while they wait", async () => {
+it("lets a process's multi-locks go in arrival order, except past one that cannot go yet", async () => {
   const locks = redis.client();
   const order: string[] = [];
-  const pairs = ['bc', 'ab', 'ad', 'de', 'xy'];
+  const pairs = ['bc', 'cd', 'ce', 'ab'];
   const held = await locks.getMultiLock('c', 'z').lock();
   const calls = pairs.map((it) =>
     locks.getMultiLock(it[0]!, it[1]!).withLock(forever, () => order.push(it)),
   );
+  await calls.at(-1);
   await Promise.all([...calls, held.unlock()]);
-  expect(order.filter((it) => it !== 'xy')).toEqual(['bc', 'ab', 'ad', 'de']);
+  expect(order).toEqual(['ab', 'bc', 'cd', 'ce']);
 });
 
 it('does not keep a multi-lock whose members are free behind one that cannot advance', async () => {

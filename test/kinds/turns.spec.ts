@@ -1,4 +1,5 @@
 import { expect, it, onTestFinished } from 'vitest';
+import { AGES } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { range } from '../support/promises.js';
 import { until } from '../support/until.js';
@@ -27,6 +28,16 @@ it.each(['kill', 'freeze'] as const)('passes over a waiting process after a %s',
   await doomed[fault]();
   await held.unlock();
   expect((await next).isHeld).toBe(true);
+});
+
+it('forces open a lock that is only reserved for a process', async () => {
+  const lock = redis.client().getLock('job');
+  await redis.admin.multi().hset('job', 'rlock:next', 'gone/1@host').pexpire('job', AGES).exec();
+  expect(await lock.inspect()).toMatchObject({ locked: true, holders: [] });
+  const waiter = redis.client().getLock('job').lock();
+  await redis.untilListening(CHANNEL);
+  expect(await lock.forceUnlock()).toBe(true);
+  expect((await waiter).isHeld).toBe(true);
 });
 
 it("frees a hot lock between turns for a listener that takes none, as Java's do", async () => {

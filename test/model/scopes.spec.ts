@@ -105,7 +105,10 @@ class Play {
   private enter(call: Call, names: readonly string[], ancestors: readonly Call[]): void {
     for (const [other, held] of this.inside) {
       if (!held.some((name) => names.includes(name))) continue;
-      if (ancestors.includes(other) && other.replica === call.replica) this.reentries++;
+      const between = [...ancestors, call].slice(ancestors.indexOf(other) + 1);
+      const isAwaited =
+        ancestors.includes(other) && between.every((it) => it.start !== 'un-awaited');
+      if (isAwaited && other.replica === call.replica) this.reentries++;
       else this.faults.push(`two strangers inside ${names.join()}`);
     }
     this.inside.set(call, names);
@@ -125,7 +128,7 @@ function watchTimers(): () => number {
   return () => timers.filter((timer) => !timer._destroyed).length;
 }
 
-it('never lets two strangers in, and leaves no key, timer or subscription', async () => {
+it('lets a call in beside a holder only if that awaits it, and leaves no key, timer or subscription', async () => {
   const replicas = [redis.client(), redis.client()];
   const timers = watchTimers();
   await replicas[0]!.withLock('a', () => expect(timers()).toBeGreaterThan(0));

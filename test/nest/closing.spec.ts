@@ -3,7 +3,9 @@ import { describe, expect, it } from 'vitest';
 import {
   currentLock,
   DistributedLock,
+  getLockServiceToken,
   LockLostError,
+  LockModule,
   LockService,
   LockUnavailableError,
 } from 'nestjs-rlock';
@@ -62,6 +64,24 @@ it.each(['onModuleDestroy', 'onApplicationShutdown'])(
     expect(outcome).toBeInstanceOf(LockUnavailableError);
   },
 );
+
+it('lets a holder take a lock on another connection while it finishes', async () => {
+  const billing = LockModule.forRoot({ name: 'billing', redis: redis.server.url });
+  const app = await redis.builder({ imports: [billing] }, { shutdownTimeout: AGES }).compile();
+  const other = (await app.init()).get<LockService>(getLockServiceToken('billing'));
+  const [entered, mayGoOn] = [deferred(), deferred()];
+  const holder = app.get(LockService).withLock('order', async () => {
+    entered.resolve();
+    await mayGoOn.promise;
+    return other.withLock('invoice', () => 'finished');
+  });
+  await entered.promise;
+  const closed = app.close();
+  await until(() => other.withLock('newcomer', () => false).catch(() => true));
+  mayGoOn.resolve();
+  expect(await holder).toBe('finished');
+  await closed;
+});
 
 describe('a consumer that finishes its jobs in a shutdown hook', () => {
   @Injectable()

@@ -8,9 +8,14 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
-import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
+import { Cron, Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { describe, expect, it } from 'vitest';
-import { currentLock, DistributedLock } from 'nestjs-rlock';
+import {
+  currentLock,
+  DistributedLock,
+  type DistributedLockOptions,
+  LeaderOnly,
+} from 'nestjs-rlock';
 import { deferred } from '../support/promises.js';
 import { useRedis } from './harness.js';
 import { serverOn } from './platforms.js';
@@ -20,7 +25,10 @@ const serve = serverOn('Express', redis);
 
 describe.each(['above', 'below'])('@DistributedLock %s', (place) => {
   /** The lock and `others`, applied as if they were written one above another. */
-  function lockAnd(key: string | undefined, ...others: MethodDecorator[]): MethodDecorator {
+  function lockAnd(
+    key: string | DistributedLockOptions,
+    ...others: MethodDecorator[]
+  ): MethodDecorator {
     const lock = DistributedLock(key);
     const written = place === 'above' ? [lock, ...others] : [...others, lock];
     return (target, property, descriptor) =>
@@ -59,15 +67,37 @@ describe.each(['above', 'below'])('@DistributedLock %s', (place) => {
     const ran = deferred<string | undefined>();
     @Injectable()
     class Jobs {
-      @lockAnd(undefined, Cron('0 0 1 1 *', { name: 'yearly' }))
+      @lockAnd({ key: 'settle', holdAtLeast: '1m' }, Cron('0 0 1 1 *', { name: 'yearly' }))
       async settle() {
         ran.resolve(currentLock()?.name);
       }
     }
     const app = await redis.start({ imports: [ScheduleModule.forRoot()], providers: [Jobs] });
     await app.get(SchedulerRegistry).getCronJob('yearly').fireOnTick();
-    expect(await ran.promise).toBe('Jobs.settle');
+    expect(await ran.promise).toBe('settle');
   });
+
+  it.each([
+    ['Cron', Cron('0 0 1 1 *')],
+    ['Interval', Interval(600_000)],
+  ])(
+    '@%s is refused with no holdAtLeast, unless only the leader runs it',
+    async (name, schedule) => {
+      class Jobs {
+        @lockAnd('settle', schedule)
+        async settle() {}
+      }
+      class LeaderJobs {
+        @lockAnd('settle', schedule, LeaderOnly('jobs'))
+        async settle() {}
+      }
+      const imports = [ScheduleModule.forRoot()];
+      await expect(redis.start({ imports, providers: [Jobs] })).rejects.toThrow(
+        new RegExp(`^Jobs.settle: with @${name} and .* Use @Distributed${name} .* holdAtLeast`),
+      );
+      await redis.start({ imports, providers: [LeaderJobs] });
+    },
+  );
 
   it('@OnEvent keeps the listener, and takes its key from the event', async () => {
     @Injectable()
@@ -106,6 +136,6 @@ describe.each(['above', 'below'])('@DistributedLock %s', (place) => {
     }
     const orders = await redis.instance(Orders);
     expect(await orders.place(1, { id: 2 })).toEqual([orders, 'order:1:2']);
-    expect(wrapperSaw).toEqual([place === 'above' ? 'order:1:2' : undefined]);
+    expect(wrapperSaw).toEqual(['order:1:2']);
   });
 });

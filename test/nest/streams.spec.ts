@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Test } from '@nestjs/testing';
 import {
   defer,
   firstValueFrom,
@@ -15,7 +16,7 @@ import {
   throwError,
   toArray,
 } from 'rxjs';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import {
   currentLock,
   DistributedLock,
@@ -23,6 +24,7 @@ import {
   LockLostError,
   LockService,
 } from 'nestjs-rlock';
+import { LockTestingModule } from 'nestjs-rlock/testing';
 import { deferred } from '../support/promises.js';
 import { until } from '../support/until.js';
 import { useRedis } from './harness.js';
@@ -298,6 +300,33 @@ describe('a generator', () => {
     await app.get(LockService).getLock('k').forceUnlock();
     await expect(steps.next()).rejects.toThrow(LockLostError);
     expect(app.get(Pages).steps).toEqual(['k', 'finally']);
+  });
+
+  it('that is dropped halfway is ended after ten idle leases, and no sooner', async () => {
+    const warnings: string[] = [];
+    const locks = LockTestingModule.forRoot({
+      logger: { warn: (it) => void warnings.push(it) },
+      longHoldWarning: Infinity,
+    });
+    const app = await Test.createTestingModule({ imports: [locks], providers: [Pages] }).compile();
+    vi.useFakeTimers();
+    onTestFinished(() => (vi.useRealTimers(), app.close()));
+    const [pages, lock] = [app.get(Pages), app.get(LockService).getLock('k')];
+    const all = pages.all();
+    for (const page of [1, 2]) {
+      expect((await all.next()).value).toBe(page);
+      await vi.advanceTimersByTimeAsync(299_000);
+    }
+    expect([await lock.isLocked(), warnings]).toEqual([true, []]);
+
+    await vi.advanceTimersByTimeAsync(1000);
+    expect([await lock.isLocked(), pages.steps]).toEqual([false, ['k', 'k', 'finally']]);
+    const why = 'Pages.all was not asked for its next value for 300000 ms';
+    expect(warnings).toEqual([expect.stringContaining(why)]);
+    await expect(all.next()).rejects.toMatchObject({
+      code: 'LOCK_LOST',
+      reason: expect.stringContaining(why),
+    });
   });
 
   it('throws or is empty when the lock is busy', async () => {

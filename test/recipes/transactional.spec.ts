@@ -11,6 +11,7 @@ import { afterAll, afterEach, beforeAll, expect, it } from 'vitest';
 import { DistributedLock } from 'nestjs-rlock';
 import { useRedis } from '../nest/harness.js';
 import { startPostgres } from '../support/postgres.js';
+import { range } from '../support/promises.js';
 import { until } from '../support/until.js';
 
 type Adapter = TransactionalAdapter<Pool, Pool | PoolClient, object>;
@@ -23,6 +24,7 @@ beforeAll(async () => {
   // The trigger runs at COMMIT, and waits there for as long as a test holds the advisory lock.
   await pool.query(`
     CREATE TABLE orders (user_id integer NOT NULL);
+    CREATE TABLE accounts AS SELECT id, 1000 AS balance FROM generate_series(0, 1) AS id;
     CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
       AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
     CREATE CONSTRAINT TRIGGER slow_commit AFTER INSERT ON orders
@@ -68,8 +70,30 @@ class Orders {
 
   @Transactional()
   @DistributedLock({ key: 'order:#{0}', waitTime: 20_000 })
-  async placeWrongly(userId: number) {
+  async placeWithLockBelow(userId: number) {
     return this.insertOnce(userId);
+  }
+
+  @Transactional()
+  @DistributedLock({ key: 'order:#{0}' })
+  async placeTwice(userId: number) {
+    return [await this.place(userId), await this.placeWithLockBelow(userId)];
+  }
+
+  @Transactional()
+  @DistributedLock({ keys: ['account:#{0}', 'account:#{1}'], waitTime: 50_000 })
+  async transfer(from: number, to: number) {
+    const { tx } = this.host;
+    for (const [id, change] of [
+      [from, -1],
+      [to, 1],
+    ] as const) {
+      const { rows } = await tx.query('SELECT balance FROM accounts WHERE id = $1', [id]);
+      await tx.query('UPDATE accounts SET balance = $2 WHERE id = $1', [
+        id,
+        rows[0].balance + change,
+      ]);
+    }
   }
 
   private async insertOnce(userId: number) {
@@ -100,23 +124,35 @@ async function stallCommits() {
 
 const orderCount = async () => (await pool.query('SELECT 1 FROM orders')).rowCount;
 
-it('above @Transactional, the lock is released only after a slow commit', async () => {
-  const [orders, stall] = await Promise.all([startOrders(), stallCommits()]);
-  const clicks = Promise.all([orders.place(7), orders.place(7)]);
-  await stall.reachedBy(1);
-  const during = [await redis.isLocked('order:7'), await orderCount()];
-  stall.end();
-  expect(during).toEqual([true, 0]);
-  expect(await clicks).toEqual([true, false]);
-  expect([await redis.isLocked('order:7'), await orderCount()]).toEqual([false, 1]);
+it.each([
+  ['above', 'place'],
+  ['below', 'placeWithLockBelow'],
+] as const)(
+  '%s @Transactional, the lock is released only after a slow commit',
+  async (_, place) => {
+    const [orders, stall] = await Promise.all([startOrders(), stallCommits()]);
+    const clicks = Promise.all([orders[place](7), orders[place](7)]);
+    await stall.reachedBy(1);
+    const during = [await redis.isLocked('order:7'), await orderCount()];
+    stall.end();
+    expect(during).toEqual([true, 0]);
+    expect(await clicks).toEqual([true, false]);
+    expect([await redis.isLocked('order:7'), await orderCount()]).toEqual([false, 1]);
+  },
+);
+
+it('150 transfers with the lock below @Transactional create no money', async () => {
+  const orders = await startOrders();
+  await Promise.all(
+    range(150).map((at) => (at % 3 ? orders.transfer(0, 1) : orders.transfer(1, 0))),
+  );
+  const { rows } = await pool.query('SELECT balance FROM accounts ORDER BY id');
+  expect(rows).toEqual([{ balance: 950 }, { balance: 1050 }]);
 });
 
-it('below @Transactional, it is released before the commit, and a duplicate gets in', async () => {
-  const [orders, stall] = await Promise.all([startOrders(), stallCommits()]);
-  const clicks = Promise.all([orders.placeWrongly(7), orders.placeWrongly(7)]);
-  await stall.reachedBy(2).finally(stall.end);
-  expect(await clicks).toEqual([true, true]);
-  expect(await orderCount()).toBe(2);
+it('a nested call re-enters through the transaction, in either order', async () => {
+  const orders = await startOrders();
+  expect(await orders.placeTwice(7)).toEqual([true, false]);
 });
 
 it('an error rolls back, and then releases', async () => {

@@ -39,15 +39,29 @@ describe('a multi-lock that shares a member with an earlier one of its process',
     expect(await attempts()).toEqual(['attempt x+y', 'attempt b+c']);
   });
 
-  it('stays behind one that is itself waiting, until that is cancelled', async () => {
+  it('passes one that is itself waiting, since its own members are free', async () => {
     const { multi, hold, ask, attempts } = setUpArrivals();
     await hold(multi('a+b'));
-    const controller = new AbortController();
-    const second = ask('b+c', { signal: controller.signal });
+    ask('b+c');
     ask('c+d');
-    expect(await attempts()).toEqual([]);
-    controller.abort('enough');
-    expect([await attempts(), second.error]).toEqual([['attempt c+d'], 'enough']);
+    expect(await attempts()).toEqual(['attempt c+d']);
+  });
+
+  it('goes ahead when that one is blocked elsewhere by another member', async () => {
+    const { ask, attempts, store } = setUpArrivals();
+    ask('a+b');
+    ask('b+c');
+    ask('a+d');
+    await store.refuse({ name: 'a+b' });
+    expect(await attempts()).toEqual(['attempt a', 'attempt b+c']);
+  });
+
+  it('follows the first in the order of arrival', async () => {
+    const { multi, hold, ask, attempts } = setUpArrivals();
+    const first = await hold(multi('a+b'));
+    for (const names of ['b+z', 'b+c', 'a+y', 'a+d']) ask(names);
+    track(first.unlock());
+    expect(await attempts()).toEqual(['attempt b+z', 'attempt a+y']);
   });
 
   it('does not move up when one between it and the first leaves', async () => {

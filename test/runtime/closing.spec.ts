@@ -85,6 +85,7 @@ describe('close()', () => {
     }
     track(client.ping());
     track(client.close());
+    await clock.advance(1);
     await (await store.next('release')).fail(new LockUnavailableError('down'));
     await (await store.next('release')).answer({ held: true, retryInMs: 50 });
     expect([store.isClosed, clock.timers.size]).toEqual([false, 0]);

@@ -5,6 +5,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { LockClient, runtimeOf } from '../../libs/core/src/internal.js';
 import { MemoryState } from '../../libs/testing/src/memory/state.js';
 import { MemoryStore } from '../../libs/testing/src/memory/store.js';
+import { deferred } from '../support/promises.js';
 import { ManualClock, settle } from './support/manual-clock.js';
 import { track } from './support/set-up.js';
 
@@ -45,9 +46,9 @@ function setUpClients(deadlocks?: LockClientOptions['deadlocks']) {
   async function blocked() {
     const client = start();
     const holder = await start().getLock('busy').lock();
-    const waitInside = (outer: RLock, options: AcquireOptions = {}) =>
+    const waitInside = (outer: RLock, options: AcquireOptions = {}, own: AcquireOptions = {}) =>
       track(
-        outer.withLock(FOR_EVER, () =>
+        outer.withLock({ ...FOR_EVER, ...own }, () =>
           client.withLock('busy', { ...FOR_EVER, ...options }, () => {}),
         ),
       );
@@ -62,9 +63,12 @@ function setUpClients(deadlocks?: LockClientOptions['deadlocks']) {
 describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
   const labels = Array.from({ length }, (_, i) => `call${(i + length - 1) % length}`);
 
-  it('is reported once by default, and every call goes on waiting', async () => {
-    const { cycle, clock, events, warnings } = setUpClients();
-    const calls = await cycle(length);
+  it.each([
+    ["with 'report'", 'report', {}],
+    ['by default, if its waits have a limit', undefined, { waitTime: '1h' }],
+  ] as const)('is reported once %s, and every call goes on waiting', async (_, mode, options) => {
+    const { cycle, clock, events, warnings } = setUpClients(mode);
+    const calls = await cycle(length, options);
     await clock.advance(3000);
     expect(events).toHaveLength(1);
     await clock.advance(2000);
@@ -78,10 +82,14 @@ describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
     expect(calls.every(({ state }) => state === 'pending')).toBe(true);
   });
 
-  it.each(['a client each', 'one client'])('is broken at its youngest, with %s', async (how) => {
-    const { cycle, clock, events, warnings, start, state } = setUpClients('break');
+  it.each([
+    ['a client each', undefined, {}],
+    ['one client', undefined, {}],
+    ["'break' and a limit", 'break', { waitTime: '1h' }],
+  ] as const)('is broken at its youngest, with %s', async (how, mode, options) => {
+    const { cycle, clock, events, warnings, start, state } = setUpClients(mode);
     const shared = start();
-    const calls = await cycle(length, {}, how === 'one client' ? () => shared : start);
+    const calls = await cycle(length, options, how === 'one client' ? () => shared : start);
     await clock.advance(5000);
     const { error } = calls.pop()!;
     expect(error).toBeInstanceOf(LockDeadlockError);
@@ -94,6 +102,43 @@ describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
   });
 });
 
+describe('by default, a cycle that can end by itself', () => {
+  /** Two holders, of which the first asks for the second's lock in the way that `ask` has. */
+  async function crossed(ask: (other: RLock) => Promise<unknown>, own: AcquireOptions = {}) {
+    const rig = setUpClients();
+    const [first, second] = [rig.start(), rig.start()];
+    const [a, b] = [await first.getLock('a').lock(own), await second.getLock('b').lock()];
+    const calls = [
+      track(a.run(() => ask(first.getLock('b')))),
+      track(b.run(() => second.getLock('a').lock())),
+    ];
+    await rig.clock.advance(5000);
+    return { ...rig, errors: () => calls.flatMap(({ error }) => error?.name ?? []) };
+  }
+
+  it.each([
+    ['one wait has a limit', (other: RLock) => other.lock({ waitTime: '1h' }), {}],
+    ['one lock has a fixed lease', (other: RLock) => other.lock(), { leaseTime: '1h' }],
+    ['one wait is not awaited', (other: RLock) => new Promise(() => void other.lock()), {}],
+  ])('is only reported if %s', async (_, ask, own) => {
+    const { errors, events } = await crossed(ask, own);
+    expect([errors(), events.length]).toEqual([[], 1]);
+  });
+
+  it('is broken once its holder begins to await the call', async () => {
+    const later = deferred();
+    const { errors, clock } = await crossed(async (other) => {
+      const call = other.lock();
+      await later.promise;
+      await call;
+    });
+    expect(errors()).toEqual([]);
+    later.resolve();
+    await clock.advance(6000);
+    expect(errors()).toEqual(['LockDeadlockError']);
+  });
+});
+
 describe('a long wait inside a lock', () => {
   it('is recorded and searched once, vouched for every 400 ms, and forgotten when it ends', async () => {
     const { blocked, clock, exchanges, recorded, events } = setUpClients();
@@ -101,12 +146,12 @@ describe('a long wait inside a lock', () => {
     waitInside(outer, { label: 'job' });
     await clock.advance(999);
     expect(exchanges).not.toHaveBeenCalled();
-    await clock.advance(801);
+    await clock.advance(802);
     expect(recorded()).toEqual([
       {
         label: 'job',
         wants: [['lock:busy', 'reentrant']],
-        holds: [['lock:outer', expect.any(String)]],
+        holds: [['lock:outer', expect.any(String), true]],
       },
     ]);
     await holder.unlock();
@@ -114,7 +159,7 @@ describe('a long wait inside a lock', () => {
     const { id } = exchanges.mock.calls[0]![0].added[0]!;
     const nothing = { added: [], ended: [], search: [] };
     expect(exchanges.mock.calls.flat()).toMatchObject([
-      { ...nothing, added: [{ id, waitedMs: 1000 }], search: [id] },
+      { ...nothing, added: [{ id, waitedMs: 1001 }], search: [id] },
       nothing,
       nothing,
       { ...nothing, ended: [id] },
@@ -130,7 +175,7 @@ describe('a long wait inside a lock', () => {
     waitInside(client.getLock('other'), { waitTime: 1500 });
     await clock.advance(3000);
     waitInside(outer);
-    await clock.advance(1000);
+    await clock.advance(1001);
     expect(exchanges.mock.calls.map(([it]) => it.added.length - it.ended.length)).toEqual([
       1, 1, 0, -2, 1,
     ]);
@@ -144,7 +189,7 @@ describe('a long wait inside a lock', () => {
     const inner = () =>
       client.withLock('lost', { leaseTime: 50 }, () => waitInside(outer) && new Promise(() => {}));
     track(client.withLock('top', () => start().withLock('foreign', () => pool.withPermit(inner))));
-    await clock.advance(1000);
+    await clock.advance(1001);
     expect(recorded()[0].holds.map(([id]: string[]) => id)).toEqual(['lock:outer', 'lock:top']);
   });
 
@@ -154,7 +199,7 @@ describe('a long wait inside a lock', () => {
     const many = (prefix: string) => Array.from({ length: 101 }, (_, i) => prefix + i);
     const wanted = client.getMultiLock('busy', ...many('w'));
     track(client.getMultiLock(...many('h')).withLock(() => wanted.lock()));
-    await clock.advance(1000);
+    await clock.advance(1001);
     expect(recorded()).toMatchObject([{ holds: { length: 101 }, wants: { length: 102 } }]);
   });
 
@@ -177,7 +222,7 @@ describe('a long wait inside a lock', () => {
         () => waitInside(outer) && new Promise(() => {}),
       ),
     );
-    await clock.advance(1400);
+    await clock.advance(1401);
     expect(recorded().map(({ holds }) => holds.length)).toEqual([2, 1]);
   });
 
@@ -185,9 +230,8 @@ describe('a long wait inside a lock', () => {
     const { blocked, clock, recorded, events } = setUpClients('break');
     const { outer, waitInside } = await blocked();
     const branches: { state: string }[] = [];
-    track(
-      outer.withLock(() => new Promise(() => branches.push(waitInside(outer), waitInside(outer)))),
-    );
+    const branch = () => branches.push(waitInside(outer, {}, { reentrant: true }));
+    track(outer.withLock(() => new Promise(() => [branch(), branch()])));
     await clock.advance(3000);
     expect([recorded().length, events]).toEqual([2, []]);
     expect(branches).toMatchObject([{ state: 'pending' }, { state: 'pending' }]);
@@ -213,14 +257,17 @@ describe('a long wait inside a lock', () => {
     expect(events).toHaveLength(count);
   });
 
-  it('is recorded no more once its client is closing', async () => {
+  it('is recorded no more once its client has closed', async () => {
     const { blocked, clock, exchanges } = setUpClients();
     const { client, outer, waitInside } = await blocked();
-    track(outer.withLock(() => new Promise(() => [waitInside(outer), waitInside(outer)])));
-    await clock.advance(1000);
+    const call = waitInside(outer);
+    await clock.advance(1001);
     track(client.close());
+    await clock.advance(10_000);
+    expect(call.error.message).toBe('The lock client is closed');
+    exchanges.mockClear();
     await clock.advance(5000);
-    expect(exchanges).toHaveBeenCalledTimes(2);
+    expect(exchanges).not.toHaveBeenCalled();
   });
 });
 
@@ -298,9 +345,9 @@ describe('a search for every deadlock', () => {
   });
 
   it('takes a second, and gives each cycle once', async () => {
-    const { start, cycle, clock } = setUpClients();
+    const { start, cycle, clock } = setUpClients('report');
     await cycle(3);
-    await clock.advance(1000);
+    await clock.advance(1001);
     const search = track(runtimeOf(start()).deadlocks.findAll());
     await clock.advance(999);
     expect(search.state).toBe('pending');

@@ -208,7 +208,7 @@ describe('a claim whose outcome is unknown', () => {
 it('inspecting a job does not register it', async () => {
   const { client, store } = setUpJobs();
   const inspection = track(client.getJob('a').inspect());
-  const read = await store.next('read', { register: false });
+  const read = await store.next('read', { register: undefined });
   await read.answer({ time: START, tick: START - 5, runs: [] });
   expect(inspection.value.lastTick).toEqual(new Date(START - 5));
 });

@@ -223,13 +223,20 @@ describe('a multi-lock that the store can take atomically', () => {
     expect(call.value).toBe(42);
   });
 
-  it.each([
-    [[7], 7],
-    [[7, 8], undefined],
-  ])('with the tokens %j has the token %s', async (fencingTokens, token) => {
+  it('has the token of its only fenced member', async () => {
     const { multi, store, hold } = setUpMulti();
-    store.offerAtomicMultiLocks({ fencingTokens });
-    expect((await hold(multi)).fencingToken).toBe(token);
+    store.offerAtomicMultiLocks({ fencingTokens: [7] });
+    const handle = await hold(multi);
+    expect([handle.fencingToken, handle.tokenOf('a')]).toEqual([7, 7]);
+    expect(() => handle.tokenOf('b')).toThrow("no fenced lock named 'b'");
+  });
+
+  it('gives the tokens of several only by their keys', async () => {
+    const { multi, store, hold } = setUpMulti();
+    store.offerAtomicMultiLocks({ fencingTokens: [7, 8] });
+    const handle = await hold(multi);
+    expect([handle.tokenOf('a'), handle.tokenOf(['b'])]).toEqual([7, 8]);
+    expect(() => handle.fencingToken).toThrow('handle.tokenOf(key)');
   });
 
   it('waits for the member that was busy', async () => {

@@ -163,7 +163,7 @@ describe('a schedule', () => {
     const { clock, store, schedule, answerRead } = await started();
     clock.stall(45_000);
     await clock.advance(0);
-    await schedule.stop();
+    schedule.stop();
     await answerRead({}, false);
     expect(await store.pending()).toEqual([]);
   });
@@ -253,8 +253,8 @@ describe('starting and stopping a schedule', () => {
     const { store, clock, schedule, answerRead, expectAfter } = await started();
     schedule.start();
     expect([schedule.isStarted, await store.pending()]).toEqual([true, []]);
-    void schedule.stop();
-    void schedule.stop();
+    schedule.stop();
+    schedule.stop();
     expect([schedule.isStarted, clock.timers.size]).toEqual([false, 0]);
     schedule.start();
     await answerRead();
@@ -265,7 +265,7 @@ describe('starting and stopping a schedule', () => {
     const { clock, schedule, answerRead, expectAfter } = await started();
     clock.stall(45_000);
     await clock.advance(0);
-    void schedule.stop();
+    schedule.stop();
     schedule.start();
     await answerRead({}, false);
     await answerRead();
@@ -276,7 +276,7 @@ describe('starting and stopping a schedule', () => {
     const { store, clock, schedule, answerClaim, warnings } = await started();
     await clock.advance(10_000);
     await answerClaim({ type: 'standby', retryInMs: 5000 });
-    void schedule.stop();
+    schedule.stop();
     expect([await store.pending(), clock.timers.size, warnings]).toEqual([[], 0, []]);
   });
 
@@ -284,7 +284,7 @@ describe('starting and stopping a schedule', () => {
     const { store, clock, schedule, grant, runs, warnings } = await started({ catchUp: true });
     await clock.advance(10_000);
     await grant();
-    void schedule.stop();
+    schedule.stop();
     expect(runs[0]!.run.signal.aborted).toBe(false);
     runs[0]!.fail(new LockUnavailableError('down'));
     await store.accept('endRun', { outcome: 'failed' });
@@ -293,16 +293,16 @@ describe('starting and stopping a schedule', () => {
 
   it('ignores an answer to the read of an earlier start', async () => {
     const { store, clock, schedule, answerRead } = starting({ catchUp: true });
-    void schedule.stop();
+    schedule.stop();
     await answerRead({ tick: START - 50_000 });
     expect([schedule.isStarted, clock.timers.size, await store.pending()]).toEqual([false, 0, []]);
   });
 
   it.each(['before', 'after'])('does not repeat a read that fails %s the stop', async (when) => {
     const { store, clock, schedule } = starting();
-    if (when === 'after') void schedule.stop();
+    if (when === 'after') schedule.stop();
     await (await store.next('read')).fail(down);
-    void schedule.stop();
+    schedule.stop();
     expect(clock.timers.size).toBe(0);
   });
 

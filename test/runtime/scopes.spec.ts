@@ -93,9 +93,13 @@ describe('re-entry', () => {
   it('sends nothing if the lease is lost, or the signal has aborted', async () => {
     const { lock, store, clock, outer } = await holding({ leaseTime: 1000 });
     expect((await inside(outer, lock, { signal: AbortSignal.abort('stop') })).error).toBe('stop');
-    clock.stall(1000);
-    expect(outer.run(() => lock.getHoldCount())).toBe(0);
-    const call = await inside(outer, lock, { reentrant: false });
+    const afterStall = async () => {
+      clock.stall(1000);
+      expect(lock.getHoldCount()).toBe(0);
+      await lock.tryLock();
+    };
+    const call = track(outer.run(afterStall));
+    await store.pending();
     expect([call.error.code, await store.pending()]).toEqual(['LOCK_LOST', []]);
   });
 

@@ -7,7 +7,10 @@ import { failureOf } from '../support/promises.js';
 
 const apps: TestingModule[] = [];
 let store: MemoryLockStore;
-const everyMinute = (time: number) => (Math.floor(time / 60_000) + 1) * 60_000;
+const everyMinute = () => ({
+  nextAfter: (time: number) => (Math.floor(time / 60_000) + 1) * 60_000,
+  description: 'every minute',
+});
 
 async function replica() {
   const imports = [LockTestingModule.forRoot({ store, logger: { warn() {} } })];

@@ -41,6 +41,25 @@ it('works with a password, and never shows a wrong one', async () => {
   expect(inspect([error, locks.warnings], { depth: null })).not.toContain('hunter2');
 });
 
+it.each(['a URL', 'a Sentinel', 'your own client'])(
+  'logs one line with the address if %s refuses connections at the start',
+  async (how) => {
+    const server = await startRedis();
+    const { host, port, url } = server;
+    await server.stop();
+    const sources = {
+      'a URL': () => url,
+      'a Sentinel': () => ({ name: 'main', sentinels: [{ host, port }] }),
+      'your own client': () => ownClient(url).on('error', () => {}),
+    };
+    const locks = open({ redis: sources[how as 'a URL']() }, { commandTimeout: 300 });
+    await until(() => locks.warnings.length > 0);
+    await expect(locks.ping()).rejects.toThrow(LockUnavailableError);
+    const line = new RegExp(`${host}:${port}.* cannot be reached`);
+    expect(locks.warnings).toEqual([expect.stringMatching(line)]);
+  },
+);
+
 it('never shows the password of a URL that it refuses', () => {
   expect(() => open({ redis: 'redis://:hunter 2@127.0.0.1' })).toThrow(
     /^(?!.*hunter).*must be a URL/,

@@ -61,6 +61,51 @@ export function reentry(it: Case<RLock>): void {
     expect(await task).toBeNull();
   });
 
+  it('makes a call that the holder does not await wait for its turn', async (scene) => {
+    const { rival: lock } = await scene.replica();
+    const steps: string[] = [];
+    const { later } = await lock.withLock(async () => {
+      const later = lock.withLock({ waitTime: Infinity }, () => steps.push('nested'));
+      // A second listener hides the await.
+      const refused = lock.withLock(() => steps.push('beside'));
+      refused.catch(() => {});
+      await expect(refused).rejects.toThrow('give the call reentrant: true');
+      steps.push('holder');
+      return { later };
+    });
+    await later;
+    expect(steps).toEqual(['holder', 'nested']);
+  });
+
+  it('lets a waiting call re-enter once the holder begins to await it', async (scene) => {
+    const { rival: lock } = await scene.replica();
+    const count = await lock.withLock(async () => {
+      const nested = lock.withLock({ waitTime: Infinity }, () => lock.getHoldCount());
+      await lock.inspect();
+      await lock.inspect();
+      return nested;
+    });
+    expect(count).toBe(2);
+    await expectFree(lock);
+  });
+
+  it('re-enters with reentrant: true, awaited or not', async (scene) => {
+    const { lock } = await scene.replica();
+    const entered = deferred<number>();
+    await lock.withLock(async () => {
+      const nested = lock.withLock({ reentrant: true }, () => entered.resolve(lock.getHoldCount()));
+      expect(await entered.promise).toBe(2);
+      await nested;
+    });
+  });
+
+  it('keeps the lease that the holder chose through a call with the default', async (scene) => {
+    const { lock } = await scene.replica({ watchdogTimeout: AGES });
+    await lock.withLock({ watchdogTimeout: AGES / 10 }, async () => {
+      expect(await lock.withLock(() => lock.remainTimeToLive())).toBeLessThanOrEqual(AGES / 10);
+    });
+  });
+
   it('stays held until a branch that outlives its parent leaves', async (scene) => {
     const [{ lock }, other] = [await scene.replica(), await scene.replica()];
     const branch = await lock.withLock(() => lock.lock());
@@ -90,7 +135,10 @@ export function reentry(it: Case<RLock>): void {
     const { lock } = await scene.replica();
     const handle = await lock.lock();
     await eventually(async () => (await scene.erase(), lock.isLocked()), false);
-    await expect(handle.run(() => lock.tryLock())).rejects.toThrow(LockLostError);
+    const nested = handle.run(() => lock.withLock(() => lock.getHoldCount()));
+    // A limiter's nested call takes the place that has become free.
+    if ('limit' in lock) expect(await nested).toBe(1);
+    else await expect(nested).rejects.toThrow(LockLostError);
     await expect(handle.unlock()).rejects.toThrow(LockLostError);
   });
 }

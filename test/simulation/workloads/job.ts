@@ -64,12 +64,12 @@ export const job: Workload = (world) => {
     // The first client stays up, so that no tick has a reason to be missed.
     if (caller.replica !== world.replicas[0] && random.chance(0.5)) {
       await caller.work();
-      void schedule.stop();
+      schedule.stop();
       await caller.work();
       schedule.start();
     }
     await process.sleep((TICKS + 1) * PERIOD_MS);
-    void schedule.stop();
+    schedule.stop();
   }
 
   for (const replica of world.replicas) world.spawn(schedule, replica);

@@ -24,12 +24,24 @@ describe('a duration', () => {
     ['1.1s', '1100'],
     [' 30 S ', '30000'],
     ['5m', '300000'],
+    ['5 MIN', '300000'],
+    ['500MS', '500'],
     ['2 hours', '7200000'],
     ['1d', '86400000'],
     [2 ** 31 - 1, '2147483647'],
     ...[undefined, null, '', 0, -1, '-1'].map((renewed) => [renewed, '77000']),
   ])('of %j is a lease of %s ms', async (leaseTime, sent) => {
     expect(await leaseSent({ leaseTime })).toEqual([sent]);
+  });
+
+  it.each([
+    ['1M', '1m'],
+    [' 1.5 M ', '1.5m'],
+  ])('of %j is refused, since it could be months', async (time, minutes) => {
+    const problem = `is ambiguous: '${time}' could be minutes or months. Write '${minutes}'`;
+    const lock = redis.client().getLock('job');
+    await expect(lock.tryLock({ leaseTime: time })).rejects.toThrow(`leaseTime ${problem}`);
+    expect(() => redis.client({ watchdogTimeout: time })).toThrow(`watchdogTimeout ${problem}`);
   });
 
   it('comes from the defaults when the call gives none', async () => {

@@ -13,6 +13,12 @@ export interface Range {
 
 /** A duration in milliseconds, rounded up. Nothing if it is absent or blank. */
 export function readDuration(option: string, value: unknown, range: Range): number | undefined {
+  const [, amount] = (typeof value === 'string' && /^\s*([\d.]+) *M\s*$/.exec(value)) || [];
+  if (amount !== undefined) {
+    throw new LockUsageError(
+      `${option} is ambiguous: ${shown(value)} could be minutes or months. Write '${amount}m' for minutes, or a number of days such as '7d'.`,
+    );
+  }
   const number = readWithUnit(value) ?? readNumber(value);
   if (number === undefined) return undefined;
   if (isInRange(number, range)) return Math.ceil(number);

@@ -1,6 +1,9 @@
 import { inspect } from 'node:util';
+import dayjs from 'dayjs';
+import { DateTime, Duration, Interval } from 'luxon';
+import moment from 'moment';
 import { createLockClient, lockKey, LockUsageError } from 'nestjs-rlock/core';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { failureOf } from '../support/promises.js';
 import { scripts } from '../support/proxy.js';
 import { open, useRedis } from '../support/use-redis.js';
@@ -163,10 +166,36 @@ it.each<[(locks: any) => unknown, string]>([
   expect(await redis.admin.dbsize()).toBe(0);
 });
 
-it('keeps the name that a luxon date gives, and warns of it once', () => {
-  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-  onTestFinished(() => warn.mockRestore());
-  const date = { isLuxonDateTime: true, toString: () => '2026-01-01T01:00+01:00' };
-  for (const id of [1, 2]) expect(lockKey(id, date)).toBe(`${id}:2026-01-01T01%3A00+01%3A00`);
-  expect(warn.mock.calls).toEqual([[expect.stringContaining('Pass a Date'), expect.anything()]]);
+describe('a date in a name', () => {
+  const instant = new Date('2026-01-01T00:00:00Z');
+  const inTokyo = DateTime.fromJSDate(instant, { zone: 'Asia/Tokyo' });
+  class OffsetDate extends Date {
+    override toISOString = () => inTokyo.toISO()!;
+  }
+
+  it.each([
+    ['luxon', inTokyo],
+    ['a luxon interval', Interval.after(inTokyo, { days: 1 })],
+    ['moment', moment(instant)],
+    ['dayjs', dayjs(instant)],
+    ['a Date that writes its offset', new OffsetDate(instant)],
+    ['Temporal', { [Symbol.toStringTag]: 'Temporal.ZonedDateTime', toString: () => 'zoned' }],
+  ])('is refused if it has a time zone: %s', async (_what, date) => {
+    const error = await failureOf(redis.client().withLock(['day', date], () => {}));
+    expect(error).toBeInstanceOf(LockUsageError);
+    expect(error.message).toMatch(/^Part 1 of a lock name .* pass a Date/);
+  });
+
+  it('gives one name once it is converted as the error says', () => {
+    const dates = [
+      inTokyo.toJSDate(),
+      moment(instant).utcOffset(9).toDate(),
+      dayjs(instant).toDate(),
+    ];
+    for (const date of dates) expect(lockKey(date)).toBe('2026-01-01T00%3A00%3A00.000Z');
+  });
+
+  it('may be a duration, which has no zone', () => {
+    expect(lockKey(Duration.fromObject({ hours: 1 }), moment.duration(1, 'h'))).toBe('PT1H:PT1H');
+  });
 });

@@ -11,16 +11,15 @@ export type LockName = string | readonly LockKeyPart[];
 const RESERVED = /[%:{}\p{Surrogate}]/gu;
 const DEFAULT_TO_STRING = /^\[object .*\]$/;
 
-/** What marks a date of luxon, moment or dayjs. Its text depends on the process's time zone. */
-const ZONED_DATE_MARKS = ['isLuxonDateTime', '_isAMomentObject', '$isDayjsObject'];
-let hasWarnedOfZonedDate = false;
+/** What marks a luxon date or interval, a moment, and a dayjs date of any version. */
+const ZONED_DATE_MARKS = ['isLuxonDateTime', 'isLuxonInterval', '_isAMomentObject', '$y'];
 
 /**
  * Joins parts into a lock's name, as the decorator's `key` does. A `:`, `{`, `}` or `%` inside a
  * part is percent-encoded, so that different parts never give the same name.
  *
  * @throws {@link LockUsageError} for a part that cannot identify anything, such as `undefined`,
- * an empty string or a plain object.
+ * an empty string or a plain object, and for a date of luxon, moment or dayjs. Pass a `Date`.
  *
  * @example
  * ```ts
@@ -52,6 +51,13 @@ export function encodePart(value: unknown, reserved = RESERVED): string | undefi
 
 /** Says what kind of value it was, and never what it held. */
 export function refusePart(where: string, value: unknown): never {
+  if (typeof value === 'object' && value !== null && isZonedDate(value)) {
+    throw new LockUsageError(
+      `${where} is a date with a time zone, so one instant could name two locks. Instead, pass a ` +
+        'Date: toJSDate() in luxon, toDate() in moment and dayjs. For a calendar day, pass text ' +
+        "such as '2026-01-31'",
+    );
+  }
   throw new LockUsageError(
     `${where} is ${describe(value)}, which cannot be part of a lock's key. Use a non-empty ` +
       'string, a finite number, a bigint, a boolean, a date, or an id with a toString of its own',
@@ -75,22 +81,22 @@ function textOf(value: unknown): string | undefined {
 }
 
 function textOfObject(value: { toString?: unknown }): string | undefined {
+  if (isZonedDate(value)) return undefined;
   if (types.isDate(value)) return Number.isNaN(value.getTime()) ? undefined : value.toISOString();
   // Their toString gives different contents the same text.
   if (Array.isArray(value) || ArrayBuffer.isView(value)) return undefined;
-  if (ZONED_DATE_MARKS.some((mark) => mark in value)) warnOfZonedDate();
   const text: unknown = typeof value.toString === 'function' ? value.toString() : undefined;
   return typeof text === 'string' && !DEFAULT_TO_STRING.test(text) ? text : undefined;
 }
 
-/** The name is left as it is, since replicas of an earlier release must derive the same one. */
-function warnOfZonedDate(): void {
-  if (hasWarnedOfZonedDate) return;
-  hasWarnedOfZonedDate = true;
-  process.emitWarning(
-    "A luxon, moment or dayjs date is part of a lock's name. Its text can depend on the time zone, " +
-      'so two replicas may lock different names. Pass a Date.',
-    { code: 'RLOCK_ZONED_DATE' },
+/** Such a value is refused and not converted, since earlier releases would lock another name. */
+function isZonedDate(value: object): boolean {
+  // A subclass of Date, such as date-fns's TZDate, may write its own offset.
+  if (types.isDate(value))
+    return !Number.isNaN(value.getTime()) && !value.toISOString().endsWith('Z');
+  return (
+    ZONED_DATE_MARKS.some((mark) => mark in value) ||
+    Reflect.get(value, Symbol.toStringTag) === 'Temporal.ZonedDateTime'
   );
 }
 

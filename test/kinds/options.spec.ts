@@ -93,6 +93,8 @@ it.each([
   [[undefined, () => {}], 'non-empty string'],
   [['x'.repeat(4097), () => {}], '4096 characters at most'],
   [['\uD800', () => {}], 'valid Unicode'],
+  [['order:${id}', () => {}], "holds '${id}', which nothing has filled in"],
+  [['order:#{0.id}:pay', () => {}], "holds '#{0.id}', which nothing has filled in"],
   [[[], () => {}], 'at least one part'],
   [[['job', undefined], () => {}], 'Part 1 of a lock name is undefined'],
   [['job', { leaseTime: 500, watchdogTimeout: 500 }, () => {}], 'not both'],
@@ -121,6 +123,12 @@ it.each([
   [{ nodes: 'redis://localhost' }, 'nodes must be an array'],
 ])('refuses the options %j', (options, message) => {
   expect(() => createLockClient({ redis: redis.server.url, ...(options as any) })).toThrow(message);
+});
+
+it('takes a hash tag in a name, and a part that looks like a placeholder', () => {
+  const locks = redis.client();
+  expect(locks.getLock('{order}:#7:$').name).toBe('{order}:#7:$');
+  expect(locks.getLock(['order', '${id}']).name).toBe('order:$%7Bid%7D');
 });
 
 it('takes settings as the environment gives them', async () => {

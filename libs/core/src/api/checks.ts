@@ -8,6 +8,7 @@ const MAX_LIMIT = 10_000;
 /** docs/redis-layout.md has these keys. */
 const RESERVED_NAME =
   /^(rlock:(alive|followers|job|leader|queue|receipt|replicas|waiters|waits)(:|$)|redisson_lock_(queue|timeout|token):)/;
+const PLACEHOLDER = /[$#]\{[^{}]+\}/;
 
 /** Text that reaches Redis. A lone surrogate would be stored as another character. */
 export function checkText(what: string, text: unknown): string {
@@ -33,6 +34,12 @@ export function checkName(name: unknown): string {
 /** The name of something that has a key of its own, unlike a job or an election. */
 export function checkKeyName(name: unknown): string {
   const text = checkName(name);
+  const placeholder = text.includes('{') ? PLACEHOLDER.exec(text)?.[0] : undefined;
+  if (placeholder !== undefined) {
+    throw new LockUsageError(
+      `The lock name ${shown(text)} holds ${shown(placeholder)}, which nothing has filled in, so all callers would share one lock. Pass the parts as an array, such as ['order', id], or write the name in backticks.`,
+    );
+  }
   const [reserved] = RESERVED_NAME.exec(text) ?? [];
   if (reserved === undefined) return text;
   throw new LockUsageError(

@@ -93,6 +93,64 @@ describe('a template', () => {
   );
 });
 
+describe("another language's placeholder in a template", () => {
+  it.each([
+    ['order:${id}', 'order:#{0}'],
+    ['order:${0}', 'order:#{0}'],
+    ['order:${ user.id }:${sku}:${user.org}', 'order:#{0.id}:#{1}:#{0.org}'],
+    ['order:#{0}:${sku}', 'order:#{0}:#{1}'],
+    ['order:#id', 'order:#{0}'],
+    ['order_#voucher.id', 'order_#{0.id}'],
+    ['order:#1', 'order:#{1}'],
+    ['order:{0}', 'order:#{0}'],
+    ['order:#{0}:{1.id}', 'order:#{0}:#{1.id}'],
+    ['order:$0', 'order:#{0}'],
+    ['order:$1:$2', 'order:#{0}:#{1}'],
+    ['order:$id', 'order:#{0}'],
+    ['order:{{ id }}', 'order:#{0}'],
+    ['order:{id}', 'order:#{0}'],
+    ['order:{}:{}', 'order:#{0}:#{1}'],
+    ['order:<id>', 'order:#{0}'],
+    ['order:%s:%d', 'order:#{0}:#{1}'],
+    ['order::id', 'order:#{0}'],
+    ['order::userId', 'order:#{0}'],
+    ['orders/:slug', 'orders/#{0}'],
+  ])('%s is refused before any call, with %s in its place', (template, corrected) => {
+    for (const compile of [
+      () => compileKey(template, 'Shop.buy'),
+      () => compileKeys(['bank:#{0}', template], 'Shop.buy'),
+    ]) {
+      expect(compile).toThrow(LockUsageError);
+      expect(compile).toThrow(`Write it like '${corrected}', where #{0} is the first argument`);
+    }
+    expect(() => compileKey(corrected, 'Shop.buy')).not.toThrow();
+  });
+
+  it.each([
+    ['cart:${id}', "'cart:#{0.params.id}', where #{0} is the request"],
+    ['cart:${req.user.id}', "'cart:#{0.user.id}'"],
+    ['cart:#body.id', "'cart:#{0.body.id}'"],
+    ['cart:#{1}', 'there is only the request'],
+  ])('%s is refused for a request, in its terms', (template, advice) => {
+    expect(() => compileKey(template, 'Shop.buy', true)).toThrow(advice);
+  });
+
+  it.each([
+    ['{tenant}:#{0}', '{tenant}:7'],
+    ['order:{#{0}}', 'order:{7}'],
+    ['USER##{0}#PROFILE', 'USER#7#PROFILE'],
+    ['$sys:#{0}', '$sys:7'],
+    ...['cache::daily', 'Shop#buy', 'Feed.$items', 'sale:50%', 'a%3Ab'].map((it) => [it, it]),
+  ])('is not seen in %s', (template, name) => {
+    expect(nameOf(template, 7)).toBe(name);
+  });
+
+  it('can be kept as a constant, in the way that the error says', () => {
+    expect(() => nameOf('{reports}:daily')).toThrow("a function: () => '{reports}:daily'");
+    expect(nameOf(() => '{reports}:daily')).toBe('{reports}:daily');
+  });
+});
+
 describe('a key function', () => {
   it('may give a whole name, which is used as it is', () => {
     expect(nameOf((id: number) => `{user:${id}}:cart`, 7)).toBe('{user:7}:cart');

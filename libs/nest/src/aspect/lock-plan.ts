@@ -49,7 +49,8 @@ const DURATIONS = [
   ['holdAtLeast', 'holdAtLeastMs'],
 ] as const;
 
-export function planLock(keyOrOptions: unknown, label: string): LockPlan {
+/** `isRequest` says that the options' one argument is the request, as in `@LockRequest`. */
+export function planLock(keyOrOptions: unknown, label: string, isRequest = false): LockPlan {
   const refuse = (problem: string): never => {
     throw new LockUsageError(`${label}: ${problem}`);
   };
@@ -89,7 +90,7 @@ export function planLock(keyOrOptions: unknown, label: string): LockPlan {
     label,
     connection: checkConnectionName(connection, `${label}: connection`),
     kind,
-    names: compileNames(key, keys, label),
+    names: compileNames(key, keys, label, isRequest),
     limit: compileLimit(limit, label),
     options: withLabel(label, () => compileOptions(options)),
     signal: fromCall(signal),
@@ -110,9 +111,14 @@ function compileOptions(options: WithLockOptions): WithLockOptions {
   return compiled;
 }
 
-function compileNames(key: unknown, keys: unknown, label: string): LockPlan['names'] {
-  if (keys !== undefined) return compileKeys(keys, label);
-  return key === undefined ? () => label : compileKey(key, label);
+function compileNames(
+  key: unknown,
+  keys: unknown,
+  label: string,
+  isRequest: boolean,
+): LockPlan['names'] {
+  if (keys !== undefined) return compileKeys(keys, label, isRequest);
+  return key === undefined ? () => label : compileKey(key, label, isRequest);
 }
 
 function compileLimit(limit: unknown, label: string): LockPlan['limit'] {

@@ -32,7 +32,7 @@ export function LockRequest<Request = LockedRequest>(
 ): MethodDecorator {
   return (target, property, descriptor) => {
     wrapMethod('@LockRequest', [target, property, descriptor], (method, label) => {
-      const plan = planLock(keyOrOptions, label);
+      const plan = planLock(keyOrOptions, label, true);
       annotate(target, property, plan);
       function handler(this: unknown, ...args: unknown[]): unknown {
         return runHandler(plan, () => method.apply(this, args));

@@ -1,5 +1,7 @@
+import { inspect } from 'node:util';
 import { LockUsageError } from '../../../core/src/index.js';
 import { encodePart, refusePart, reservedBefore } from '../../../core/src/internal.js';
+import { findSlip } from './template-slips.js';
 
 interface Placeholder {
   readonly where: string;
@@ -18,15 +20,24 @@ const PLACEHOLDER = /#\{\s*((?:0|[1-9]\d*)(?:\.[^.{}[\]\s]+)*)\s*\}/;
 export function compileTemplate(
   template: string,
   label: string,
+  isRequest: boolean,
 ): (args: readonly unknown[]) => string {
   const refuse = (problem: string): never => {
     throw new LockUsageError(`${label}: the key ${JSON.stringify(template)} ${problem}`);
   };
-  if (template.trim() === '') refuse('is empty. Leave it out to lock by the name of the method');
+  if (template.trim() === '') refuse(`is empty. Write a name, such as 'order:#{0}'`);
 
   const pieces = template.split(PLACEHOLDER);
   if (pieces.some((piece) => piece.includes('#{'))) {
     refuse('has a malformed placeholder. Write #{0} for the first argument, #{1.id} for a path');
+  }
+  const slip = findSlip(pieces, isRequest);
+  if (slip) {
+    refuse(
+      `has ${slip.text}, which is never filled in, so different calls would share a lock. ` +
+        `Write it like ${inspect(slip.corrected)}, where #{0} is the ` +
+        `${isRequest ? 'request' : 'first argument'}. ${howToKeep(template, slip.text)}`,
+    );
   }
   const head = pieces[0]!;
   const placeholders: Placeholder[] = [];
@@ -38,6 +49,7 @@ export function compileTemplate(
       refuse(`would give different arguments the same name. Put ":" after #{${path}}`);
     }
     const [index, ...properties] = path.split('.');
+    if (isRequest && index !== '0') refuse(`has #{${path}}, but there is only the request, #{0}`);
     placeholders.push({
       where: `${label}: #{${path}} in the key ${JSON.stringify(template)}`,
       index: Number(index),
@@ -55,6 +67,18 @@ export function compileTemplate(
     }
     return name;
   };
+}
+
+/** The source code of a `key` that gives exactly `name`. */
+export function keyForConstant(name: string): string {
+  return findSlip([name], false) ? `() => ${inspect(name)}` : inspect(name);
+}
+
+function howToKeep(template: string, slip: string): string {
+  // No lock's name may hold this, however it is written.
+  if (slip.startsWith('${')) return 'A template takes plain quotes and no $';
+  const example = PLACEHOLDER.test(template) ? '' : `: ${keyForConstant(template)}`;
+  return `If the text is meant as it is, return the name from a function${example}`;
 }
 
 function follow(start: unknown, path: readonly string[]): unknown {

@@ -7,9 +7,9 @@ import { compileTemplate } from './key-template.js';
 export type FromCall<T> = (self: unknown, args: readonly unknown[]) => T;
 
 /** Compiles the `key` option: a template or a function. */
-export function compileKey(key: unknown, label: string): FromCall<string> {
+export function compileKey(key: unknown, label: string, isRequest = false): FromCall<string> {
   if (typeof key === 'string') {
-    const fill = compileTemplate(key, label);
+    const fill = compileTemplate(key, label, isRequest);
     return (_self, args) => fill(args);
   }
   if (typeof key !== 'function') {
@@ -24,6 +24,7 @@ export function compileKey(key: unknown, label: string): FromCall<string> {
 export function compileKeys(
   keys: unknown,
   label: string,
+  isRequest = false,
 ): (self: unknown, args: readonly unknown[], warn?: Warn) => string[] {
   const listOf = (value: unknown): unknown[] => {
     if (Array.isArray(value) && value.length > 0) return Array.from(value);
@@ -40,7 +41,7 @@ export function compileKeys(
       return names;
     };
   }
-  const members = listOf(keys).map((key) => compileKey(key, label));
+  const members = listOf(keys).map((key) => compileKey(key, label, isRequest));
   return (self, args) => members.map((member) => member(self, args));
 }
 

@@ -38,10 +38,10 @@ describe('a decorated method', () => {
     expect(await redis.isLocked('order:7:v1')).toBe(false);
   });
 
-  it('is named and labelled Class.method by default, in subclasses too', async () => {
-    const service = await redis.instance(class Child extends runner() {});
-    const { holders } = await service.run(() => redis.stranger().getLock('Runner.run').inspect());
-    expect(holders).toMatchObject([{ name: 'Runner.run', label: 'Runner.run' }]);
+  it('is labelled Class.method by default, in subclasses too', async () => {
+    const service = await redis.instance(class Child extends runner('k') {});
+    const { holders } = await service.run(() => redis.stranger().getLock('k').inspect());
+    expect(holders).toMatchObject([{ name: 'k', label: 'Runner.run' }]);
   });
 
   it('passes its own error unchanged, and releases', async () => {
@@ -279,7 +279,7 @@ describe('when the class is defined', () => {
   it('a method that declares a boolean, which its promise would pass for, is refused', () => {
     expect(() => {
       class Budget {
-        @DistributedLock()
+        @DistributedLock('budget')
         allows(): boolean {
           return false;
         }

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { LockUsageError } from 'nestjs-rlock';
+import { DistributedLock, LockRequest, LockUsageError } from 'nestjs-rlock';
 import { compileKey, compileKeys } from '../../libs/nest/src/keys/lock-names.js';
 
 const nameOf = (key: unknown, ...args: unknown[]) => compileKey(key, 'Shop.buy')(undefined, args);
@@ -59,6 +59,36 @@ describe.each(routes)('a value in $route', ({ key, part }) => {
     expect(derive).toThrow(`Shop.buy: ${part}`);
     expect(derive).toThrow(`is ${description}`);
     expect(derive).not.toThrow('hunter2');
+  });
+});
+
+describe.each([
+  ['@DistributedLock', DistributedLock],
+  ['@LockRequest', LockRequest],
+] as [string, (options?: object) => MethodDecorator][])('%s with no key', (_name, Lock) => {
+  it.each([undefined, { waitTime: 5 }, { limit: 2 }])(
+    'is refused with the old name: %j',
+    (options) => {
+      const define = () => {
+        class Importer {
+          @Lock(options)
+          async run() {}
+        }
+        return Importer;
+      };
+      expect(define).toThrow(LockUsageError);
+      expect(define).toThrow(/^Importer\.run: the lock needs a key.* write key: 'Importer\.run'$/);
+    },
+  );
+
+  it('offers a function if the old name would be refused as a template', () => {
+    expect(() => {
+      class $e {
+        @Lock()
+        async run() {}
+      }
+      return $e;
+    }).toThrow("write key: () => '$e.run'");
   });
 });
 

@@ -36,7 +36,7 @@ class Outbox {
   }
 
   @LeaderOnly('outbox')
-  @DistributedLock()
+  @DistributedLock('rows')
   async *rows() {
     yield 1;
   }

@@ -51,36 +51,3 @@ describe('a keys function', () => {
     expect((await callWithIds(keys, ids)).warnings).toEqual([]);
   });
 });
-
-describe('a locked method that is inherited', () => {
-  class Importer {
-    @DistributedLock()
-    async run() {
-      return currentLock()?.name;
-    }
-
-    @DistributedLock('Importer.clean')
-    async clean() {}
-  }
-  class Csv extends Importer {}
-  class Xml extends Importer {}
-
-  it('with no key keeps its name, and start-up says who shares it', async () => {
-    const { app, warnings } = await start(Csv, Xml);
-    expect(warnings).toEqual([expect.stringMatching(/^Importer\.run has no key.*: Csv, Xml\./)]);
-    expect([await app.get(Csv).run(), await app.get(Xml).run()]).toEqual([
-      'Importer.run',
-      'Importer.run',
-    ]);
-  });
-
-  it('is left alone if one class has it, or the other overrides it', async () => {
-    class Json extends Importer {
-      @DistributedLock()
-      override async run() {
-        return undefined;
-      }
-    }
-    expect((await start(Csv, Json)).warnings).toEqual([]);
-  });
-});

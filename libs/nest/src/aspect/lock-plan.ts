@@ -4,6 +4,7 @@ import { checkOptionNames, withLabel } from '../decorators/checks.js';
 import type { DistributedLockOptions } from '../decorators/options.js';
 import type { Annotation } from '../discovery/annotations.js';
 import type { Warn } from '../keys/constant-members.js';
+import { keyForConstant } from '../keys/key-template.js';
 import { compileKey, compileKeys, type FromCall } from '../keys/lock-names.js';
 import { checkConnectionName } from '../module/tokens.js';
 
@@ -90,9 +91,9 @@ export function planLock(keyOrOptions: unknown, label: string, isRequest = false
     label,
     connection: checkConnectionName(connection, `${label}: connection`),
     kind,
-    names: compileNames(key, keys, label, isRequest),
     limit: compileLimit(limit, label),
     options: withLabel(label, () => compileOptions(options)),
+    names: compileNames(key, keys, label, isRequest),
     signal: fromCall(signal),
     condition: fromCall(condition),
     fallback: onBusy === 'skip' ? () => undefined : fromCall(onBusy),
@@ -118,7 +119,11 @@ function compileNames(
   isRequest: boolean,
 ): LockPlan['names'] {
   if (keys !== undefined) return compileKeys(keys, label, isRequest);
-  return key === undefined ? () => label : compileKey(key, label, isRequest);
+  if (key !== undefined) return compileKey(key, label, isRequest);
+  throw new LockUsageError(
+    `${label}: the lock needs a key, because a minifier or a rename changes the name of a method. ` +
+      `To keep the lock that version 0.2 took, write key: ${keyForConstant(label)}`,
+  );
 }
 
 function compileLimit(limit: unknown, label: string): LockPlan['limit'] {

@@ -30,8 +30,7 @@ interface LockDecoratorOptions<This, Args extends readonly unknown[], Key, Fallb
 > {
   /**
    * The lock's name: a template such as `'order:#{0}:#{1.id}'`, or a function of the arguments.
-   *
-   * @default `Class.method`, with the class that declares the method
+   * Either this or `keys` is required.
    */
   key?: string | ((this: This, ...args: Args) => Key);
   /**

@@ -1,6 +1,6 @@
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { DistributedLock, LockRequest, LockUsageError } from 'nestjs-rlock';
 import { compileKey, compileKeys } from '../../libs/nest/src/keys/lock-names.js';
 
@@ -208,6 +208,93 @@ describe('keys', () => {
     expect(() => derive(undefined, [[]])).toThrow('at least one key');
     expect(() => derive(undefined, ['name'])).toThrow('at least one key');
     expect(() => derive(undefined, [['a', ['b', null]]])).toThrow('part 1 of keys[1] is null');
+  });
+});
+
+describe("keys that are one key's parts", () => {
+  const PREFIX = 'payee';
+  const partsOf = (id: string) => [PREFIX, id];
+  const namesOf = (keys: unknown, ...args: unknown[]) =>
+    compileKeys(keys, 'Bank.pay')({ prefix: PREFIX }, args);
+
+  it.each([
+    [['payee', '#{0}'], 'payee:#{0}'],
+    [['#{0.id}', 'payee'], '#{0.id}:payee'],
+    [['payee', '#{0}:#{1}'], 'payee:#{0}:#{1}'],
+  ])('are refused before any call, as the list %j', (keys, key) => {
+    const compile = () => compileKeys(keys, 'Bank.pay');
+    expect(compile).toThrow(LockUsageError);
+    expect(compile).toThrow(`write key: '${key}'. If separate locks are meant`);
+    expect(compile).toThrow("write that member as () => 'payee'");
+  });
+
+  it.each<[(this: any, ...args: any[]) => unknown, unknown]>([
+    [(id) => ['payee', id], 7],
+    [(id) => ['payee', id], 'payee'],
+    [(id) => ['payee', id], 'eu:7'],
+    [(id) => ['payee', id], undefined],
+    [(id) => [PREFIX, id], '7'],
+    [(id) => [id, PREFIX], '7'],
+    [(id) => partsOf(id), '7'],
+    [(id) => [PREFIX, `${id}`], 7],
+    [(id) => [PREFIX, Number(id)], '7'],
+    [(id) => [PREFIX, id.trim().toLowerCase()], 'A'],
+    [({ payee }) => [PREFIX, payee.id], { payee: { id: 7 } }],
+    [(ids) => [PREFIX, ...ids], [7, 8]],
+    [
+      function (id) {
+        return [this.prefix, id];
+      },
+      7,
+    ],
+  ])('are refused at every call of %s, with %j', (keys, argument) => {
+    const derive = compileKeys(keys, 'Bank.pay');
+    const call = () => derive({ prefix: PREFIX }, [argument]);
+    expect(call).toThrow("write key: (id) => ['payee', id]. If separate locks are meant");
+    expect(call).toThrow("write that member as ['payee']");
+  });
+
+  it('keep their names when they are written as the error says', () => {
+    expect(namesOf([() => 'payee', '#{0}'], 7)).toEqual(['payee', '7']);
+    expect(() => namesOf((id: string) => ['eu:payee', id], 'a:b')).toThrow("as ['eu', 'payee']");
+    expect(namesOf((id: string) => [['eu', 'payee'], id], 'a:b')).toEqual(['eu:payee', 'a:b']);
+    expect(() => namesOf((id: string) => ['{eu}', id], 'a')).toThrow("[() => '{eu}', (id) => id]");
+    expect(namesOf([() => '{eu}', (id: string) => id], 'a:b')).toEqual(['{eu}', 'a:b']);
+  });
+
+  const rootOf = (node: any) => {
+    while (node.parent) node = node.parent;
+    return node;
+  };
+
+  it.each<[string[] | ((...args: any[]) => unknown), unknown[], string[]]>([
+    [['a', 'b'], [], ['a', 'b']],
+    [
+      ['#{0}', '#{1}'],
+      ['a', 'b'],
+      ['a', 'b'],
+    ],
+    [['bank', 'account:#{0}'], [7], ['bank', 'account:7']],
+    [() => ['a', 'b'], [], ['a', 'b']],
+    [(a, b) => [`account:${a}`, `account:${b}`], [1, 2], ['account:1', 'account:2']],
+    [(id) => ['bank', `account-${id}`], [7], ['bank', 'account-7']],
+    [(names) => names, [['payee', '7']], ['payee', '7']],
+    [(...names) => names, ['payee', 7], ['payee', '7']],
+    [(from, to) => [from ?? 'house', to], [null, 'b'], ['house', 'b']],
+    [(names) => names.map((it: string) => it.toLowerCase()), [['A', 'b']], ['a', 'b']],
+    [(names) => names.toReversed(), [['a', 'b']], ['b', 'a']],
+    [(node) => [rootOf(node).id, node.id], [{ id: 'b', parent: { id: 'a' } }], ['a', 'b']],
+  ])('are not seen in %s', (keys, args, names) => {
+    expect(namesOf(keys, ...args)).toEqual(names);
+  });
+
+  it('cost a function one extra call, and none if it nests its lists', () => {
+    const flat = vi.fn((a: number, b: number) => [a, b]);
+    const nested = vi.fn((a: number, b: number) => [[a], [b]]);
+    for (const derive of [compileKeys(flat, 'Bank.pay'), compileKeys(nested, 'Bank.pay')]) {
+      for (const id of [1, 2, 3]) derive(undefined, [id, 9]);
+    }
+    expect([flat.mock.calls.length, nested.mock.calls.length]).toEqual([4, 3]);
   });
 });
 

@@ -73,7 +73,7 @@ export class DistributedLockInterceptor implements NestInterceptor {
   private lockFor(plan: LockPlan, self: unknown, args: readonly unknown[]): RLock {
     const { kind, limit } = plan;
     const locks = this.connections.get(plan.connection, plan.label);
-    const wanted = plan.names(self, args, this.connections.warn);
+    const wanted = plan.names(self, args);
     if (typeof wanted !== 'string') {
       return locks.getMultiLock(...wanted.map((name) => lockOfKind(locks, kind, name)));
     }

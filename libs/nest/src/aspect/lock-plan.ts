@@ -3,7 +3,6 @@ import { LOCK_KINDS, readAcquireOptions, readLimit } from '../../../core/src/int
 import { checkOptionNames, withLabel } from '../decorators/checks.js';
 import type { DistributedLockOptions } from '../decorators/options.js';
 import type { Annotation } from '../discovery/annotations.js';
-import type { Warn } from '../keys/constant-members.js';
 import { keyForConstant } from '../keys/key-template.js';
 import { compileKey, compileKeys, type FromCall } from '../keys/lock-names.js';
 import { checkConnectionName } from '../module/tokens.js';
@@ -11,7 +10,7 @@ import { checkConnectionName } from '../module/tokens.js';
 /** A decorator's options, checked and compiled once, when the class is defined. */
 export interface LockPlan extends Annotation {
   readonly kind: LockKind;
-  readonly names: (self: unknown, args: readonly unknown[], warn: Warn) => string | string[];
+  readonly names: FromCall<string | string[]>;
   /** Gives the limit, if the lock is a limiter. */
   readonly limit: FromCall<number> | undefined;
   readonly options: WithLockOptions;

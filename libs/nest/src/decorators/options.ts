@@ -17,8 +17,8 @@ export type LockKeyPart =
 export type LockKey = LockKeyPart | readonly LockKeyPart[];
 
 /**
- * Several locks, one for each member. `['account', id]` is therefore two locks, and every call
- * would wait for the one named "account". Write a lock that has several parts as an inner list:
+ * Several locks, one for each member. `['account', id]` would be two locks, and is refused.
+ * Write a lock that has several parts as an inner list:
  * `[['account', from], ['account', to]]`.
  */
 type OneLockPerMember<Key = LockKey> = readonly Key[];
@@ -37,7 +37,8 @@ interface LockDecoratorOptions<This, Args extends readonly unknown[], Key, Fallb
    * Several locks in place of `key`. The call gets all of them or none.
    *
    * Each member of the list is a whole lock. For one lock whose name has several parts, use `key`.
-   * If a `keys` function returns the same string in every call, a warning is logged.
+   * A constant beside a bare value, as in `['account', id]`, is refused. To find that out, a
+   * function that returns a flat list is called one extra time, with stand-ins for its arguments.
    *
    * @example
    * ```ts

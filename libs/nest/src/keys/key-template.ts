@@ -69,6 +69,11 @@ export function compileTemplate(
   };
 }
 
+/** The template with `text` in place of every placeholder. */
+export function fillAll(template: string, text: string): string {
+  return template.replace(new RegExp(PLACEHOLDER, 'g'), text);
+}
+
 /** The source code of a `key` that gives exactly `name`. */
 export function keyForConstant(name: string): string {
   return findSlip([name], false) ? `() => ${inspect(name)}` : inspect(name);

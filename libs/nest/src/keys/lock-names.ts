@@ -1,7 +1,7 @@
 import { LockUsageError } from '../../../core/src/index.js';
 import { encodePart, refusePart } from '../../../core/src/internal.js';
-import { ConstantMemberCheck, type Warn } from './constant-members.js';
 import { compileTemplate } from './key-template.js';
+import { partsCheckFor, refusePartsInList } from './parts-as-keys.js';
 
 /** Derives something from one call: its `this` and its arguments. */
 export type FromCall<T> = (self: unknown, args: readonly unknown[]) => T;
@@ -21,11 +21,7 @@ export function compileKey(key: unknown, label: string, isRequest = false): From
 }
 
 /** Compiles the `keys` option: a function that gives every key, or a list of `key`s. */
-export function compileKeys(
-  keys: unknown,
-  label: string,
-  isRequest = false,
-): (self: unknown, args: readonly unknown[], warn?: Warn) => string[] {
+export function compileKeys(keys: unknown, label: string, isRequest = false): FromCall<string[]> {
   const listOf = (value: unknown): unknown[] => {
     if (Array.isArray(value) && value.length > 0) return Array.from(value);
     throw new LockUsageError(
@@ -33,15 +29,16 @@ export function compileKeys(
     );
   };
   if (typeof keys === 'function') {
-    const check = new ConstantMemberCheck(label, String(keys));
-    return (self, args, warn) => {
+    const refuseParts = partsCheckFor(keys, label);
+    return (self, args) => {
       const members = listOf(Reflect.apply(keys, self, args));
-      const names = members.map((key, at) => nameOf(key, label, `keys[${at}]`));
-      if (warn) check.observe(members, names, warn);
-      return names;
+      refuseParts(members, self, args.length);
+      return members.map((key, at) => nameOf(key, label, `keys[${at}]`));
     };
   }
-  const members = listOf(keys).map((key) => compileKey(key, label, isRequest));
+  const list = listOf(keys);
+  const members = list.map((key) => compileKey(key, label, isRequest));
+  refusePartsInList(list, label);
   return (self, args) => members.map((member) => member(self, args));
 }
 

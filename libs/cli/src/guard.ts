@@ -68,7 +68,8 @@ class Guard {
     this.deadline = deadline;
     clearTimeout(this.timer);
     // If this process was held up, word of a renewal may be waiting. It is read before immediates.
-    const check = (): unknown => this.deadline === deadline && this.stop(NOT_RENEWED);
+    const check = (): unknown =>
+      this.timeLeft > 0 ? this.setDeadline(this.deadline) : this.stop(NOT_RENEWED);
     this.timer = setTimeout(() => setImmediate(check), Math.max(1, this.timeLeft));
   }
 
@@ -86,7 +87,7 @@ class Guard {
   /** Until `SIGTERM` is due. A long `--kill-after` must leave time for renewals. */
   private get timeLeft(): number {
     const { killAfterMs, leaseMs } = this.settings;
-    return this.deadline - Math.min(killAfterMs, leaseMs / 3) - machineTime();
+    return this.deadline - Math.min(killAfterMs, leaseMs / 4) - machineTime();
   }
 
   private async finish(exitCode: number): Promise<Outcome> {

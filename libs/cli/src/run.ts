@@ -1,7 +1,6 @@
 import { basename } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LockBusyError, type LockHandle, LockLostError } from '../../core/src/index.js';
-import { ignore, lockOfKind } from '../../core/src/internal.js';
+import { type Handle, ignore, lockOfKind } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
@@ -10,9 +9,9 @@ import { complain } from './output.js';
 import { exitCodeOf, machineTime, PASSED_ON } from './process-group.js';
 
 const DEFAULT_LEASE_MS = 30_000;
-/** The rest of a lease allows for clocks that drift, and for a timer that fires late. */
-const USABLE_PART = 0.9;
-const RENEWALS_PER_LEASE = 10;
+/** The part of a lease that allows for a timer of the guard that fires late. */
+const MARGIN = 0.04;
+const REPORTS_PER_LEASE = 20;
 
 /** Like flock(1): waits for the lock, runs the command, and exits as the command did. */
 export async function run({ locks }: Session, invocation: Invocation): Promise<number> {
@@ -30,13 +29,16 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
     const env = { ...process.env, RLOCK_FENCING_TOKEN: handle.fencingToken?.toString() };
     await using command = new GuardedCommand(env, killAfterMs);
     await command.ready;
-    const deadline = await renew(handle, leaseMs);
     waiting.signal.throwIfAborted();
+    handle.assertHeld();
+    const deadline = (): number =>
+      machineTime() + (handle as Handle).trustedForMs - leaseMs * MARGIN;
     running = command;
-    command.order({ type: 'start', program, killAfterMs, leaseMs, deadline });
+    command.order({ type: 'start', program, killAfterMs, leaseMs, deadline: deadline() });
     handle.signal.addEventListener('abort', () => command.order({ type: 'stop' }));
-    await keepRenewing(handle, leaseMs, command);
-    return await command.ended;
+    const report = (): void => command.order({ type: 'renewed', deadline: deadline() });
+    const reporting = setInterval(report, leaseMs / REPORTS_PER_LEASE);
+    return await command.ended.finally(() => clearInterval(reporting));
   }
 
   const label = `rlock run ${basename(program[0]!)}`;
@@ -53,31 +55,5 @@ export async function run({ locks }: Session, invocation: Invocation): Promise<n
   } finally {
     for (const signal of PASSED_ON) process.off(signal, passOn);
     process.off('SIGTSTP', ignore);
-  }
-}
-
-/**
- * Gives the time by which the command must be dead. The client's own renewals would keep the lock,
- * but they do not tell until when.
- */
-async function renew(handle: LockHandle, leaseMs: number): Promise<number> {
-  const sentAt = machineTime();
-  await handle.extend(leaseMs);
-  return sentAt + leaseMs * USABLE_PART;
-}
-
-/** Returns with no renewal in flight, since one that came late would outlast `--hold-at-least`. */
-async function keepRenewing(
-  handle: LockHandle,
-  leaseMs: number,
-  command: GuardedCommand,
-): Promise<void> {
-  const ended = new AbortController();
-  void command.ended.then(() => ended.abort());
-  const { signal } = ended;
-  while (await sleep(leaseMs / RENEWALS_PER_LEASE, true, { signal }).catch(() => false)) {
-    // A failure needs no answer: the guard keeps to the last deadline that it was given.
-    const deadline = await renew(handle, leaseMs).catch(ignore);
-    if (deadline) command.order({ type: 'renewed', deadline });
   }
 }

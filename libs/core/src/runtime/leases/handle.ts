@@ -67,6 +67,12 @@ export class Handle implements LockHandle {
     return this.#acquisitions;
   }
 
+  /** How long it would still be held if no renewal succeeded. */
+  get trustedForMs(): number {
+    const ends = this.#acquisitions.map(({ lease }) => lease.trustedUntil);
+    return Math.min(...ends) - this.#runtime.clock.now();
+  }
+
   get isReleased(): boolean {
     return this.#isReleased;
   }

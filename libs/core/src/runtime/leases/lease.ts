@@ -33,8 +33,8 @@ export class Lease extends Timer {
   holders: readonly Acquisition[] = [];
   /** Others stay out until this time, however early the last holder leaves. */
   keepUntil = 0;
+  trustedUntil: number;
   private state = HELD;
-  private trustedUntil: number;
   private hasWarned = false;
 
   constructor(

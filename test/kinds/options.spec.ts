@@ -187,7 +187,10 @@ describe('a date in a name', () => {
     ['moment', moment(instant)],
     ['dayjs', dayjs(instant)],
     ['a Date that writes its offset', new OffsetDate(instant)],
-    ['Temporal', { [Symbol.toStringTag]: 'Temporal.ZonedDateTime', toString: () => 'zoned' }],
+    [
+      'Temporal',
+      { [Symbol.toStringTag]: 'Temporal.ZonedDateTime', toString: (): string => 'zoned' },
+    ],
   ])('is refused if it has a time zone: %s', async (_what, date) => {
     const error = await failureOf(redis.client().withLock(['day', date], () => {}));
     expect(error).toBeInstanceOf(LockUsageError);

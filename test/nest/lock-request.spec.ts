@@ -187,7 +187,7 @@ describe.each(PLATFORMS)('@LockRequest on %s', (platform) => {
     await redis.occupy('cart:7');
     expect(await text(call('/header', { headers: { 'x-cart': '7' } }))).toBe('later');
     expect(await text(call('/header', { headers: { 'x-cart': '8' } }))).toBe('now');
-    expect((await call('/header')).status).toBe(500);
+    expect((await call('/header')).status).toBe(400);
   });
 
   it('comes after guards and before pipes', async () => {

@@ -1,6 +1,6 @@
 import { ApolloDriver, type ApolloDriverConfig } from '@nestjs/apollo';
 import { Controller } from '@nestjs/common';
-import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
+import { Args, GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { MessagePattern } from '@nestjs/microservices';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { describe, expect, it } from 'vitest';
@@ -65,12 +65,16 @@ describe('GraphQL', () => {
     locked() {
       return redis.isLocked('stock');
     }
+
+    @DistributedLock('stock:#{0}')
+    @Query('item')
+    async item(@Args('sku') _sku?: string) {}
   }
 
   const imports = (more?: Partial<ApolloDriverConfig>) => [
     GraphQLModule.forRoot<ApolloDriverConfig>({
       driver: ApolloDriver,
-      typeDefs: 'type Query { fail: Boolean, locked: Boolean }',
+      typeDefs: 'type Query { fail: Boolean, locked: Boolean, item(sku: String): Boolean }',
       includeStacktraceInErrorResponses: true,
       ...more,
     }),
@@ -107,6 +111,13 @@ describe('GraphQL', () => {
     const metadata = { imports: imports({ formatError }), providers: [Failing] };
     const { body } = await ask(redis.builder(metadata).compile(), '{ fail }');
     expect(body).toMatchObject({ errors: [{ message: 'stock' }] });
+  });
+
+  it("answers a missing argument in a key as the client's fault", async () => {
+    const module = redis.builder({ imports: imports(), providers: [Stock] }).compile();
+    const { body } = await ask(module, '{ item }');
+    expect(body).toMatchObject({ errors: [{ extensions: { code: 'LOCK_BAD_KEY' } }] });
+    expect(JSON.stringify(body)).not.toContain('stock:');
   });
 
   it('locks a resolver', async () => {

@@ -75,6 +75,7 @@ export type {
   LockRequestOptions,
 } from './decorators/options.js';
 export { LockExceptionFilter } from './http/lock-exception.filter.js';
+export { LockBadKeyError } from './keys/lock-bad-key.error.js';
 export type { LeaderOptions } from './leaders/election-plan.js';
 export { LeaderOnly } from './leaders/leader-only.decorator.js';
 export { WhileLeader } from './leaders/while-leader.decorator.js';

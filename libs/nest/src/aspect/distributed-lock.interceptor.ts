@@ -9,7 +9,9 @@ import type { Observable } from 'rxjs';
 import { LockUsageError, type RLock } from '../../../core/src/index.js';
 import { lockOfKind } from '../../../core/src/internal.js';
 import { BackgroundTasks } from '../discovery/background-tasks.js';
+import { goodArguments, goodRequest } from '../http/good-input.js';
 import { isEventStream } from '../http/is-event-stream.js';
+import { checkedNames } from '../keys/checked-names.js';
 import { LockConnections } from '../module/connections.js';
 import { ROOT_CONNECTIONS } from '../module/tokens.js';
 import type { LockPlan } from './lock-plan.js';
@@ -48,7 +50,7 @@ export class DistributedLockInterceptor implements NestInterceptor {
           `${plan.label}: @LockRequest is for HTTP routes. Use @DistributedLock on this handler`,
         );
       }
-      return lockRoute(this.begin(plan, undefined, [request]), {
+      return lockRoute(this.begin(plan, undefined, [request], handler), {
         request,
         isEventStream: isEventStream(handler),
         proceed: () => lockEach(inner),
@@ -58,22 +60,25 @@ export class DistributedLockInterceptor implements NestInterceptor {
   }
 
   /**
-   * Decides which lock one call needs.
+   * Decides which lock one call needs. `route` is the handler, if the plan is a `@LockRequest`'s.
    * @internal
    */
-  begin(plan: LockPlan, self: unknown, args: readonly unknown[]): LockedCall {
+  begin(plan: LockPlan, self: unknown, args: readonly unknown[], route?: object): LockedCall {
     const needed = plan.condition ? plan.condition(self, args) : true;
     // A forgotten `return` must not switch the lock off.
     if (typeof needed !== 'boolean') {
       throw new LockUsageError(`${plan.label}: condition must return true or false`);
     }
-    return new LockedCall(plan, needed ? this.lockFor(plan, self, args) : undefined, self, args);
+    const lock = needed ? this.lockFor(plan, self, args, route) : undefined;
+    return new LockedCall(plan, lock, self, args);
   }
 
-  private lockFor(plan: LockPlan, self: unknown, args: readonly unknown[]): RLock {
+  private lockFor(plan: LockPlan, self: unknown, args: readonly unknown[], route?: object): RLock {
     const { kind, limit } = plan;
     const locks = this.connections.get(plan.connection, plan.label);
-    const wanted = plan.names(self, args);
+    const wanted = checkedNames(plan, self, args, () =>
+      route ? [goodRequest(args[0], route)] : goodArguments(self as object, plan.label, args),
+    );
     if (typeof wanted !== 'string') {
       return locks.getMultiLock(...wanted.map((name) => lockOfKind(locks, kind, name)));
     }

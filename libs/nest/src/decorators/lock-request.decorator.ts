@@ -9,7 +9,7 @@ import { wrapMethod } from './wrap-method.js';
 /**
  * Locks an HTTP route by a key from the request. The lock is acquired after the route's guards and
  * before its pipes, and is held until the handler has ended. A busy lock is answered with 409,
- * and an unavailable Redis with 503.
+ * a missing or bad value from the client with 400, and an unavailable Redis with 503.
  *
  * @param keyOrOptions - A template such as `'cart:#{0.params.id}'`, a key function, or options.
  * @throws `LockUsageError` at start-up, for a bad key or option.

@@ -9,13 +9,14 @@ import {
 } from '@nestjs/common';
 import { BaseExceptionFilter, HttpAdapterHost } from '@nestjs/core';
 import { LockError } from '../../../core/src/index.js';
-import { HTTP_ANSWERS, withoutLockName } from './http-answers.js';
+import { answerTo, logAnswered, withoutLockName } from './http-answers.js';
 
 const RETRY_AFTER_SECONDS = '1';
 
 /**
  * Answers a lock error over HTTP and GraphQL, with a code and without the lock's name. Over HTTP,
- * a busy lock is 409, an unavailable Redis is 503, and any other lock error is 500.
+ * a busy lock is 409, a bad value from the client in a key is 400, an unavailable Redis is 503, and
+ * any other lock error is 500.
  *
  * `LockModule` installs it with a lower priority than your own filters. If you have a catch-all
  * filter that should leave lock errors alone, register this one after it.
@@ -35,17 +36,16 @@ export class LockExceptionFilter implements ExceptionFilter<LockError> {
 
   constructor(@Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost) {}
 
-  /** Sends the answer, and logs any error but a busy lock. Nest calls this. */
+  /** Sends the answer, and logs an error that is the server's fault. Nest calls this. */
   catch(error: LockError, host: ArgumentsHost): void {
     const transport = host.getType<string>();
     // When a filter returns nothing, a microservice reports the error as it would have.
     if (transport !== 'http' && transport !== 'graphql') return;
 
-    const { code } = error;
-    if (code !== 'LOCK_BUSY') this.logger.error(error.message, error.stack);
+    logAnswered(error, this.logger);
     if (transport === 'graphql') throw withoutLockName(error);
 
-    const { statusCode, message } = HTTP_ANSWERS[code];
+    const { statusCode, code, message } = answerTo(error);
     // Fastify's reply wraps Node's response, except in middleware. Express's is Node's.
     const reply = host.switchToHttp().getResponse<ServerResponse & { raw?: ServerResponse }>();
     const response = reply.raw ?? reply;

@@ -2,6 +2,7 @@ import { LockUsageError } from '../../../core/src/index.js';
 import { encodePart, refusePart } from '../../../core/src/internal.js';
 import { compileTemplate } from './key-template.js';
 import { partsCheckFor, refusePartsInList } from './parts-as-keys.js';
+import { isStandIn } from './stand-in.js';
 
 /** Derives something from one call: its `this` and its arguments. */
 export type FromCall<T> = (self: unknown, args: readonly unknown[]) => T;
@@ -24,6 +25,8 @@ export function compileKey(key: unknown, label: string, isRequest = false): From
 export function compileKeys(keys: unknown, label: string, isRequest = false): FromCall<string[]> {
   const listOf = (value: unknown): unknown[] => {
     if (Array.isArray(value) && value.length > 0) return Array.from(value);
+    // It stands for a list too, as in `keys: (body) => body.names`.
+    if (isStandIn(value)) return [value];
     throw new LockUsageError(
       `${label}: keys must be a list of at least one key, or a function that returns one`,
     );

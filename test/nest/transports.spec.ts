@@ -2,7 +2,7 @@ import { ApolloDriver, type ApolloDriverConfig } from '@nestjs/apollo';
 import { Controller } from '@nestjs/common';
 import { Args, GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { MessagePattern } from '@nestjs/microservices';
-import { Test, type TestingModule } from '@nestjs/testing';
+import type { TestingModule } from '@nestjs/testing';
 import { describe, expect, it } from 'vitest';
 import { DistributedLock, LockBusyError, LockRequest } from 'nestjs-rlock';
 import { listen, useRedis } from './harness.js';
@@ -11,14 +11,6 @@ import { listenForMessages } from './microservice.js';
 const redis = useRedis();
 
 describe('a microservice', () => {
-  @Controller()
-  class Failing {
-    @MessagePattern('fail')
-    fail() {
-      throw new LockBusyError('stock', 0);
-    }
-  }
-
   @Controller()
   class Misused {
     static ran = false;
@@ -35,16 +27,9 @@ describe('a microservice', () => {
     return send(pattern, {}).catch((error: unknown) => error);
   };
 
-  it('reports a lock error as it would without LockModule', async () => {
-    const metadata = { controllers: [Failing] };
-    const without = await failureOf(Test.createTestingModule(metadata).compile(), 'fail');
-    expect(without).toMatchObject({ status: 'error' });
-    expect(await failureOf(redis.builder(metadata).compile(), 'fail')).toEqual(without);
-  });
-
   it('does not run a handler that has @LockRequest', async () => {
     const failure = await failureOf(redis.builder({ controllers: [Misused] }).compile(), 'route');
-    expect(failure).toMatchObject({ status: 'error' });
+    expect(failure).toMatchObject({ status: 'error', code: 'LOCK_USAGE' });
     expect(Misused.ran).toBe(false);
   });
 });

@@ -1,22 +1,13 @@
-import { Catch, Controller, type RpcExceptionFilter, UseFilters } from '@nestjs/common';
+import { Controller } from '@nestjs/common';
 import { MessagePattern, Payload } from '@nestjs/microservices';
-import { throwError } from 'rxjs';
 import { expect, it } from 'vitest';
-import { DistributedLock, LockError } from 'nestjs-rlock';
+import { DistributedLock } from 'nestjs-rlock';
 import { useRedis } from '../nest/harness.js';
 import { listenForMessages } from '../nest/microservice.js';
 
 const redis = useRedis();
 
-@Catch(LockError)
-class LockCodeFilter implements RpcExceptionFilter<LockError> {
-  catch({ code }: LockError) {
-    return throwError(() => ({ status: 'error', code }));
-  }
-}
-
 @Controller()
-@UseFilters(LockCodeFilter)
 class Stock {
   @MessagePattern('stock.reserve')
   @DistributedLock({ key: 'sku:#{0.sku}', waitTime: 20_000 })
@@ -43,12 +34,14 @@ it('reserves no more than the stock, across replicas', async () => {
   expect(answers.filter(Boolean)).toHaveLength(5);
 });
 
-it("tells the sender the error's code, through a filter", async () => {
+it("tells the sender the error's code", async () => {
   const send = await startReplica();
   await redis.occupy('sku:tea');
   await expect(send('stock.count', { sku: 'tea' })).rejects.toEqual({
     status: 'error',
+    statusCode: 409,
     code: 'LOCK_BUSY',
+    message: 'The resource is busy. Try again shortly.',
   });
-  await expect(send('stock.count', {})).rejects.toMatchObject({ code: 'LOCK_USAGE' });
+  await expect(send('stock.count', {})).rejects.toMatchObject({ code: 'LOCK_BAD_KEY' });
 });

@@ -14,6 +14,7 @@ import { MethodExplorer } from '../discovery/method-explorer.js';
 import { hideLockNamesInEventStreams } from '../http/event-streams.js';
 import { FallbackFilterInstaller } from '../http/filter-order.js';
 import { LockExceptionFilter } from '../http/lock-exception.filter.js';
+import { answerLockErrorsInMessages } from '../http/message-handlers.js';
 import { LockService } from '../lock.service.js';
 import { LockConnections } from './connections.js';
 import { setModuleDepth } from './hook-order.js';
@@ -86,6 +87,7 @@ export class LockCoreModule implements OnModuleInit, OnModuleDestroy {
     for (const { metatype } of discovery.getControllers()) {
       if (metatype) hideLockNamesInEventStreams(metatype as Type);
     }
+    answerLockErrorsInMessages(discovery);
   }
 
   onModuleInit(): void {

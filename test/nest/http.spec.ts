@@ -72,7 +72,7 @@ class Routes {
 
   @Get('misuse')
   @DistributedLock('secret:#{0}')
-  async misuse() {}
+  async misuse(_id?: string) {}
 
   @Get('guarded')
   @UseGuards(Locking)

@@ -1,4 +1,5 @@
 import { lockMethod } from '../aspect/lock-method.js';
+import type { ArgumentsOfOverloads, TemplateCheck } from '../keys/template-types.js';
 import type { DistributedLockOptions } from './options.js';
 import type { DecoratorOf } from './wrap-method.js';
 
@@ -7,14 +8,16 @@ import type { DecoratorOf } from './wrap-method.js';
  * call does not wait: if the lock is busy, it fails at once. Set `waitTime` to wait.
  *
  * The lock is held until the method's promise settles. An Observable holds it while it is
- * subscribed to, and an async generator while it is iterated. Put this decorator above one that
- * opens a transaction, so that the commit comes before the release.
+ * subscribed to, and an async generator while it is iterated. The lock surrounds every other
+ * decorator of the method, in whatever order they are written, so a transaction commits before the
+ * release.
  *
- * Code that the method calls re-enters the lock without waiting. So does work that it starts and
- * does not await, which then runs at the same time. Give such work `reentrant: false`.
+ * A nested call with the same key re-enters the lock while the holder awaits it. Any other call
+ * waits its turn.
  *
- * @param keyOrOptions - A template such as `'order:#{0}:#{1.id}'`, a key function, or options.
- * @throws `LockUsageError` at start-up, for a bad key or option.
+ * @param keyOrOptions - A template such as `'order:#{0}:#{1.id}'`, a key function, or options
+ * with `key` or `keys`.
+ * @throws `LockUsageError` at start-up, for a missing or bad key, or a bad option.
  * @throws `LockBusyError` from a call, if the lock is still busy after `waitTime`.
  * @throws `LockUnavailableError` from a call, if Redis did not answer.
  * @throws `LockLostError` from a call, if the lock was lost while the method ran.
@@ -34,8 +37,16 @@ import type { DecoratorOf } from './wrap-method.js';
  * }
  * ```
  */
-export function DistributedLock<Target extends (...args: never[]) => unknown, This = unknown>(
-  keyOrOptions?: DistributedLockOptions<Target, This> | DistributedLockOptions<Target, This>['key'],
+export function DistributedLock<
+  Target extends (...args: never[]) => unknown,
+  This = unknown,
+  Template extends string = string,
+>(
+  keyOrOptions?: TemplateCheck<Template, ArgumentsOfOverloads<Target>> &
+    (
+      | DistributedLockOptions<Target, This, Template>
+      | DistributedLockOptions<Target, This, Template>['key']
+    ),
 ): DecoratorOf<Target, This> {
   return (target: unknown, property: string | symbol, descriptor: PropertyDescriptor) => {
     lockMethod([target as object, property, descriptor], keyOrOptions);

@@ -3,6 +3,7 @@ import { DistributedLockInterceptor } from '../aspect/distributed-lock.intercept
 import { planLock } from '../aspect/lock-plan.js';
 import { addRoutePlan, runHandler } from '../aspect/locked-route.js';
 import { annotate } from '../discovery/annotations.js';
+import type { TemplateCheck } from '../keys/template-types.js';
 import type { LockedRequest, LockRequestOptions } from './options.js';
 import { wrapMethod } from './wrap-method.js';
 
@@ -11,8 +12,9 @@ import { wrapMethod } from './wrap-method.js';
  * before its pipes, and is held until the handler has ended. A busy lock is answered with 409,
  * a missing or bad value from the client with 400, and an unavailable Redis with 503.
  *
- * @param keyOrOptions - A template such as `'cart:#{0.params.id}'`, a key function, or options.
- * @throws `LockUsageError` at start-up, for a bad key or option.
+ * @param keyOrOptions - A template such as `'cart:#{0.params.id}'`, a key function, or options
+ * with `key` or `keys`.
+ * @throws `LockUsageError` at start-up, for a missing or bad key, or a bad option.
  *
  * @example
  * ```ts
@@ -27,8 +29,10 @@ import { wrapMethod } from './wrap-method.js';
  * }
  * ```
  */
-export function LockRequest<Request = LockedRequest>(
-  keyOrOptions?: LockRequestOptions<Request> | LockRequestOptions<Request>['key'],
+export function LockRequest<Request = LockedRequest, Template extends string = string>(
+  // Guards and middleware add to a request, so its type does not list all that it has.
+  keyOrOptions?: TemplateCheck<Template, [request: unknown]> &
+    (LockRequestOptions<Request, Template> | LockRequestOptions<Request, Template>['key']),
 ): MethodDecorator {
   return (target, property, descriptor) => {
     wrapMethod('@LockRequest', [target, property, descriptor], (method, label) => {

@@ -24,15 +24,19 @@ export type LockKey = LockKeyPart | readonly LockKeyPart[];
 type OneLockPerMember<Key = LockKey> = readonly Key[];
 
 /** The options that `@DistributedLock` and `@LockRequest` share. */
-interface LockDecoratorOptions<This, Args extends readonly unknown[], Key, Fallback> extends Omit<
-  WithLockOptions,
-  'signal'
-> {
+interface LockDecoratorOptions<
+  This,
+  Args extends readonly unknown[],
+  Key,
+  Fallback,
+  Template,
+> extends Omit<WithLockOptions, 'signal'> {
   /**
    * The lock's name: a template such as `'order:#{0}:#{1.id}'`, or a function of the arguments.
-   * Either this or `keys` is required.
+   * Either this or `keys` is required. The compiler checks a literal template against the method.
+   * If it refuses a property that exists only at run time, write `as string` after the template.
    */
-  key?: string | ((this: This, ...args: Args) => Key);
+  key?: Template | ((this: This, ...args: Args) => Key);
   /**
    * Several locks in place of `key`. The call gets all of them or none.
    *
@@ -55,7 +59,7 @@ interface LockDecoratorOptions<This, Args extends readonly unknown[], Key, Fallb
    * ```
    */
   keys?:
-    | OneLockPerMember<string | ((this: This, ...args: Args) => Key)>
+    | OneLockPerMember<Template | ((this: This, ...args: Args) => Key)>
     | ((this: This, ...args: Args) => OneLockPerMember<Key>);
   /** The `name` of a `LockModule.forRoot`, to lock in that Redis and not in the default one. */
   connection?: string;
@@ -96,11 +100,13 @@ type FallbackFor<Result> =
 export type DistributedLockOptions<
   Method extends (...args: never[]) => unknown = (...args: never[]) => unknown,
   This = unknown,
+  Template extends string = string,
 > = LockDecoratorOptions<
   This,
   Method extends (...args: infer Args) => unknown ? Args : never,
   LockKey,
-  FallbackFor<Method extends (...args: never[]) => infer Result ? Result : never>
+  FallbackFor<Method extends (...args: never[]) => infer Result ? Result : never>,
+  Template
 >;
 
 /** The request as `@LockRequest` sees it, on Express or Fastify: after guards, and before pipes. */
@@ -120,9 +126,7 @@ export interface LockedRequest {
 }
 
 /** The options of `@LockRequest`. Each function gets the request, which is `#{0}` in a template. */
-export type LockRequestOptions<Request = LockedRequest> = LockDecoratorOptions<
-  void,
-  [request: Request],
-  unknown,
-  unknown
->;
+export type LockRequestOptions<
+  Request = LockedRequest,
+  Template extends string = string,
+> = LockDecoratorOptions<void, [request: Request], unknown, unknown, Template>;

@@ -11,7 +11,7 @@ import { examplesOf, type Page } from '../docs/markdown.js';
 import { startRedis } from '../support/redis-server.js';
 import { useRedis } from '../support/use-redis.js';
 import { withOwnAddresses } from './examples/addresses.js';
-import { EXCEPTIONS } from './examples/exceptions.js';
+import { EXCEPTIONS, upgraded } from './examples/exceptions.js';
 import { allowOnlyOwnPorts } from './examples/own-ports.js';
 import { ExampleRun } from './examples/run.js';
 import { newUpgradeSteps } from './examples/upgrade-steps.js';
@@ -35,24 +35,31 @@ const examples = ['README.md', ...manual].flatMap((name) =>
     return { name, id: `${name}:${line}`, code, page, use: USES[name]?.[index] };
   }),
 );
-const promised = examples.filter(({ id }) => !EXCEPTIONS.some(({ example }) => example === id));
 
 const redis = useRedis();
 let errorsOf: (page: Page) => string[];
 beforeAll(() => {
-  errorsOf = compileExamples(promised.map(({ page }) => page));
+  errorsOf = compileExamples(examples.map(({ page }) => page));
 });
 
-describe.each(promised.map((example) => [example.id, example] as const))(
+describe.each(examples.map((example) => [example.id, example] as const))(
   '%s',
-  (_, { page, code, use }) => {
+  (id, { page, code, use }) => {
+    const exception = EXCEPTIONS.find(({ example }) => example === id);
+
     it('compiles', () => {
       expect(examplesOf(page).map((example) => example.code)).toEqual([code]);
       expect(errorsOf(page)).toEqual([]);
     });
 
-    it('runs', async () => {
-      const run = new ExampleRun(code, redis.server);
+    if (exception) {
+      it('stops with an error that says what to write', async () => {
+        await expect(use!(new ExampleRun(code, redis.server))).rejects.toThrow(exception.write);
+      });
+    }
+
+    it(exception ? 'runs once that is written' : 'runs', async () => {
+      const run = new ExampleRun(exception ? upgraded(code, exception) : code, redis.server);
       try {
         await use!(run);
       } finally {

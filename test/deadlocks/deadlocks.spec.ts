@@ -71,7 +71,7 @@ function deadlock(one: LockClient, other: LockClient) {
 }
 
 it('reports a cycle of two processes, in an event, the log and rlock deadlocks', async () => {
-  const workers = await startCycle(['reentrant', 'fenced'], {});
+  const workers = await startCycle(['reentrant', 'fenced'], { deadlocks: 'report' });
   const { cycle, warnings }: any = await Promise.any(workers.map((it) => it.next('deadlock')));
   expect(cycle.map((it: any) => [it.label, it.holds, it.waitsFor]).toSorted()).toEqual([
     ['Jobs.n0', 'n0', 'n1'],
@@ -99,8 +99,8 @@ it('finds none with rlock deadlocks when nobody waits', async () => {
 it.each([
   [['fair', 'read', 'multi in one script']],
   [['red', 'write', 'fair', 'multi of mixed kinds', 'fenced']],
-])('breaks a cycle over %j by rejecting exactly one waiter', async (kinds) => {
-  const workers = await startCycle(kinds, { deadlocks: 'break' });
+])('by default breaks a cycle over %j by rejecting exactly one waiter', async (kinds) => {
+  const workers = await startCycle(kinds, {});
   const ends: any[] = await Promise.all(workers.map((worker) => worker.next('ended')));
   const failures = ends.map(({ outcome }) => outcome).filter((it) => it !== 'entered');
   expect(failures).toEqual([`LockDeadlockError of ${kinds.length}`]);

@@ -71,12 +71,14 @@ describe('re-entry', () => {
   it('renews a fixed lease only while a renewed call is inside it', async () => {
     const { lock, store, clock, outer } = await holding({ leaseTime: 1000 });
     const inner = await inside(outer, lock);
-    await store.accept('renew');
-    await clock.advance(10_000);
-    await store.accept('renew', { leaseMs: 30_000, holdCount: 2 });
+    await store.accept('renew', { leaseMs: 1000 });
+    for (let renewals = 0; renewals < 5; renewals++) {
+      await clock.advance(334);
+      await store.accept('renew', { leaseMs: 1000, holdCount: 2 });
+    }
     await unlock(inner.value);
     await store.accept('renew');
-    await clock.advance(30_000);
+    await clock.advance(1000);
     await store.next('renew', { leaseMs: 0 });
     expect([await store.pending(), outer.isHeld]).toEqual([[], false]);
   });

@@ -100,10 +100,17 @@ export function reentry(it: Case<RLock>): void {
   });
 
   it('keeps the lease that the holder chose through a call with the default', async (scene) => {
-    const { lock } = await scene.replica({ watchdogTimeout: AGES });
-    await lock.withLock({ watchdogTimeout: AGES / 10 }, async () => {
-      expect(await lock.withLock(() => lock.remainTimeToLive())).toBeLessThanOrEqual(AGES / 10);
-    });
+    const [renewed, fixed] = [{ watchdogTimeout: AGES }, { defaults: { leaseTime: AGES } }];
+    for (const [defaults, chosen] of [
+      [renewed, { watchdogTimeout: AGES / 10 }],
+      [renewed, { leaseTime: AGES / 10 }],
+      [fixed, { watchdogTimeout: AGES / 10 }],
+    ] as const) {
+      const { lock } = await scene.replica(defaults);
+      const nested = () => lock.withLock(() => lock.remainTimeToLive());
+      const leaseMs = await lock.withLock({ ...chosen, waitTime: Infinity }, nested);
+      expect(leaseMs).toBeLessThanOrEqual(AGES / 10);
+    }
   });
 
   it('stays held until a branch that outlives its parent leaves', async (scene) => {

@@ -136,13 +136,14 @@ export class MultiLockAcquirer {
   /** Starts every fixed lease now. Gives the first member that was lost while others were awaited. */
   private async startLeases(): Promise<Primitive | undefined> {
     const { renewMs, leaseMs, signal } = this.asked;
-    const acquisitions = [...this.held.values()];
+    // A member that has been re-entered may go by its holder's lease instead.
+    const own = this.members.filter((it) => this.held.get(it)!.renewMs === this.request.renewMs);
     if (renewMs === 0 && this.steps > 1) {
-      const renewals = this.members.map((member) =>
+      const renewals = own.map((member) =>
         this.held.get(member)!.lease.refresh(leaseMs).catch(ignoreLoss).catch(this.asBusyInOutage),
       );
       const unanswered = (await unlessAborted(Promise.all(renewals), signal)).indexOf(false);
-      if (unanswered >= 0) return this.members[unanswered];
+      if (unanswered >= 0) return own[unanswered];
     }
     const lost = this.members.find((member) => this.held.get(member)?.lease.detectLoss());
     if (lost && ++this.losses === MAX_LOSSES) {
@@ -150,7 +151,7 @@ export class MultiLockAcquirer {
         `A multi-lock could not keep ${JSON.stringify(lost.name)} on a lease of ${leaseMs} ms while it took its other members`,
       );
     }
-    if (!lost) for (const acquisition of acquisitions) acquisition.renewMs = renewMs;
+    if (!lost) for (const member of own) this.held.get(member)!.renewMs = renewMs;
     return lost;
   }
 

@@ -21,7 +21,9 @@ export class Reentrancy {
   ) {
     // The client's default must not lengthen a lease that the holder has chosen.
     const { leaseMs, watchdogMs, holdAtLeastMs } = asked.options;
-    const renewMs = leaseMs === 0 && watchdogMs === undefined ? outer.renewMs : 0;
+    const isDefault = leaseMs === runtime.settings.defaultLeaseMs && watchdogMs === undefined;
+    const renewMs =
+      isDefault && (outer.renewMs || Math.min(asked.renewMs, outer.lease.claim.leaseMs));
     this.request = renewMs
       ? { ...asked, renewMs, leaseMs: Math.max(renewMs, holdAtLeastMs) }
       : asked;

@@ -1,5 +1,5 @@
 import { type Attempt, type Claim, partyOf, runtimeOf } from '../../../libs/core/src/internal.js';
-import type { TickAnswer } from '../../../libs/core/src/internal.js';
+import type { TickAnswer, TickRequest } from '../../../libs/core/src/internal.js';
 import type { Delivery } from '../world/network.js';
 import type { Command } from '../world/server.js';
 import type { Replica, World } from '../world/world.js';
@@ -33,6 +33,8 @@ export class Claims {
   onSettled({ target, method, args }: Command, outcome: Delivery['outcome'], answer: unknown) {
     const isGrant = GRANTS[method];
     if (!isGrant || outcome === 'unsent') return;
+    // It only gives a tick up, so even without an answer it has taken nothing.
+    if (method === 'claimTick' && (args[1] as TickRequest).step === 'drop') return;
     const { owner, leaseMs, label } = args[method === 'transfer' ? 1 : 0] as Claim;
     const mayHold = outcome === 'unknown' || isGrant(answer as never);
     if (leaseMs === Infinity || label === KEPT || partyOf(owner).detached) return;

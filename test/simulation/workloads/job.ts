@@ -7,6 +7,11 @@ import type { Workload } from '../world/world.js';
 const PERIOD_MS = 150;
 const TICKS = 6;
 
+const ticks = () => ({
+  nextAfter: (time: number) => time - (time % PERIOD_MS) + PERIOD_MS,
+  description: `every ${PERIOD_MS} ms`,
+});
+
 /** Every client schedules one job by its own skewed clock. Runs are quick, or long and may fail. */
 export const job: Workload = (world) => {
   const { random, timeline, occupancy, report } = world;
@@ -56,10 +61,7 @@ export const job: Workload = (world) => {
 
   async function schedule(caller: Caller) {
     const { locks, process } = caller.replica;
-    const nextAfter = (time: number) => time - (time % PERIOD_MS) + PERIOD_MS;
-    const schedule = scheduleJob(locks, 'x', options, nextAfter, (run) =>
-      work(caller.branch(), run),
-    );
+    const schedule = scheduleJob(locks, 'x', options, ticks, (run) => work(caller.branch(), run));
     schedule.start();
     // The first client stays up, so that no tick has a reason to be missed.
     if (caller.replica !== world.replicas[0] && random.chance(0.5)) {

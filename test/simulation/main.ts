@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { messageOf, readCount } from '../../libs/core/src/internal.js';
 import { firstFailure, simulate, summary } from './simulate.js';
+import type { Cases } from './world/report.js';
 
 async function main(): Promise<boolean> {
   const { values } = parseArgs({
@@ -16,8 +17,10 @@ async function main(): Promise<boolean> {
   const from = readCount('--from', values.from, { min: 0 }) ?? 0;
   const seeds = readCount('--seeds', values.seeds, { min: 1 }) ?? 10_000;
   const startedAt = performance.now();
-  const failed = await firstFailure(from, seeds);
+  const cases: Cases = {};
+  const failed = await firstFailure(from, seeds, { cases });
   const seconds = Math.round((performance.now() - startedAt) / 1000);
+  for (const label of Object.keys(cases).sort()) console.log(`${label}: ${cases[label]}`);
   console.log(failed ? summary(failed) : `${seeds} seeds from ${from} passed in ${seconds} s.`);
   return !failed;
 }

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { checkLeftovers } from './checks/leftovers.js';
 import { WORKLOADS } from './workloads/index.js';
-import { type Failure, show } from './world/report.js';
+import { type Cases, type Failure, show } from './world/report.js';
 import { type Workload, World } from './world/world.js';
 
 /** Far beyond what any run needs. They end one that would go on for ever. */
@@ -15,6 +15,15 @@ export interface Result {
   readonly workload: string;
   readonly failure: Failure | undefined;
   readonly trace: readonly string[];
+  readonly cases: Cases;
+}
+
+interface Search {
+  readonly workload?: string | undefined;
+  /** Is tried on `<check>: <message>`. */
+  readonly matching?: RegExp;
+  /** The cases of every run are added to it. */
+  readonly cases?: Cases;
 }
 
 /** Runs one seed. It replaces `Math.random` meanwhile, so runs must not overlap. */
@@ -38,18 +47,26 @@ export async function simulate(seed: number, { isTraced = false } = {}): Promise
     Error.stackTraceLimit = stackTraceLimit;
     Math.random = random;
   }
-  return { seed, workload: name, failure: report.failure, trace: report.trace };
+  return {
+    seed,
+    workload: name,
+    failure: report.failure,
+    trace: report.trace,
+    cases: report.cases,
+  };
 }
 
-/** Runs seeds in order, and gives the first that fails. `matching` is tried on `<check>: <message>`. */
+/** Runs seeds in order, and gives the first that fails. */
 export async function firstFailure(
   from: number,
   seeds: number,
-  { workload, matching = /./ }: { workload?: string | undefined; matching?: RegExp } = {},
+  { workload, matching = /./, cases = {} }: Search = {},
 ): Promise<Result | undefined> {
   for (let seed = from; seed < from + seeds; seed++) {
     if (workload && workloadOf(seed) !== workload) continue;
     const result = await simulate(seed);
+    for (const [label, count] of Object.entries(result.cases))
+      cases[label] = (cases[label] ?? 0) + count;
     const { failure } = result;
     if (failure && matching.test(`${failure.check}: ${failure.message}`)) return result;
   }

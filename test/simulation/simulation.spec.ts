@@ -8,6 +8,7 @@ import * as leaseTimes from '../../libs/core/src/runtime/leases/lease-times.js';
 import { Releaser } from '../../libs/core/src/runtime/leases/releaser.js';
 import { Adoption } from '../../libs/core/src/runtime/leases/tickets.js';
 import { Runtime } from '../../libs/core/src/runtime/runtime.js';
+import { NestedCall } from '../../libs/core/src/runtime/scopes/nested-call.js';
 import { ScopeMutex } from '../../libs/core/src/runtime/scopes/scope-mutex.js';
 import { LocalHandoff } from '../../libs/core/src/runtime/waiting/local-handoff.js';
 import { StorePlaces } from '../../libs/core/src/runtime/waiting/store-places.js';
@@ -21,6 +22,7 @@ import { MemoryLock } from '../../libs/testing/src/memory/lock.js';
 import { Cell } from '../../libs/testing/src/memory/state.js';
 import { firstFailure, simulate, summary } from './simulate.js';
 import { Connection } from './world/connection.js';
+import type { Cases } from './world/report.js';
 import { Subscription } from './world/subscription.js';
 import { Timeline } from './world/timeline.js';
 
@@ -30,9 +32,13 @@ const SEARCHED_SEEDS = 20_000;
 
 afterEach(() => void vi.restoreAllMocks());
 
-it(`passes ${SEEDS} seeds`, async () => {
-  const failed = await firstFailure(0, SEEDS);
+const CASES = ['calls served without being awaited', 'calls that entered once they were awaited'];
+
+it(`passes ${SEEDS} seeds, which bring about each case many times`, async () => {
+  const cases: Cases = {};
+  const failed = await firstFailure(0, SEEDS, { cases });
   expect(failed && summary(failed)).toBeUndefined();
+  for (const label of CASES) expect(cases[label], label).toBeGreaterThanOrEqual(10);
 });
 
 it('gives the same trace for the same seed, whatever ran before, and another for another', async () => {
@@ -99,6 +105,27 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     /^exclusion/,
     () => replace(ScopeMutex.prototype, 'tryLock', () => true),
     'reentry',
+  ],
+  'a call re-enters although nobody awaits it': [
+    /^exclusion/,
+    () =>
+      replace(NestedCall.prototype, 'outerIfAwaiting', async function (this: NestedCall) {
+        return this['outer'];
+      }),
+    'unawaitedCalls',
+  ],
+  'a call that is not awaited is never served': [
+    /^wake-up/,
+    () => replace(NestedCall.prototype, 'acquire', () => new Promise(() => {})),
+    'unawaitedCalls',
+  ],
+  'a waiting call does not notice that its holder has begun to await it': [
+    /^settling|^deadlock/,
+    () =>
+      replace(NestedCall.prototype, 'waitAsOrdinaryCaller', function (this: NestedCall) {
+        return this['acquire'](this['request']);
+      }),
+    'unawaitedCalls',
   ],
   'a loss aborts no signal': [/^notice of loss/, neverAbort, 'overruns'],
   'a holder that was paused is not told before its neighbour enters': [

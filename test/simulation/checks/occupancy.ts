@@ -72,8 +72,11 @@ export class Occupancy {
 }
 
 function fits({ name, share }: Use, others: readonly Entry[]): boolean {
-  const shares = others.map((it) => useOf(it, name)!.share);
-  if (typeof share !== 'object') return shares.every((it) => it === 'read' && share === 'read');
+  const shareOf = (entry: Entry) => useOf(entry, name)!.share;
+  if (typeof share !== 'object')
+    return others.every((it) => shareOf(it) === 'read' && share === 'read');
+  // A holder that awaits a nested call may have lent it its place.
+  const shares = others.filter((it) => !others.some(({ parent }) => parent === it)).map(shareOf);
   const taken = shares.reduce((sum, it) => sum + (typeof it === 'object' ? it.permits : 0), 0);
   return taken + share.permits <= share.capacity;
 }

@@ -13,6 +13,7 @@ import { overruns } from './overruns.js';
 import { reentry } from './reentry.js';
 import { semaphore } from './semaphore.js';
 import { ticket } from './ticket.js';
+import { unawaitedCalls } from './unawaited-calls.js';
 
 /** Seeds take these in turn. */
 export const WORKLOADS: Record<string, Workload> = {
@@ -30,4 +31,5 @@ export const WORKLOADS: Record<string, Workload> = {
   ticket,
   election,
   job,
+  unawaitedCalls,
 };

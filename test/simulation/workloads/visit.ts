@@ -9,7 +9,9 @@ export interface Visit {
   readonly kind: string;
   readonly lock: Pick<RLock, 'tryLock' | 'withLock'>;
   readonly uses: readonly Use[];
-  readonly parent?: Entry;
+  /** The holder that it may enter beside, as things stand. */
+  readonly parent?: () => Entry | undefined;
+  readonly reentrant?: true | undefined;
   /** By default the lease is renewed, or fixed and short. */
   readonly leaseTime?: number;
   /** Until when it may have to wait for others of its client, as things stand. */
@@ -20,13 +22,13 @@ export interface Visit {
 
 /** Asks with random options, stays a while, perhaps extends, and leaves, all under the checks. */
 export function visit(caller: Caller, plan: Visit): Promise<void> {
-  const { kind, lock, uses, parent, behindUntil = () => 0, inside = () => caller.work() } = plan;
+  const { kind, lock, uses, reentrant, behindUntil = () => 0, inside = () => caller.work() } = plan;
   const { world } = caller;
   const { random, server, occupancy, report } = world;
   const names = uses.map(({ name }) => name);
   const askedAt = world.timeline.now;
   const leaseTime = plan.leaseTime ?? (random.chance(0.4) ? random.integer(30, 300) : undefined);
-  const mayKeep = !parent && kind !== 'permit';
+  const mayKeep = !plan.parent && kind !== 'permit';
   const holdAtLeast = mayKeep && random.chance(0.1) ? random.integer(10, 300) : undefined;
   const freeAt = () =>
     Math.max(behindUntil(), ...names.map((name) => server.freeAt(name, caller.replica.id)));
@@ -37,6 +39,7 @@ export function visit(caller: Caller, plan: Visit): Promise<void> {
     if (!handle.isHeld) return;
     // The caller's clock may be 1% fast.
     const keptUntil = holdAtLeast && askedAt + holdAtLeast / 1.01;
+    const parent = plan.parent?.();
     const entry = { caller, uses, handle, parent, keptUntil };
     occupancy.enter(entry);
     try {
@@ -55,7 +58,12 @@ export function visit(caller: Caller, plan: Visit): Promise<void> {
   }
 
   async function ask(wait: AcquireOptions): Promise<void> {
-    const options = { ...wait, leaseTime, ...(holdAtLeast && { holdAtLeast, label: KEPT }) };
+    const options = {
+      ...wait,
+      leaseTime,
+      reentrant,
+      ...(holdAtLeast && { holdAtLeast, label: KEPT }),
+    };
     caller.log?.(
       `asks for ${kind} ${names.join()} with ${show({ ...options, signal: undefined })}`,
     );

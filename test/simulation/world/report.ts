@@ -2,6 +2,8 @@ import type { Timeline } from './timeline.js';
 
 const CLIENT_ID = /([\w-]+\/\d+@[^:\s]*):/g;
 
+export type Cases = Record<string, number>;
+
 export interface Failure {
   readonly check: string;
   readonly message: string;
@@ -11,6 +13,8 @@ export interface Failure {
 export class Report {
   failure: Failure | undefined;
   readonly trace: string[] = [];
+  /** How often it came to each of the cases that a workload is there to bring about. */
+  readonly cases: Cases = {};
   /** Client ids are random, so the trace has these names in their place. */
   readonly names = new Map<string, string>();
   /** Absent unless the run is traced, so that `log?.(…)` builds no text. */
@@ -23,6 +27,10 @@ export class Report {
       const text = what.replace(CLIENT_ID, (_, id: string) => `${this.names.get(id) ?? 'ticket'}#`);
       this.trace.push(`${timeline.now.toFixed(2).padStart(9)}  ${who.padEnd(8)} ${text}`);
     };
+  }
+
+  count(label: string): void {
+    this.cases[label] = (this.cases[label] ?? 0) + 1;
   }
 
   fail(check: string, message: string): void {

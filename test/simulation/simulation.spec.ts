@@ -2,8 +2,10 @@ import { afterEach, describe, expect, it, vi } from 'vitest';
 import { type Claim, GRANTED, RELEASED } from '../../libs/core/src/internal.js';
 import { WaitGraph } from '../../libs/core/src/runtime/deadlocks/wait-graph.js';
 import { Term } from '../../libs/core/src/runtime/elections/term.js';
+import { JobReporter } from '../../libs/core/src/runtime/jobs/job-reporter.js';
 import { JobSchedule } from '../../libs/core/src/runtime/jobs/job-schedule.js';
 import { Handle } from '../../libs/core/src/runtime/leases/handle.js';
+import { Lease } from '../../libs/core/src/runtime/leases/lease.js';
 import * as leaseTimes from '../../libs/core/src/runtime/leases/lease-times.js';
 import { Releaser } from '../../libs/core/src/runtime/leases/releaser.js';
 import { Adoption } from '../../libs/core/src/runtime/leases/tickets.js';
@@ -32,7 +34,14 @@ const SEARCHED_SEEDS = 20_000;
 
 afterEach(() => void vi.restoreAllMocks());
 
-const CASES = ['calls served without being awaited', 'calls that entered once they were awaited'];
+const CASES = [
+  'calls served without being awaited',
+  'calls that entered once they were awaited',
+  'runs that finished their items in a shutdown',
+  "leaders' tasks that went on in a shutdown",
+  'due ticks that ran',
+  'due ticks that were reported',
+];
 
 it(`passes ${SEEDS} seeds, which bring about each case many times`, async () => {
   const cases: Cases = {};
@@ -241,7 +250,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a lock is passed on before its holder has left': [
     /^hand-off: .* another caller still uses/,
     () =>
-      before(Handle.prototype, 'run', (it) =>
+      before(Handle.prototype, 'runAwaitedBy', (it) =>
         it.acquisitions[0]!.lease.grant.localHandoff?.pass(0),
       ),
     'hotLock',
@@ -357,6 +366,61 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     /^ticks: Nobody ran/,
     () => before(JobSchedule.prototype, 'runTick', (schedule) => schedule.stop()),
     'job',
+  ],
+  'missed ticks are not reported': [
+    /^ticks: .* neither ran nor was reported/,
+    () => replace(JobReporter.prototype, 'onMissed'),
+    'jobInDeploy',
+  ],
+  'a tick that ran is reported as missed': [
+    /^ticks: .* although it ran/,
+    () =>
+      wrap(JobReporter.prototype, 'onMissed', (onMissed, ticks, after, until) =>
+        onMissed(ticks, after - 1, until),
+      ),
+    'job',
+  ],
+  'a dropped tick is reported twice': [
+    /^ticks: .* dropped twice/,
+    () =>
+      wrap(JobReporter.prototype, 'onDropped', (report, ...args) => [
+        report(...args),
+        report(...args),
+      ]),
+    'job',
+  ],
+  'a client that is closing refuses a run its next lock': [
+    /^shutdown: .* cut short/,
+    () =>
+      replace(Runtime.prototype, 'admits', function (this: Runtime) {
+        return this.takesNewCalls;
+      }),
+    'jobInDeploy',
+  ],
+  'a shutdown does not wait for a run': [
+    /^shutdown: .* told to stop/,
+    () => replace(Runtime.prototype, 'withinShutdownTimeout', async () => {}),
+    'jobInDeploy',
+  ],
+  "a shutdown does not wait for a leader's task": [
+    /^shutdown: .* lost its lease/,
+    () => replace(Runtime.prototype, 'withinShutdownTimeout', async () => {}),
+    'electionInDeploy',
+  ],
+  'a term is released before its task has ended': [
+    /^exclusion: .* the leader's work/,
+    () => before(Term.prototype, 'release', (term) => void term['handle'].unlock().catch(() => {})),
+    'election',
+  ],
+  'a shutdown releases the term of a task that is overdue': [
+    /^exclusion: .* the leader's work/,
+    () =>
+      wrap(Lease.prototype, 'lose', function (lose, reason: string) {
+        if (reason.includes('closed'))
+          this.runtime.queues.releaser.discard(this.primitive, this.claim);
+        return lose(reason);
+      }),
+    'electionInDeploy',
   ],
   'the runtime throws an error of its own': [
     /^errors: .*TypeError/,

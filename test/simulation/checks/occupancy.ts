@@ -14,7 +14,8 @@ export interface Use {
 export interface Entry {
   readonly caller: Caller;
   readonly uses: readonly Use[];
-  readonly handle?: Pick<LockHandle, 'isHeld' | 'signal'>;
+  /** Without a `signal`, it need not be told of a loss. */
+  readonly handle?: Pick<LockHandle, 'isHeld'> & { readonly signal?: AbortSignal };
   /** The entry that it is nested in, with which it does not conflict. */
   readonly parent?: Entry;
   /** Until when `holdAtLeast` keeps others out. */
@@ -58,7 +59,9 @@ export class Occupancy {
     if (!fits(use, untold)) {
       const holders = untold.filter(({ handle }) => handle?.isHeld ?? true);
       conflict('exclusion', holders, 'held it');
-      const running = untold.filter((it) => !this.isPausedElsewhere(it, entry));
+      const running = untold.filter(
+        (it) => this.inside.get(it) && !this.isPausedElsewhere(it, entry),
+      );
       conflict('notice of loss', running, 'had not been told of its loss');
     }
     conflict('holdAtLeast', kept, 'was to keep others out');

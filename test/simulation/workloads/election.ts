@@ -1,16 +1,43 @@
-import type { LeaderTerm } from '../../../libs/core/src/index.js';
+import { currentLock, type LeaderTerm } from '../../../libs/core/src/index.js';
 import { LEADER_KEY_PREFIX } from '../../../libs/core/src/internal.js';
 import type { Entry } from '../checks/occupancy.js';
 import { Tokens } from '../checks/tokens.js';
 import type { Caller } from '../world/caller.js';
-import type { Workload } from '../world/world.js';
+import type { Workload, World } from '../world/world.js';
 
 const NAME = `${LEADER_KEY_PREFIX}x`;
 
 /** Every client stands in one election. Leaders resign, stop and start again, and their tasks fail. */
-export const election: Workload = (world) => {
-  const { random, occupancy, server, report } = world;
+export const election: Workload = (world) => runElection(world, false);
+
+/** The same while every client is replaced. */
+export const electionInDeploy: Workload = (world) => runElection(world, true);
+
+function runElection(world: World, isDeploy: boolean) {
+  const { random, occupancy, server, report, timeline } = world;
   const tokens = new Tokens(report);
+
+  /** A task keeps the next leader's out to its own end, unless its lease is lost. */
+  function beginWork(caller: Caller): Entry {
+    const lock = currentLock()!;
+    /** A client that gives up on a task must leave its lease to expire. */
+    let leasedUntil = 0;
+    lock.signal.addEventListener('abort', () => {
+      if (world.mustSeeWorkThrough(caller.replica)) {
+        report.fail('shutdown', `${caller.name} lost its lease before its time`);
+      }
+      if (world.isFaultless) leasedUntil = server.leasedUntil(NAME);
+    });
+    const handle = {
+      get isHeld() {
+        // Not `lock.isHeld`, which a release that comes too soon would turn off.
+        return !lock.signal.aborted || timeline.now < leasedUntil;
+      },
+    };
+    const entry = { caller, uses: [{ name: "the leader's work" }], handle };
+    occupancy.enter(entry);
+    return entry;
+  }
 
   async function stand(caller: Caller) {
     const { locks, process, connection } = caller.replica;
@@ -22,7 +49,6 @@ export const election: Workload = (world) => {
     /** It neither waits for a task to end, nor backs off after one has failed. */
     let isWaiting = true;
     let isGivingUp = false;
-    let tasks = 0;
 
     election.onChange((isLeader) => {
       if (entry) occupancy.leave(entry);
@@ -42,17 +68,23 @@ export const election: Workload = (world) => {
     });
 
     election.whileLeader(async ({ signal }: LeaderTerm) => {
-      const task = ++tasks;
       isWaiting = false;
-      if (random.chance(0.15)) {
-        await caller.work();
-        if (signal.aborted) return;
-        isGivingUp = true;
-        throw new Error('The task fails');
+      const work = beginWork(caller.branch());
+      try {
+        if (random.chance(0.15)) {
+          await caller.work();
+          if (signal.aborted) return;
+          isGivingUp = true;
+          throw new Error('The task fails');
+        }
+        await new Promise((resolve) => signal.addEventListener('abort', resolve));
+        // The longest is longer than any `shutdownTimeout`.
+        await process.sleep(random.pick([0, 20, 20, 300, 1200]));
+        isWaiting = true;
+        if (caller.replica.closesEarly) report.count("leaders' tasks that went on in a shutdown");
+      } finally {
+        occupancy.leave(work);
       }
-      await new Promise((resolve) => signal.addEventListener('abort', resolve));
-      await process.sleep(random.pick([0, 20]));
-      if (task === tasks) isWaiting = true;
     });
 
     const freeAt = () => (isWaiting && election.isCandidate ? server.leasedUntil(NAME) : Infinity);
@@ -72,4 +104,5 @@ export const election: Workload = (world) => {
   }
 
   for (const replica of world.replicas) world.spawn(stand, replica);
-};
+  if (isDeploy) world.deploy(stand);
+}

@@ -1,9 +1,9 @@
 import type { Workload } from '../world/world.js';
-import { election } from './election.js';
+import { election, electionInDeploy } from './election.js';
 import { expiringPermits } from './expiring-permits.js';
 import { fairQueue } from './fair-queue.js';
 import { hotLock } from './hot-lock.js';
-import { job } from './job.js';
+import { job, jobInDeploy } from './job.js';
 import { latch } from './latch.js';
 import { limiter } from './limiter.js';
 import { locks } from './locks.js';
@@ -32,4 +32,6 @@ export const WORKLOADS: Record<string, Workload> = {
   election,
   job,
   unawaitedCalls,
+  jobInDeploy,
+  electionInDeploy,
 };

@@ -61,7 +61,7 @@ export function visit(caller: Caller, plan: Visit): Promise<void> {
     const options = {
       ...wait,
       leaseTime,
-      reentrant,
+      ...(reentrant && { reentrant }),
       ...(holdAtLeast && { holdAtLeast, label: KEPT }),
     };
     caller.log?.(

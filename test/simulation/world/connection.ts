@@ -36,6 +36,8 @@ export class Connection implements Store {
   /** Tells the client that its commands reach a new primary. */
   announceFailover!: () => void;
   hasTimedOut = false;
+  /** Whether the store has run a command of its, and it has not heard what came of that. */
+  hasLostReply = false;
   isClosed = false;
   /** Whether any of its calls has had an `outageTimeout`. */
   waitsThroughOutages = false;
@@ -120,6 +122,7 @@ export class Connection implements Store {
       timeline.now < this.silentUntil ? network.lose() : network.plan(this.enqueuedAt);
     const { fault, runsAt, settlesAt, outcome } = delivery;
     const sentAt = process.now();
+    this.hasLostReply ||= runsAt.length > (outcome === 'answered' ? 1 : 0);
     if (command.method === 'enqueue' && outcome === 'answered') this.enqueuedAt = runsAt.at(-1)!;
     const text = report.log ? this.describe(command) : '';
     report.log?.(process.name, `  sends ${text}${fault ? ` [${fault}]` : ''}`);

@@ -22,6 +22,8 @@ export interface Replica {
   readonly connection: Connection;
   /** It began to close while callers were still at work. */
   closesEarly: boolean;
+  /** On the timeline. Its `shutdownTimeout` does not end before this. `Infinity` until it closes. */
+  overdueAt: number;
 }
 
 /** Everything in one run: a server, a network, a few clients, and the checks that they share. */
@@ -35,8 +37,8 @@ export class World {
   readonly random: Random;
   readonly report: Report;
   readonly network: Network;
-  /** The first never closes early. */
-  readonly replicas: readonly Replica[];
+  /** The first closes early only in a deploy. */
+  readonly replicas: Replica[];
   /** What every client does about a deadlock. */
   readonly deadlocks: 'report' | 'break';
   /** Set by a workload whose callers nest locks in a circle. In any other, a report is false. */
@@ -60,7 +62,16 @@ export class World {
 
   /** With no fault and no closing, a call has no reason to fail or to lose a renewed lease. */
   isUndisturbed(replica: Replica): boolean {
-    return this.network.faultRate === 0 && !this.isStruck && !replica.closesEarly;
+    return this.isFaultless && !replica.closesEarly;
+  }
+
+  /** With no fault, jobs and leaders can count on their client until its shutdown is overdue. */
+  mustSeeWorkThrough(replica: Replica): boolean {
+    return this.isFaultless && this.timeline.now < replica.overdueAt;
+  }
+
+  get isFaultless(): boolean {
+    return this.network.faultRate === 0 && !this.isStruck;
   }
 
   /** Runs `work` as a new caller. Some start at once, so that their calls meet within a round trip. */
@@ -87,11 +98,28 @@ export class World {
   }
 
   close(replica: Replica): void {
-    this.spawn(async (caller) => {
-      replica.closesEarly ||= this.callers.size > 1;
-      caller.log?.('closes its client');
-      await replica.locks.close();
-    }, replica);
+    this.spawn((caller) => this.shutDown(caller), replica);
+  }
+
+  /** Closes each client, and runs `work` in a new one, which starts before that or after it. */
+  deploy(work: (caller: Caller) => Promise<unknown>): void {
+    const { random } = this;
+    for (const old of [...this.replicas]) {
+      const closesInMs = random.between(100, 700);
+      const successor = this.start(`${old.process.name}2`);
+      this.replicas.push(successor);
+      this.spawn((caller) => this.shutDown(caller), old, closesInMs);
+      this.spawn(work, successor, closesInMs + random.between(-100, 400));
+    }
+  }
+
+  private async shutDown({ replica, log }: Caller): Promise<void> {
+    const { locks, process } = replica;
+    const timeoutMs = runtimeOf(locks).settings.shutdownTimeoutMs / process.rate;
+    replica.closesEarly ||= this.callers.size > 1;
+    replica.overdueAt = Math.min(replica.overdueAt, this.timeline.now + timeoutMs);
+    log?.('closes its client');
+    await locks.close();
   }
 
   private start(name: string): Replica {
@@ -119,7 +147,7 @@ export class World {
     );
     const id = clientOf(runtimeOf(locks).nextOwner());
     report.names.set(id, name);
-    return { id, locks, process, connection, closesEarly: false };
+    return { id, locks, process, connection, closesEarly: false, overdueAt: Infinity };
   }
 
   private scheduleFaults(replica: Replica): void {

@@ -86,6 +86,14 @@ judges(
       hold('b', 2, 8, { parent: 'a' }),
       hold('c', 3, 7, { parent: 'b' }),
     ],
+    'a call that is served after the holder that made it': [
+      hold('a', 1, 5),
+      hold('b', 6, 7, { startedBy: 'a' }),
+    ],
+    'a call that its holder has begun to await': [
+      hold('a', 1, 5),
+      hold('b', 2, 3, { startedBy: 'a', parent: 'a' }),
+    ],
     'a downgrade that other readers join': [
       hold('a', 1, 3),
       hold('b', 2, 8, { parent: 'a', share: 'read' }),
@@ -101,6 +109,10 @@ judges(
   {
     'an overlap of a microsecond': [hold('a', 1, 2.001), hold('b', 2, 3)],
     'an overlap with a hold before the last': [hold('a', 1, 9), hold('b', 2), hold('c', 4, 5)],
+    'a call beside a holder that does not await it': [
+      hold('a', 1, 5),
+      hold('b', 2, 3, { startedBy: 'a' }),
+    ],
     'a reader beside a writer': [hold('a', 1, 5), hold('b', 2, 3, { share: 'read' })],
     'a writer beside a reader': [hold('a', 1, 5, { share: 'read' }), hold('b', 2, 3)],
     'a member of a multi-lock': [hold('a', 1, 5, { names: ['y', 'x'] }), hold('b', 2, 3)],
@@ -189,6 +201,47 @@ judges(
     'a worker that exits with an error': [started, stopped, exited(1)],
   },
 );
+
+const CLOSED = 'The lock client is closed';
+const closing = entry(10, { type: 'closing', timeoutMs: 100 });
+const closed = (at: number) => entry(at, { type: 'closed' });
+const finished = (at: number, error?: string) => entry(at, { type: 'finished', hold: 'a', error });
+const inMidRun = [started, ...hold('a', 5, 6, { task: 'job' }), closing];
+const shutDown = [...inMidRun, exited(0), calm(950)];
+
+judges(
+  'shutdowns',
+  {
+    'a task that finishes': [shutDown, finished(50), closed(51)],
+    'a task that fails for another reason': [shutDown, finished(50, 'Timed out'), closed(51)],
+    'a task that outlasts the timeout': [shutDown, closed(110), finished(111, CLOSED)],
+  },
+  {
+    'a task that is refused a lock': [shutDown, finished(50, CLOSED), closed(110)],
+    'a client that does not wait for a task': [shutDown, closed(50), finished(51)],
+    'a task that the exit ends': [shutDown, closed(50)],
+    'a client that never closes': [shutDown, finished(50)],
+    'a worker that has to be killed': [inMidRun, finished(50), closed(51), exited(1)],
+  },
+);
+
+describe('a wait that fails with time left', () => {
+  const waiter = [
+    entry(0, { type: 'started', callers: [], clients: [], outageTimeoutMs: 500 }),
+    closing,
+    closed(30),
+    exited(0),
+  ];
+
+  it.each([
+    [20, CLOSED, []],
+    [9, CLOSED, ['outages']],
+    [20, 'Timed out', ['outages']],
+  ])('is excused only by a shutdown: at %d with "%s"', (at, message, checks) => {
+    const failure = entry(at, { type: 'waitFailed', caller: 'c', askedAt: 1, message });
+    expect(failedChecks([waiter, failure])).toEqual(checks);
+  });
+});
 
 const withClients = entry(0, { type: 'started', callers: [], clients: ['c1', 'c2'] });
 const fleet = [withClients, stopped, exited(0)];

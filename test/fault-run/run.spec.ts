@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, it, type TestContext, vi } from 'vitest';
 import { IS_FULL_RUN } from '#scripts/full-run';
 import { readArguments } from '../../apps/fault-run/src/arguments.js';
-import { check, readHistory } from '../../apps/fault-run/src/checker/check.js';
+import { check, readHistory, type Violation } from '../../apps/fault-run/src/checker/check.js';
 import { total } from '../../apps/fault-run/src/checker/figures.js';
 import { FAULTS_A_ROUND } from '../../apps/fault-run/src/conductor/conductor.js';
 import { describeViolations } from '../../apps/fault-run/src/report.js';
@@ -24,6 +24,7 @@ async function verdictOf(name: SetUpName) {
 
 const EVERYWHERE = [
   'killed worker',
+  'orderly shutdown',
   'frozen worker',
   'lost replies',
   'cut link',
@@ -45,6 +46,7 @@ const FAMILY = [
   'ticket',
   'leader',
   'job',
+  'batch',
 ];
 
 const PLANNED = ['planned failover', 'planned failover with lag'];
@@ -63,6 +65,11 @@ async function findsNoViolation(
   expect(Object.keys(grants).sort()).toEqual(kinds.toSorted());
   expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, ...serverFaults].sort());
   expect(Math.min(updates, reentries)).toBeGreaterThan(0);
+  expect(Object.keys(verdict.figures.unawaitedCalls).sort()).toEqual([
+    'awaited late',
+    'served afterwards',
+  ]);
+  expect(shortcomings(SET_UPS[name], verdict)).toEqual([]);
   expect(Math.min(countDowns, adoptions) > 0).toBe(name !== 'redlock');
 }
 
@@ -99,6 +106,7 @@ describe('a short run', SLOW, () => {
         'ticks',
         'tickets',
         'losses',
+        'shutdowns',
         'progress',
         'clients',
         'outages',
@@ -113,6 +121,11 @@ describe('a short run', SLOW, () => {
         name,
       ).toBe(true);
     }
+    const isBesideItsHolder = ({ entries }: Violation) => {
+      const grants = entries.filter((entry) => entry.type === 'granted');
+      return grants.some(({ startedBy }) => grants.some(({ hold }) => hold === startedBy));
+    };
+    expect(overlaps.some(isBesideItsHolder)).toBe(true);
     expect(shortcomings(SET_UPS.single, verdict)).toEqual(['violations were found']);
   });
 });

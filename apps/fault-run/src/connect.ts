@@ -1,5 +1,10 @@
 import { Cluster, Redis } from 'ioredis';
-import type { createLockClient, LockClient, LockClientOptions } from 'nestjs-rlock/core';
+import type {
+  createLockClient,
+  currentLock,
+  LockClient,
+  LockClientOptions,
+} from 'nestjs-rlock/core';
 
 export interface Address {
   readonly host: string;
@@ -21,11 +26,13 @@ export type Endpoint =
 /** The options in which set-ups differ. */
 export interface ClientOptions extends Pick<LockClientOptions, 'wakeUp' | 'fencing' | 'replicas'> {
   readonly outageTimeout?: number;
+  readonly shutdownTimeout?: number;
 }
 
 /** Today's library, or an earlier release of it. */
 export interface Library {
   readonly createLockClient: typeof createLockClient;
+  readonly currentLock: typeof currentLock;
 }
 
 /** Plain data, so that it can be handed to a worker. */
@@ -43,6 +50,7 @@ export interface Connection {
 
 /** The watchdog's lease, and the longest fixed one. Short, so that a fault can outlast it. */
 export const LEASE_MS = 900;
+export const SHUTDOWN_TIMEOUT_MS = LEASE_MS;
 
 export function connect(library: Library, settings: ClientSettings): Connection {
   const { endpoint, routes, options } = settings;
@@ -53,10 +61,10 @@ export function connect(library: Library, settings: ClientSettings): Connection 
   ): Connection => {
     const client = library.createLockClient({
       ...servers,
+      shutdownTimeout: SHUTDOWN_TIMEOUT_MS,
       ...options,
       watchdogTimeout: LEASE_MS,
       commandTimeout: (LEASE_MS * 2) / 3,
-      shutdownTimeout: LEASE_MS,
       // Every loss is in the history already.
       logger: { warn() {} },
     });

@@ -14,6 +14,8 @@ export function describeFigures(figures: Figures): string {
     `  of those    ${formatCount(passes)} passed in memory, ${formatCount(adoptions)} adoptions, ${formatCount(repeatedTicks)} further attempts at a tick`,
     `  forced open ${describeTally(holdsAfterLoss)}`,
     `  besides     ${formatCount(reentries)} re-entries, ${formatCount(countDowns)} count-downs`,
+    `  not awaited ${describeTally(figures.unawaitedCalls)}`,
+    `  finished    in a shutdown, ${describeTally(figures.finishedInShutdown)}`,
     `  updates     ${formatCount(updates)}, and ${formatCount(lateWrites)} by holders lost or killed in mid-write`,
     `  faults      ${describeTally(faults)}`,
     `  rejections  ${describeTally(figures.rejections)}`,

@@ -52,6 +52,7 @@ export const SET_UPS = {
   single: {
     deploy: single,
     kinds: FAMILY,
+    goal: ({ finishedInShutdown: { job = 0, leader = 0 } }) => job > 0 && leader > 0,
     long: { grants: 450_000, rounds: 22, names: 12 },
   },
   'sentinel-replicas': {
@@ -120,8 +121,10 @@ export const SET_UPS = {
       'ticket',
       'leader',
       'job',
+      'batch',
     ],
-    options: { outageTimeout },
+    // Its workers say that they give their tasks time to finish, as in every other set-up.
+    options: { outageTimeout, shutdownTimeout: 0 },
     broken: true,
     mustFail: [
       'exclusion',
@@ -131,6 +134,7 @@ export const SET_UPS = {
       'ticks',
       'tickets',
       'losses',
+      'shutdowns',
       'progress',
       'clients',
       'outages',

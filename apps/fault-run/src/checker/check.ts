@@ -11,6 +11,7 @@ import { checkLeaks } from './leaks.js';
 import { checkLosses } from './losses.js';
 import { checkOutages } from './outages.js';
 import { checkProgress } from './progress.js';
+import { checkShutdowns } from './shutdowns.js';
 import { checkTickets } from './tickets.js';
 import { checkTicks } from './ticks.js';
 import { checkTokens } from './tokens.js';
@@ -24,6 +25,7 @@ const CHECKS = {
   ticks: checkTicks,
   tickets: checkTickets,
   losses: checkLosses,
+  shutdowns: checkShutdowns,
   progress: checkProgress,
   clients: checkClients,
   outages: checkOutages,

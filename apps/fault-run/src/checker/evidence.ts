@@ -1,5 +1,8 @@
 import type { Entry, EntryOf, Fact, History } from '../history/entries.js';
 
+/** Node's timers count whole milliseconds, so one can fire a little early by a finer clock. */
+export const TIMER_ROUNDING_MS = 2;
+
 export interface Hold {
   readonly grant: EntryOf<'granted'>;
   readonly parent: Hold | undefined;
@@ -48,12 +51,20 @@ export class Evidence {
     return Math.min(calm.at + calm.patienceMs, nextFault?.at ?? Infinity);
   }
 
-  /** The workers that started and were not killed by time `at`. */
+  /** When a worker began to shut down in mid-run, if it did. */
+  closingOf(worker: string): EntryOf<'closing'> | undefined {
+    return this.all('closing').find(({ by }) => by === worker);
+  }
+
+  hasExitedCleanly(worker: string): boolean {
+    return this.all('exited').some((exit) => exit.worker === worker && exit.code === 0);
+  }
+
+  /** The workers that started, and were neither killed nor shut down by time `at`. */
   workersAliveAt(at: number): EntryOf<'started'>[] {
-    const kills = this.all('killed').filter((kill) => kill.at <= at);
-    return this.all('started').filter(
-      (start) => start.at <= at && !kills.some((kill) => kill.worker === start.by),
-    );
+    const ends = [...this.all('killed'), ...this.all('closing')].filter((end) => end.at <= at);
+    const gone = new Set(ends.map((end) => (end.type === 'killed' ? end.worker : end.by)));
+    return this.all('started').filter((start) => start.at <= at && !gone.has(start.by));
   }
 }
 

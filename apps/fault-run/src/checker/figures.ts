@@ -1,5 +1,6 @@
 import { isValid, type Evidence } from './evidence.js';
 import { holdsAfterLoss } from './losses.js';
+import { tasksInShutdowns } from './shutdowns.js';
 import { lateWrites } from './updates.js';
 
 export type Tally = Readonly<Record<string, number>>;
@@ -10,6 +11,10 @@ export interface Figures {
   /** By kind. Only those seen valid count, and a re-entry is not one. */
   readonly grants: Tally;
   readonly reentries: number;
+  /** Calls that a holder made for its own lock and did not await at once. By how they entered. */
+  readonly unawaitedCalls: Tally;
+  /** Runs of jobs and leaders' tasks that did all their work although their worker was closing. */
+  readonly finishedInShutdown: Tally;
   /** Grants of the hot lock that passed from caller to caller in memory. */
   readonly passes: number;
   /** Holds that went on, or began, after their lock had been forced open. By the workers' condition. */
@@ -29,10 +34,18 @@ export function figuresOf(evidence: Evidence): Figures {
   const valid = [...evidence.holds.values()].filter(isValid);
   const outermost = valid.filter((hold) => !hold.parent);
   const changes = evidence.all('changeDone').filter(({ applied }) => applied);
+  const unawaited = valid.filter(({ grant }) => grant.startedBy);
+  const finished = [...tasksInShutdowns(evidence)].filter(
+    ({ end, cut }) => end && !end.error && !cut,
+  );
   return {
     seconds: Math.round((evidence.history.entries.at(-1)?.at ?? 0) / 1000),
     grants: tally(outermost.map(({ grant }) => kindOf(grant.caller))),
     reentries: valid.length - outermost.length,
+    unawaitedCalls: tally(
+      unawaited.map(({ parent }) => (parent ? 'awaited late' : 'served afterwards')),
+    ),
+    finishedInShutdown: tally(finished.map(({ grant }) => grant.task!)),
     passes: valid.filter(({ grant }) => grant.passed).length,
     holdsAfterLoss: tally(Array.from(holdsAfterLoss(evidence), ({ forced }) => forced.workers)),
     adoptions: valid.filter(({ grant }) => grant.adopted).length,

@@ -1,7 +1,6 @@
-import type { Evidence, Finding } from './evidence.js';
+import { TIMER_ROUNDING_MS, type Evidence, type Finding } from './evidence.js';
+import { ENDED_BY_CLOSING } from './shutdowns.js';
 
-/** Node's timers count whole milliseconds, so one can fire a little early by a finer clock. */
-const TIMER_ROUNDING_MS = 2;
 /** Redis answered these calls, but too slowly for their lease. That is no outage. */
 const LEASE_TOO_SHORT = /than its lease of|could not keep .* on a lease of/;
 
@@ -14,6 +13,8 @@ export function* checkOutages(evidence: Evidence): Generator<Finding> {
     const { by, caller, at, askedAt, waitTimeMs = Infinity } = failure;
     const leftMs = askedAt + Math.min(waitTimeMs, timeouts.get(by) ?? 0) - at;
     if (leftMs <= TIMER_ROUNDING_MS || LEASE_TOO_SHORT.test(failure.message)) continue;
+    const isClosing = (evidence.closingOf(by)?.at ?? Infinity) <= at;
+    if (isClosing && ENDED_BY_CLOSING.test(failure.message)) continue;
     yield {
       message: `${by} ${caller} failed as unavailable with ${Math.round(leftMs)} ms left to wait`,
       entries: [failure],

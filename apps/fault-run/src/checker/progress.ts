@@ -27,9 +27,7 @@ export function* checkProgress(evidence: Evidence): Generator<Finding> {
   for (const start of evidence.workersAliveAt(Infinity)) {
     if (!evidence.all('stopped').some(({ by }) => by === start.by)) {
       yield { message: `${start.by} has a call that never settled`, entries: [start] };
-    } else if (
-      !evidence.all('exited').some((exit) => exit.worker === start.by && exit.code === 0)
-    ) {
+    } else if (!evidence.hasExitedCleanly(start.by)) {
       yield { message: `${start.by} did not exit cleanly after closing`, entries: [start] };
     }
   }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy, type RedisProxy } from '../../../../test/support/proxy.js';
 import { startWorker, type Worker } from '../../../../test/support/processes.js';
 import type { Address } from '../connect.js';
@@ -15,6 +16,8 @@ import { workerBundle } from './worker-bundle.js';
 
 /** Each way. Asking for the primary takes several round trips, which must fit `commandTimeout`. */
 const MAX_SLOW_LINK_MS = 40;
+/** Far above `shutdownTimeout`, and the `commandTimeout` of the last releases. */
+const MAX_SHUTDOWN_MS = 30_000;
 
 /** A place for one worker process at a time, with a proxy of its own before each server. */
 export class Seat {
@@ -115,15 +118,27 @@ export class Seat {
     await this.worker.next('stopped');
   }
 
-  async close(): Promise<void> {
-    this.worker.send({ type: 'close' });
-    const { code } = await this.worker.exited;
-    this.journal.record({ type: 'exited', worker: this.name, code });
+  close(): Promise<void> {
+    return this.exitBy({ type: 'close' });
+  }
+
+  /** In mid-run. A worker that does not exit is killed, which its exit code tells the checker. */
+  async shutDown(withinMs: number): Promise<void> {
+    const exited = this.exitBy({ type: 'shutDown', withinMs });
+    const isStuck = await Promise.race([exited, sleep(MAX_SHUTDOWN_MS, true, { ref: false })]);
+    if (isStuck) await this.worker.kill();
+    await exited;
   }
 
   async dispose(): Promise<void> {
     if (this.generation > 0) await this.worker.stop();
     await Promise.all([...this.proxies, ...this.slowLinks].map((proxy) => proxy.stop()));
+  }
+
+  private async exitBy(order: Order): Promise<void> {
+    this.worker.send(order);
+    const { code } = await this.worker.exited;
+    this.journal.record({ type: 'exited', worker: this.name, code });
   }
 
   private async relayTickets(worker: Worker<Reply, Order>): Promise<never> {

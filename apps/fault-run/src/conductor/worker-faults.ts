@@ -17,6 +17,12 @@ export const WORKER_FAULTS: Readonly<Record<string, WorkerFault>> = {
     await seat.fill();
   },
 
+  /** At once, it is likely to meet an outage. Otherwise it meets a job and a leader at work. */
+  async 'orderly shutdown'(seat, random) {
+    await seat.shutDown(random.chance(0.3) ? 0 : 4 * LEASE_MS);
+    await seat.fill();
+  },
+
   async 'frozen worker'(seat, random) {
     const thaw = seat.freeze();
     await outage(random);

@@ -21,6 +21,10 @@ export interface Origin {
   /** The hold that passed it the lock in memory, and a time just before that one left. */
   readonly passed?: { readonly from: string; readonly at: number };
   readonly run?: TickAttempt;
+  /** The hold in whose scope it was asked for, and which did not await it at first. */
+  readonly startedBy?: string;
+  /** It is work that a shutdown must wait for, and a `finished` entry follows. */
+  readonly task?: 'job' | 'leader';
 }
 
 /** How every worker was when a lock was forced open. */
@@ -41,7 +45,7 @@ type HoldFact =
       readonly hold: string;
       readonly caller: string;
       readonly claims: readonly Claim[];
-      /** The hold in whose scope this one was asked for. */
+      /** The hold that was awaiting this call. */
       readonly parent?: string;
       readonly token?: number;
       /** As in a `held` entry of the same time. */
@@ -53,6 +57,8 @@ type HoldFact =
   | { readonly type: 'updated'; readonly hold: string }
   /** Its `unlock` resolved, which says that it was never lost. Recorded only on the hot lock. */
   | { readonly type: 'released'; readonly hold: string }
+  /** A task has ended, and has done all its work unless `error`. */
+  | { readonly type: 'finished'; readonly hold: string; readonly error?: string }
   /** The lock is kept for a ticket, for `leaseMs` from some instant after `askedAt`. */
   | {
       readonly type: 'detached';
@@ -112,6 +118,10 @@ type WorkerFact =
   /** It began a connection, over which it may send unanswered commands again. */
   | { readonly type: 'connecting' }
   | { readonly type: 'unhandled'; readonly message: string }
+  /** It is about to close its clients in mid-run. Its tasks have `timeoutMs` to finish. */
+  | { readonly type: 'closing'; readonly timeoutMs: number }
+  /** All those clients have closed. */
+  | { readonly type: 'closed' }
   /** Every caller has finished its last call. */
   | { readonly type: 'stopped' };
 

@@ -36,7 +36,13 @@ export function breakOnPurpose(client: LockClient): void {
   client.getLimiter = (name, limit) => getLimiter(ownName(name), limit);
 
   // tokens: each process has a lock and a counter of its own.
-  client.getFencedLock = (name) => getFencedLock(ownName(name));
+  // exclusion: a nested call re-enters even if its holder does not await it.
+  client.getFencedLock = (name) => {
+    const lock = getFencedLock(ownName(name));
+    const tryLock = lock.tryLock.bind(lock);
+    lock.tryLock = (options) => tryLock({ ...options, reentrant: true });
+    return lock;
+  };
 
   // counts: a release is applied twice.
   client.getSemaphore = (name) => {

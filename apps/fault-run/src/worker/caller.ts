@@ -13,6 +13,8 @@ const GAVE_UP = new Error('The caller cancelled its wait');
 export interface Workbench {
   readonly journal: Journal;
   readonly store: GuardedStore;
+  /** The tasks that are under way, by their holds. */
+  readonly tasks: Map<string, Origin['task']>;
   onServed(caller: string): void;
   onGrant(): void;
 }
@@ -26,6 +28,13 @@ export interface Hold {
 /** What a lock and a semaphore with expiring permits have in common. */
 export interface Acquirable extends Pick<RLock, 'tryLock'> {
   withLock(options: AcquireOptions, work: (handle: LockHandle) => Promise<void>): Promise<void>;
+}
+
+interface VisitPlan {
+  /** The hold that is awaiting the call, as things stand. */
+  readonly parent?: () => Hold | undefined;
+  readonly startedBy?: string;
+  readonly inside?: (hold: Hold) => Promise<unknown>;
 }
 
 /** What a caller does again and again. */
@@ -63,7 +72,7 @@ export class Caller {
   async visit(
     lock: Acquirable,
     claims: readonly Claim[],
-    { parent, inside }: { parent?: Hold; inside?: (hold: Hold) => Promise<unknown> } = {},
+    { parent, startedBy, inside }: VisitPlan = {},
   ): Promise<void> {
     const { random } = this;
     const cancellation = random.chance(0.05) ? new AbortController() : undefined;
@@ -79,7 +88,7 @@ export class Caller {
     let isWaiting = true;
     const work = async (handle: LockHandle): Promise<void> => {
       isWaiting = false;
-      const hold = this.granted(handle, claims, { parent });
+      const hold = this.granted(handle, claims, { parent: parent?.(), startedBy });
       if (random.chance(0.01)) await handle.extend(LEASE_MS);
       await this.work(hold, () => this.stay(hold, options.leaseTime));
       await inside?.(hold);
@@ -90,10 +99,14 @@ export class Caller {
       if (random.chance(0.5)) return await lock.withLock(options, work);
       const handle = await lock.tryLock(options);
       if (!handle) return await sleep(5);
-      await handle.run(work).finally(() => handle.unlock());
+      try {
+        await handle.run(work);
+      } finally {
+        await handle.unlock();
+      }
     } catch (error) {
       // A re-entry only renews what its scope holds, so `outageTimeout` does not apply to it.
-      if (isWaiting && !parent) this.waitFailed(error as Error, askedAt, options.waitTime);
+      if (isWaiting && !parent?.()) this.waitFailed(error as Error, askedAt, options.waitTime);
       throw error;
     } finally {
       clearTimeout(timer);
@@ -123,9 +136,16 @@ export class Caller {
       },
       at,
     );
+    if (origin.task) this.bench.tasks.set(hold.id, origin.task);
     this.served();
     if (held && !parent) this.bench.onGrant();
     return hold;
+  }
+
+  /** Ends the task that a hold was granted for. */
+  finished({ id }: Hold, error?: Error): void {
+    this.bench.tasks.delete(id);
+    this.journal.record({ type: 'finished', hold: id, error: error?.message });
   }
 
   /** Reads the store, stays a while, and writes if it still holds the lock. */

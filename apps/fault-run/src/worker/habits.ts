@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { LockClient, LockHandle, RLock } from 'nestjs-rlock/core';
+import type { LockClient, LockHandle } from 'nestjs-rlock/core';
+import type { Library } from '../connect.js';
 import { CountRecorder } from '../history/counting.js';
 import type { Claim } from '../history/entries.js';
 import type { Caller, Habit, Hold } from './caller.js';
 import { campaigning } from './elections.js';
 import { crowding } from './hot-lock.js';
-import { runningTicks } from './jobs.js';
-import { namesOf, type Kind, type Workload } from './protocol.js';
+import { lockingItems, runningTicks } from './jobs.js';
+import { reentering, withUnawaitedCalls } from './nesting.js';
+import { namesOf, type Kind, type Versions, type Workload } from './protocol.js';
 import { adopting, detaching, type TicketOffers } from './tickets.js';
 
 const LIMIT = 3;
@@ -19,9 +21,13 @@ const BUSY_SHARE = 0.8;
  */
 export function habitsOf(
   clients: readonly LockClient[],
-  workload: Workload,
+  workload: Workload & Versions,
   offers: TicketOffers,
+  library: Library,
 ): Map<string, Habit> {
+  // The last release lets any nested call in, and cuts a job short when it closes.
+  const isCurrent = !workload.releaseFolder;
+  const nesting = isCurrent ? withUnawaitedCalls : reentering;
   let turn = 0;
   const busyCount = Math.ceil(clients.length * BUSY_SHARE);
   const nextClient = (): LockClient => clients[turn++ % busyCount]!;
@@ -50,9 +56,14 @@ export function habitsOf(
       pairs('permits', (client, name, index) => leasingPermits(client, name, index % 2 === 1)),
     limiter: () => pairs('limiter', takingAPlace),
     job: () => pairs('job', runningTicks),
+    batch: () =>
+      isCurrent ? [['batch:job', lockingItems(nextClient(), namesOf('batch', workload))]] : [],
     hot: () => crowding(nextClient()),
     leader: () =>
-      namesOf('leader', workload).map((name) => [name, campaigning(nextClient(), name)]),
+      namesOf('leader', workload).map((name) => [
+        name,
+        campaigning(nextClient(), name, isCurrent ? library : undefined),
+      ]),
     ticket: () => [
       ...pairs('ticket', (client, name) => adopting(client, name, offers)),
       ...namesOf('ticket', workload).map((name, index): [string, Habit] => [
@@ -70,24 +81,6 @@ export function habitsOf(
     ],
   };
   return new Map(workload.kinds.flatMap((kind) => habits[kind]()));
-}
-
-/** Now and then re-enters, by one branch or by two at once, up to two levels deep. */
-function nesting(lock: RLock, name: string): Habit {
-  const enter = (caller: Caller, depth: number, parent?: Hold): Promise<void> => {
-    const branches = depth < 2 && caller.random.chance(0.06) ? caller.random.between(1, 2) : 0;
-    const inside = (hold: Hold): Promise<unknown> =>
-      Promise.all(
-        Array.from({ length: branches }, () =>
-          caller.attempt(() => enter(caller, depth + 1, hold)),
-        ),
-      );
-    return caller.visit(lock, [{ name, share: 'exclusive' }], {
-      parent,
-      inside: branches > 0 ? inside : undefined,
-    });
-  };
-  return (caller) => enter(caller, 0);
 }
 
 function readingAndWriting(client: LockClient, name: string): Habit {

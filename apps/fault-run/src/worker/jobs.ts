@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobRun, LockClient } from 'nestjs-rlock/core';
 import { LEASE_MS } from '../connect.js';
-import type { Habit } from './caller.js';
+import type { Caller, Habit } from './caller.js';
 
 const TICK_MS = 50;
+const ITEMS_A_RUN = 3;
 const FAILED = new Error('The run failed on purpose');
 
 /** By the number of the job's name. Runs of different ticks may overlap only with `'allow'`. */
@@ -41,5 +42,36 @@ export function runningTicks(client: LockClient, name: string, index: number): H
     await job.run(Math.floor(Date.now() / TICK_MS) * TICK_MS, work).catch((error: unknown) => {
       if (error !== FAILED) throw error;
     });
+  };
+}
+
+/** Runs a job that locks several items in turn. Each worker has its own, so it is mostly in a run. */
+export function lockingItems(client: LockClient, items: readonly string[]): Habit {
+  const name = `batch-job:${process.pid}`;
+  const job = client.getJob(name, { watchdogTimeout: LEASE_MS });
+
+  async function lockItem(caller: Caller, item: string): Promise<void> {
+    await client.getLock(item).withLock({ waitTime: Infinity }, (handle) => {
+      const hold = caller.granted(handle, [{ name: item, share: 'exclusive' }]);
+      return caller.work(hold, () => sleep(caller.random.between(5, 25)));
+    });
+  }
+
+  return async (caller) => {
+    const { ran } = await job.run(Date.now(), async (run) => {
+      const lease = { fencingToken: undefined, isHeld: !run.signal.aborted };
+      const hold = caller.granted(lease, [{ name, share: 'exclusive' }], { task: 'job' });
+      try {
+        for (const item of caller.random.sample(items, ITEMS_A_RUN)) {
+          run.signal.throwIfAborted();
+          await lockItem(caller, item);
+        }
+        caller.finished(hold);
+      } catch (error) {
+        caller.finished(hold, error as Error);
+        throw error;
+      }
+    });
+    if (!ran) await sleep(TICK_MS);
   };
 }

@@ -1,6 +1,7 @@
 import { subscribe } from 'node:diagnostics_channel';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
-import { connect } from '../connect.js';
+import { connect, SHUTDOWN_TIMEOUT_MS } from '../connect.js';
 import { GuardedStore } from '../history/guarded-store.js';
 import { Journal } from '../history/journal.js';
 import { Random } from '../random.js';
@@ -13,7 +14,10 @@ import { TicketOffers } from './tickets.js';
 
 const settings = JSON.parse(process.argv[2]!) as WorkerSettings;
 const journal = new Journal(settings.directory, settings.name, BigInt(settings.origin));
-const reply = (message: Reply): void => void process.send!(message);
+const reply = (message: Reply): void => {
+  // Callers may outlast a shutdown.
+  if (process.connected) process.send!(message);
+};
 
 // An unhandled rejection arrives here too.
 process.on('uncaughtException', (error) => {
@@ -30,7 +34,7 @@ const clients = connections.map(({ client }) => client);
 const bugs = settings.broken ? await import('./break-on-purpose.js') : undefined;
 bugs?.breakOnPurpose(clients[0]!);
 const offers = new TicketOffers(reply);
-const habits = habitsOf(clients, settings, offers);
+const habits = habitsOf(clients, settings, offers, library);
 if (bugs) clients.push(bugs.deadClient(Object.values(routes)[0]!));
 const probes = clients.map(
   (client, index) => new Probe(`client-${index + 1}`, client, settings, journal),
@@ -44,6 +48,7 @@ let unserved = new Set<string>();
 const bench: Workbench = {
   journal,
   store: new GuardedStore(settings.directory),
+  tasks: new Map(),
   onGrant: () => grants++,
   onServed,
 };
@@ -76,6 +81,26 @@ async function watch(): Promise<void> {
   );
 }
 
+/** Whether it leads, and a run of a job has begun since, which shows that Redis is answering. */
+function isInMidWork(): boolean {
+  const tasks = [...bench.tasks.values()];
+  return tasks.includes('leader') && tasks.at(-1) === 'job';
+}
+
+async function shutDown(withinMs: number): Promise<void> {
+  const latest = journal.now() + (habits.has('batch:job') ? withinMs : 0);
+  while (!isInMidWork() && journal.now() < latest) await sleep(2);
+  journal.record({ type: 'closing', timeoutMs: SHUTDOWN_TIMEOUT_MS });
+  await close();
+  journal.record({ type: 'closed' });
+}
+
+async function close(): Promise<void> {
+  stopping = true;
+  await Promise.all(connections.map((connection) => connection.close()));
+  process.disconnect();
+}
+
 async function obey(order: Order): Promise<void> {
   switch (order.type) {
     case 'stage':
@@ -95,9 +120,9 @@ async function obey(order: Order): Promise<void> {
       journal.record({ type: 'stopped' });
       return reply({ type: 'stopped' });
     case 'close':
-      stopping = true;
-      await Promise.all(connections.map((connection) => connection.close()));
-      return process.disconnect();
+      return close();
+    case 'shutDown':
+      return shutDown(order.withinMs);
   }
 }
 

@@ -1,6 +1,9 @@
 import type { ClientSettings } from '../connect.js';
 
-/** The kinds that need one Redis, which is all but `red`. `hot` is a crowded reentrant lock. */
+/**
+ * The kinds that need one Redis, which is all but `red`. `hot` is a crowded reentrant lock, and
+ * `batch` a job that locks several items in turn.
+ */
 export const FAMILY = [
   'reentrant',
   'hot',
@@ -15,9 +18,11 @@ export const FAMILY = [
   'ticket',
   'leader',
   'job',
+  'batch',
 ] as const;
 
 export const HOT_NAME = 'hot:0';
+const BATCH_ITEMS = 12;
 
 export type Kind = (typeof FAMILY)[number] | 'red';
 
@@ -75,7 +80,9 @@ export type Order =
   | { readonly type: 'watch' }
   | { readonly type: 'tally' }
   | { readonly type: 'stop' }
-  | { readonly type: 'close' };
+  | { readonly type: 'close' }
+  /** Closes the clients while the callers go on. It waits up to `withinMs` for a busy moment. */
+  | { readonly type: 'shutDown'; readonly withinMs: number };
 
 export type Reply =
   | TicketOffer
@@ -85,5 +92,6 @@ export type Reply =
 
 export function namesOf(kind: Kind, { namesPerKind }: Workload): string[] {
   if (kind === 'hot') return [HOT_NAME];
-  return Array.from({ length: namesPerKind }, (_, index) => `${kind}:${index}`);
+  const length = kind === 'batch' ? BATCH_ITEMS : namesPerKind;
+  return Array.from({ length }, (_, index) => `${kind}:${index}`);
 }

@@ -12,6 +12,7 @@ import { brokenLinks, lostReentries } from './cases/links.js';
 import { processes } from './cases/processes.js';
 import { reentry } from './cases/reentry.js';
 import { refusedTickets, tickets, ticketsOnBrokenLinks } from './cases/tickets.js';
+import { tickRecords } from './cases/tick-records.js';
 import { waiting } from './cases/waiting.js';
 import { detachableKinds, leasedKinds, lockKinds } from './support/kinds.js';
 import { casesOf } from './support/scene.js';
@@ -26,7 +27,7 @@ export function contract(world: () => World): void {
   });
   describe.concurrent('semaphore and latch', () => counters(casesOf(world, lockKinds[0]!)));
   describe.concurrent.each(detachableKinds)('$name', (kind) => tickets(casesOf(world, kind)));
-  for (const cases of [limiters, jobs, elections, refusedTickets, callOptions]) {
+  for (const cases of [limiters, jobs, tickRecords, elections, refusedTickets, callOptions]) {
     describe.concurrent(cases.name, () => cases(casesOf(world, lockKinds[0]!)));
   }
 }

@@ -1,12 +1,12 @@
-import { Module, type ModuleMetadata, Scope } from '@nestjs/common';
+import { Injectable, Module, type ModuleMetadata, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { firstValueFrom, Observable, of, toArray } from 'rxjs';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { LeaderOnly, type LeaderTerm, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { DistributedLock, getLockServiceToken, LockModule, WhileLeader } from 'nestjs-rlock';
 import { AGES } from '../support/clients.js';
-import { aborted } from '../support/promises.js';
+import { aborted, range } from '../support/promises.js';
 import { scripts, startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { useRedis } from './harness.js';
@@ -119,18 +119,40 @@ describe('@WhileLeader', () => {
     expect(warnings).toEqual([expect.stringContaining('the broker is down')]);
   });
 
-  it('in a lazy module says that it will not run', async () => {
-    class Late {
-      @WhileLeader('outbox')
-      relay() {}
-    }
-    @Module({ providers: [Late] })
+  class Late {
+    @WhileLeader('outbox')
+    relay() {}
+  }
+
+  it.each(['the app', 'the lazy module'])('in a lazy module is refused, with forRoot in %s', async (where) => {
+    const root = LockModule.forRoot({ redis: redis.server.url });
+    const [eager, lazy] = where === 'the app' ? [[root], []] : [[], [root]];
+    @Module({ imports: lazy, providers: [Late] })
     class LazyModule {}
-    const warnings: string[] = [];
-    const logger = { warn: (message: string) => void warnings.push(message) };
-    const { app } = await join({}, { logger });
-    await app.get(LazyModuleLoader).load(() => LazyModule);
-    expect(warnings).toEqual([expect.stringMatching(/^Late\.relay will not run.*lazy module/)]);
+    const app = await (await Test.createTestingModule({ imports: eager }).compile()).init();
+    onTestFinished(() => app.close());
+    await expect(app.get(LazyModuleLoader).load(() => LazyModule, { logger: false })).rejects.toThrow(
+      /^Late\.relay would never run.*lazy module/,
+    );
+  });
+
+  it('is refused if two modules list its provider', async () => {
+    @Module({ providers: [Late] })
+    class Shop {}
+    @Module({ providers: [Late] })
+    class Admin {}
+    await expect(join({ imports: [Shop, Admin] })).rejects.toThrow(
+      'Late.relay would run twice at once, because both Shop and Admin list Late',
+    );
+  });
+
+  it('runs once if two modules import the one that lists its provider', async () => {
+    @Module({ providers: [Outbox], exports: [Outbox] })
+    class Shared {}
+    @Module({ imports: [Shared], providers: [{ provide: 'alias', useExisting: Outbox }] })
+    class Shop {}
+    const { app } = await elect({ imports: [Shared, Shop] });
+    expect(app.get(Outbox).terms).toHaveLength(1);
   });
 
   it('holds its election in its connection', async () => {
@@ -188,8 +210,79 @@ describe('@LeaderOnly', () => {
     class LazyModule {}
     const { app } = await join({});
     const compactor = (await app.get(LazyModuleLoader).load(() => LazyModule)).get(Compactor);
-    expect(await compactor.compact()).toBeUndefined();
-    await until(() => compactor.compact());
+    expect(await compactor.compact()).toBe(true);
+  });
+
+  it('in a lazy module that has forRoot joins at its first call too', async () => {
+    @Module({ imports: [LockModule.forRoot({ redis: redis.server.url })], providers: [Compactor] })
+    class LazyModule {}
+    const app = await (await Test.createTestingModule({}).compile()).init();
+    const module = await app.get(LazyModuleLoader).load(() => LazyModule, { logger: false });
+    onTestFinished(() => module.get(LockService, { strict: false }).close());
+    expect(await module.get(Compactor).compact()).toBe(true);
+  });
+
+  it('in a bootstrap hook runs on one of three apps, before any @WhileLeader method', async () => {
+    const log: string[] = [];
+    class Migrations {
+      async onApplicationBootstrap() {
+        await this.migrate();
+        await redis.server.admin.ping();
+        log.push('started');
+      }
+
+      @LeaderOnly('outbox')
+      async migrate() {
+        log.push('migrated');
+      }
+
+      @WhileLeader('outbox')
+      relay() {
+        log.push(`relayed after ${log.includes('started') ? 'a' : 'no'} start`);
+      }
+    }
+    await Promise.all(range(3).map(() => join({ providers: [Migrations] })));
+    expect(log.filter((it) => it !== 'started')).toEqual(['migrated', 'relayed after a start']);
+  });
+});
+
+describe('a replica that is not to lead', () => {
+  @Injectable()
+  class Command {
+    constructor(private readonly locks: LockService) {}
+
+    async onApplicationBootstrap() {
+      await this.locks.getLeaderElection('outbox').stop();
+    }
+  }
+
+  class Disabled {
+    @LeaderOnly('outbox', { disabled: true })
+    async compact() {}
+  }
+
+  describe.each([
+    ['stop() in a bootstrap hook', Command],
+    ['disabled on one method', Disabled],
+  ])('by %s', (_, provider) => {
+    it('stays out until start(), and fails a call that would run nowhere', async () => {
+      const { app, election } = await join({ providers: [Outbox, provider] });
+      const outbox = app.get(Outbox);
+      await expect(outbox.compact()).rejects.toMatchObject({
+        code: 'LOCK_UNAVAILABLE',
+        message: expect.stringContaining('there is no leader, and this replica is not a candidate'),
+      });
+      expect([await election.leader(), outbox.terms]).toEqual([null, []]);
+      election.start();
+      expect(await outbox.compact()).toBe('compacted events');
+      expect(outbox.terms).toHaveLength(1);
+    });
+
+    it('skips a call while another leads', async () => {
+      await elect();
+      const { app } = await join({ providers: [Outbox, provider] });
+      expect(await app.get(Outbox).compact()).toBeUndefined();
+    });
   });
 });
 

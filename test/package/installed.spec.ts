@@ -56,7 +56,7 @@ describe.each([
 
   it('runs each tick of a job once, and elects one leader, across two replicas', async () => {
     const { settle, poll, ...rest } = await app.report('dist/fleet.js', redis.url);
-    expect(rest).toEqual({ registered: ['Chores.poll', 'settle'], terms: 1 });
+    expect(rest).toEqual({ registered: ['poll', 'settle'], terms: 1 });
     expect(settle).toEqual([...new Set<number>(settle)].filter((tick) => tick % 1000 === 0));
     expect(poll).toEqual([...new Set<number>(poll)].filter((tick) => tick % 250 === 0));
   });

@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { currentLock, type LeaderTerm, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
 import { NoEffectError, runtimeOf } from '../../libs/core/src/internal.js';
+import { aborted } from '../support/promises.js';
 import { settle } from './support/manual-clock.js';
 import { type Outcome, setUp, track } from './support/set-up.js';
 
@@ -196,11 +197,22 @@ describe('a term', () => {
   });
 
   it('is released before the client closes, even with no time to wait', async () => {
-    const { client, election, store, task, warnings } = await leading({ shutdownTimeout: 0 });
-    election.whileLeader(task);
+    const { client, election, store, warnings } = await leading({ shutdownTimeout: 0 });
+    election.whileLeader(({ signal }) => aborted(signal));
     const closing = track(client.close());
     await store.accept('release');
     expect([closing.state, warnings]).toEqual(['resolved', []]);
+  });
+
+  it("is left to expire if its work outlasts the shutdown's limit", async () => {
+    const { client, election, store, clock, task, warnings } = await leading({ shutdownTimeout: 500 });
+    election.whileLeader(task);
+    const closing = track(runtimeOf(client).beginShutdown().then(() => client.close()));
+    await clock.advance(999);
+    expect(closing.state).toBe('pending');
+    await clock.advance(1);
+    expect([closing.state, await store.pending()]).toEqual(['resolved', []]);
+    expect(warnings.at(-1)).toContain('the client closed while it was held');
   });
 });
 
@@ -245,17 +257,24 @@ describe('a task', () => {
     expect([warnings, await store.pending()]).toEqual([[], [ATTEMPT]]);
   });
 
-  it('that ignores the end keeps the lock for shutdownTimeout, and is logged', async () => {
-    const { election, store, clock, task, warnings } = await leading({ shutdownTimeout: 500 });
+  it('that ignores the end is logged after shutdownTimeout, and keeps the lock renewed', async () => {
+    const { election, store, clock, task, tasks, warnings } = await leading({ shutdownTimeout: 500 });
     election.whileLeader(task);
-    track(election.resign());
+    const resigned = track(election.resign());
     await clock.advance(499);
-    expect(await store.pending()).toEqual([]);
+    expect(warnings).toEqual([]);
     await clock.advance(1);
-    expect(await store.pending()).toEqual([RELEASE]);
     expect(warnings).toEqual([
-      'The leader of "a" has a task that ignores the end of its term. Watch term.signal.',
+      'The leader of "a" has work that ignores the end of its term, and keeps the next leader waiting. Watch term.signal.',
     ]);
+    for (let renewals = 0; renewals < 4; renewals++) {
+      await clock.advance(3400);
+      await store.accept('renew');
+    }
+    expect([resigned.state, await store.pending()]).toEqual(['pending', []]);
+    tasks[0]!.end();
+    await store.accept('release');
+    expect([resigned.state, warnings.length]).toEqual(['resolved', 1]);
   });
 
   it.each(['resign', 'stop'] as const)('can await %s(), even inside a lock', async (method) => {

@@ -1,5 +1,6 @@
 import { currentJob, type JobOptions, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
+import { NoEffectError } from '../../libs/core/src/internal.js';
 import { setUpJobs, START } from './support/jobs.js';
 import { settle } from './support/manual-clock.js';
 import { track } from './support/set-up.js';
@@ -77,6 +78,23 @@ describe('a run', () => {
     afterwards();
     await settle();
     expect(seen).toEqual([undefined, true, true, undefined]);
+  });
+});
+
+describe('a reservation', () => {
+  it('starts no work, and may be lost to another replica before it is started', async () => {
+    const { answerClaim, skip, runs, call } = asking();
+    await answerClaim({ type: 'reserved' });
+    await skip({ step: 'start' });
+    expect([runs, call.value]).toEqual([[], { ran: false, reason: 'claimed' }]);
+  });
+
+  it('is given back if its start fails, even with no effect', async () => {
+    const { store, answerClaim, call } = asking();
+    const { claim } = await answerClaim({ type: 'reserved' });
+    await (await store.next('claimTick')).fail(new NoEffectError('down'));
+    await store.accept('endRun', { claim, outcome: undefined });
+    expect(call.error).toBeInstanceOf(LockUnavailableError);
   });
 });
 
@@ -208,7 +226,7 @@ describe('a claim whose outcome is unknown', () => {
 it('inspecting a job does not register it', async () => {
   const { client, store } = setUpJobs();
   const inspection = track(client.getJob('a').inspect());
-  const read = await store.next('read', { register: undefined });
+  const read = await store.next('read', { registration: undefined });
   await read.answer({ time: START, tick: START - 5, runs: [] });
   expect(inspection.value.lastTick).toEqual(new Date(START - 5));
 });

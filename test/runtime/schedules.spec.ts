@@ -3,11 +3,12 @@ import { type JobOptions, LockUnavailableError, LockUsageError } from 'nestjs-rl
 import { describe, expect, it, vi } from 'vitest';
 import { NoEffectError, runtimeOf, scheduleJob } from '../../libs/core/src/internal.js';
 import { latestTick, type NextTick } from '../../libs/core/src/runtime/jobs/ticks.js';
-import { settle } from './support/manual-clock.js';
+import { AGES } from '../support/clients.js';
 import { setUpJobs, START } from './support/jobs.js';
 import { track } from './support/set-up.js';
 
 const down = new NoEffectError('down');
+const SCHEDULE = 'now and then';
 const every = (ms: number) => (time: number) => time - (time % ms) + ms;
 
 interface Scene {
@@ -18,13 +19,16 @@ interface Scene {
 }
 
 /** A schedule that has just been started, at a tick. By default there is one every 10 s. */
-function starting(options?: JobOptions, { nextAfter = every(10_000), aheadMs }: Scene = {}) {
+function starting(given?: JobOptions, { nextAfter = every(10_000), aheadMs }: Scene = {}) {
+  // It reads its record one lease after a tick that it did not get. Most tests end before that.
+  const options = { watchdogTimeout: AGES, ...given };
   const rig = setUpJobs({}, aheadMs);
-  const schedule = scheduleJob(rig.client, 'a', options, nextAfter, rig.work);
+  const ticks = { nextAfter, description: SCHEDULE };
+  const schedule = scheduleJob(rig.client, 'a', options, () => ticks, rig.work);
   schedule.start();
-  const answerRead = async (record?: object, register = true) => {
-    const read = await rig.store.next('read', { register });
-    await read.answer({ time: rig.storeTime(), runs: [], ...record });
+  const answerRead = async (record?: object, registration?: object) => {
+    const read = await rig.store.next('read', { registration });
+    await read.answer({ time: rig.storeTime(), schedule: SCHEDULE, runs: [], ...record });
   };
   /** Nothing is sent for `ms`, and then `call` is. */
   const expectAfter = async (ms: number, call: string) => {
@@ -66,22 +70,27 @@ describe('a schedule', () => {
     const { clock, skip, expectAfter, answerRead } = await started();
     clock.stall(45_000);
     await clock.advance(0);
-    await answerRead({}, false);
+    await answerRead();
     await skip({ tick: START + 40_000 });
     await expectAfter(5000, 'claimTick a');
   });
 
   it('sets no timer after its last tick', async () => {
     const nextAfter = (time: number) => (time < START + 5 ? START + 5 : undefined);
-    const { clock, skip } = await started({}, { nextAfter });
+    const { clock, skip, answerRead } = await started({}, { nextAfter });
     await clock.advance(5);
     await skip({ tick: START + 5 });
+    expect(clock.keepsProcessAlive).toBe(false);
+    await clock.advance(AGES);
+    await answerRead({ tick: START + 5 });
+    await clock.advance(1);
     expect(clock.timers.size).toBe(0);
   });
 
   it('drops a planned tick that has passed by the clock of the store', async () => {
     const nextAfter = (time: number) => (time < START + 5 ? START + 5 : undefined);
     const { clock, store } = await started({}, { nextAfter, aheadMs: 10 });
+    await clock.advance(1);
     expect([clock.timers.size, await store.pending()]).toEqual([0, []]);
   });
 
@@ -112,7 +121,7 @@ describe('a schedule', () => {
       { aheadMs: 70 },
     );
     const call = track(schedule.runNow());
-    await answerRead({}, false);
+    await answerRead();
     await grant({ tick: START + 70 });
     runs[0]!.fail('broken');
     await store.accept('endRun');
@@ -124,39 +133,43 @@ describe('a schedule', () => {
   it('gives a tick on demand a time that no earlier tick has had', async () => {
     const { schedule, skip, answerRead } = await started();
     track(schedule.runNow());
-    await answerRead({ tick: START }, false);
+    await answerRead({ tick: START });
     await skip({ tick: START + 1 });
   });
 
   it('runs a tick that is being granted when it stops, since nobody else can', async () => {
     const { clock, schedule, grant, runs } = await started();
     await clock.advance(10_000);
-    const stopped = track(schedule.stop());
-    await settle();
-    expect(stopped.state).toBe('pending');
+    schedule.stop();
     await grant();
-    expect([stopped.state, runs.length]).toEqual(['resolved', 1]);
+    expect(runs).toHaveLength(1);
   });
 
   it('does not stand by for a tick that is refused after it has stopped', async () => {
     const { clock, store, schedule, answerClaim, warnings } = await started({ attempts: 2 });
     await clock.advance(10_000);
-    track(schedule.stop());
+    schedule.stop();
     await answerClaim({ type: 'standby', retryInMs: 100 });
     await clock.advance(60_000);
     expect([await store.pending(), store.listeners.size, warnings]).toEqual([[], 0, []]);
   });
 
-  it.each([
-    [true, 'queue'],
-    [false, 'skip'],
-  ])('with catchUp: %s, asks to %s behind a tick with no answer yet', async (catchUp, overlap) => {
-    const { clock, grant, skip } = await started({ catchUp }, { nextAfter: every(1000) });
+  it.each([true, false])('with catchUp: %s, queues behind a tick with no answer yet', async (catchUp) => {
+    const { clock, skip } = await started({ catchUp }, { nextAfter: every(1000) });
     await clock.advance(2000);
-    await grant({ tick: START + 1000, overlap: 'skip' });
-    await skip({ tick: START + 2000, overlap });
+    await skip({ tick: START + 1000, overlap: 'skip' });
+    await skip({ tick: START + 2000, overlap: 'queue' });
     await clock.advance(1000);
     await skip({ tick: START + 3000, overlap: 'skip' });
+  });
+
+  it.each([
+    [10_000, 20_000],
+    [100, 350],
+  ])('with a tick every %i ms, says that its first request is stale at %i', async (ms, staleMs) => {
+    const { clock, skip } = await started({}, { nextAfter: every(ms) });
+    await clock.advance(ms);
+    await skip({ tick: START + ms, staleAt: START + staleMs, schedule: SCHEDULE });
   });
 
   it('asks for nothing if it stops while it checks the time after a stall', async () => {
@@ -164,23 +177,22 @@ describe('a schedule', () => {
     clock.stall(45_000);
     await clock.advance(0);
     schedule.stop();
-    await answerRead({}, false);
+    await answerRead();
     expect(await store.pending()).toEqual([]);
   });
 
   it('shares its name with no other schedule, though it may with an election', async () => {
     const { client, work } = await started();
-    expect(() => scheduleJob(client, 'a', {}, every(1), work)).toThrow('Two jobs are named "a"');
+    expect(() => scheduleJob(client, 'a', {}, vi.fn(), work)).toThrow('Two jobs are named "a"');
     expect(client.getLeaderElection('a').isLeader).toBe(false);
   });
 
   it('is one of 100,000 at most', () => {
     const { services } = runtimeOf(setUpJobs().client);
-    vi.spyOn(services['byKey'], 'size', 'get').mockReturnValueOnce(99_999).mockReturnValue(100_000);
-    const add = (name: string) => services.add('schedule', name, { stop() {} });
-    add('a');
-    expect(() => add('b')).toThrow(
-      new LockUsageError('A client takes 100000 elections and scheduled jobs at most'),
+    const add = () => services.add({ stop() {} });
+    for (let left = 100_000; left > 0; left--) add();
+    expect(add).toThrow(
+      new LockUsageError('A client runs 100000 elections and scheduled jobs at most'),
     );
   });
 });
@@ -223,18 +235,21 @@ describe('on a machine whose clock is wrong, a schedule', () => {
     const { clock, answerRead, skip, expectAfter } = await started();
     clock.dateOffset += 100_000;
     await clock.advance(10_000);
-    await answerRead({}, false);
+    await answerRead();
     await skip({ tick: START + 10_000 });
     await expectAfter(10_000, 'claimTick a');
   });
 
   it('plans anew when the store says that its tick is far off', async () => {
-    const { clock, store, answerClaim, skip, expectAfter } = await started();
+    const { clock, store, answerClaim, answerRead, skip, expectAfter } = await started();
     clock.dateOffset += 100_000;
     await clock.advance(10_000);
     await (await store.next('read')).fail(down);
     await answerClaim({ type: 'early', retryInMs: 100_000 }, { tick: START + 110_000 });
-    await expectAfter(10_000, 'claimTick a');
+    await clock.advance(1);
+    await answerRead({ since: START });
+    await skip({ tick: START + 10_000 });
+    await expectAfter(9999, 'claimTick a');
     await skip({ tick: START + 20_000 });
   });
 
@@ -255,6 +270,7 @@ describe('starting and stopping a schedule', () => {
     expect([schedule.isStarted, await store.pending()]).toEqual([true, []]);
     schedule.stop();
     schedule.stop();
+    await clock.advance(1);
     expect([schedule.isStarted, clock.timers.size]).toEqual([false, 0]);
     schedule.start();
     await answerRead();
@@ -267,7 +283,7 @@ describe('starting and stopping a schedule', () => {
     await clock.advance(0);
     schedule.stop();
     schedule.start();
-    await answerRead({}, false);
+    await answerRead();
     await answerRead();
     await expectAfter(5000, 'claimTick a');
   });
@@ -277,6 +293,7 @@ describe('starting and stopping a schedule', () => {
     await clock.advance(10_000);
     await answerClaim({ type: 'standby', retryInMs: 5000 });
     schedule.stop();
+    await clock.advance(1);
     expect([await store.pending(), clock.timers.size, warnings]).toEqual([[], 0, []]);
   });
 
@@ -288,6 +305,7 @@ describe('starting and stopping a schedule', () => {
     expect(runs[0]!.run.signal.aborted).toBe(false);
     runs[0]!.fail(new LockUnavailableError('down'));
     await store.accept('endRun', { outcome: 'failed' });
+    await clock.advance(1);
     expect([warnings.length, clock.timers.size]).toEqual([1, 0]);
   });
 
@@ -295,6 +313,7 @@ describe('starting and stopping a schedule', () => {
     const { store, clock, schedule, answerRead } = starting({ catchUp: true });
     schedule.stop();
     await answerRead({ tick: START - 50_000 });
+    await clock.advance(1);
     expect([schedule.isStarted, clock.timers.size, await store.pending()]).toEqual([false, 0, []]);
   });
 
@@ -303,6 +322,7 @@ describe('starting and stopping a schedule', () => {
     if (when === 'after') schedule.stop();
     await (await store.next('read')).fail(down);
     schedule.stop();
+    await clock.advance(1);
     expect(clock.timers.size).toBe(0);
   });
 
@@ -314,15 +334,37 @@ describe('starting and stopping a schedule', () => {
   });
 });
 
+describe('as it starts, a schedule records itself', () => {
+  it.each([
+    ['a new job', { schedule: undefined }, false],
+    ['another schedule', { schedule: 'other', tick: START }, true],
+    ['no schedule, and a last tick that is one of its own', { schedule: undefined, tick: START }, false],
+    ['no schedule, and a last tick that is not', { schedule: undefined, tick: START - 1 }, true],
+  ])('over %s', async (_, record, isNew) => {
+    const { answerRead, expectAfter } = await started({}, { record });
+    await answerRead({ since: START }, { schedule: SCHEDULE, isNew });
+    await expectAfter(10_000, 'claimTick a');
+  });
+
+  it('but not later, when another replica has recorded its own', async () => {
+    const { clock, store, skip, expectAfter, answerRead } = await started({ watchdogTimeout: 3000 });
+    await clock.advance(10_000);
+    await skip();
+    await expectAfter(3000, 'read a');
+    await answerRead({ schedule: 'other', tick: START + 10_000 });
+    expect(await store.pending()).toEqual([]);
+  });
+});
+
 describe('what was left undone', () => {
-  const missed = START - 2000;
+  const missed = START;
 
   it.each([
     ['skip', 'queue'],
     ['queue', 'queue'],
     ['allow', 'allow'],
   ] as const)('with catchUp and %s is the latest missed tick, as %s', async (overlap, asked) => {
-    const record = { tick: START - 50_000, since: START };
+    const record = { tick: START - 50_000, since: START - 90_000 };
     const { store, skip } = await started({ catchUp: true, overlap }, { record, aheadMs: 500 });
     await skip({ tick: START, overlap: asked });
     expect(await store.pending()).toEqual([]);
@@ -343,6 +385,8 @@ describe('what was left undone', () => {
     [true, { tick: START, since: START - 50_000 }, 0],
     [true, { since: START }, 0],
     [true, {}, 0],
+    [true, { tick: START - 50_000, since: START }, 0],
+    [undefined, { tick: START - 50_000 }, 1],
     [false, { tick: START - 50_000 }, 0],
   ])('with catchUp %s and the record %j is %i ticks', async (catchUp, record, ticks) => {
     const { store } = await started({ catchUp }, { record });
@@ -355,8 +399,8 @@ describe('what was left undone', () => {
     { attempt: 0, attempts: 2, catchUp: false, isRun: false },
     { attempt: 0, attempts: 1, catchUp: true, isRun: true },
   ])('includes an unfinished run: %j', async ({ attempt, isRun, ...options }) => {
-    const record = { tick: START, runs: [{ tick: missed, attempt }] };
-    const { store, skip } = await started(options, { record });
+    const record = { tick: START, runs: [{ tick: missed, attempt, expiresAt: START + 5000 }] };
+    const { store, skip } = await started(options, { record, aheadMs: 2000 });
     if (isRun) await skip({ tick: missed, overlap: 'skip' });
     expect(await store.pending()).toEqual([]);
   });
@@ -383,19 +427,16 @@ describe('in an outage, a schedule', () => {
   it('keeps no process alive for a read alone', async () => {
     const { store, clock } = starting({}, { nextAfter: () => undefined });
     await (await store.next('read')).fail(down);
+    await clock.advance(1);
     expect([clock.timers.size, clock.keepsProcessAlive]).toEqual([1, false]);
   });
 
-  it.each([
-    [{}, 10_000, 'claimTick a'],
-    [{ catchUp: true }, 1000, 'read a'],
-    [{ attempts: 2 }, 1000, 'read a'],
-  ])('logs a missed tick, and with %j waits %i ms for: %s', async (options, ms, call) => {
+  it.each([{}, { catchUp: true }, { catchUp: false }, { attempts: 2 }])('logs a missed tick, and with %j reads its record a second later', async (options) => {
     const { store, clock, warnings, expectAfter } = await started(options);
     await clock.advance(10_000);
     await (await store.next('claimTick')).fail(down);
     expect(warnings).toEqual(['Job "a", for its tick at 2030-01-01T00:00:10.000Z, failed: down']);
-    await expectAfter(ms, call);
+    await expectAfter(1000, 'read a');
   });
 
   it('does not let further failures put that read off, and then catches up', async () => {

@@ -10,9 +10,10 @@ import {
 import { afterAll, describe, expect, it, onTestFinished } from 'vitest';
 import { DistributedLock, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { instrumentLocks, type LockTelemetryOptions } from 'nestjs-rlock/otel';
+import { scheduleJob } from '../../libs/core/src/internal.js';
 import { useRedis, useSkippingClock } from '../nest/harness.js';
 import { AGES } from '../support/clients.js';
-import { deferred, range } from '../support/promises.js';
+import { aborted, deferred, range } from '../support/promises.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -233,6 +234,32 @@ describe('a job', () => {
     ]);
     expect(await points('lock.job.running')).toMatchObject([{ value: 0 }]);
     expect(await points('lock.hold.duration')).toBeUndefined();
+  });
+
+  it('counts the ticks that ran nowhere, and the runs that were lost', async () => {
+    const { locks, points } = await setUp();
+    const ticks = { description: 'test', nextAfter: (time: number) => [1000, 2000, 3000].find((it) => it > time) };
+    // Its process died in the first of these ticks.
+    const run = '1 1 1000 1500 1 other:1';
+    const record = { schedule: 'test', tick: 1000, 'run:1000': run };
+    await redis.server.admin.hset('rlock:job:settle', record);
+    const finish = deferred();
+    const schedule = scheduleJob(locks, 'settle', { catchUp: true }, () => ticks, () => finish.promise);
+    schedule.start();
+    await until(() => points('lock.job.running'));
+    await schedule.runNow();
+    finish.resolve();
+    expect(await points('lock.job.dropped')).toMatchObject(
+      ['missed', 'overlap'].map((it) => ({ attributes: { ...SETTLE, 'lock.outcome': it }, value: 1 })),
+    );
+    expect(await points('lock.job.lost')).toMatchObject([{ attributes: SETTLE, value: 1 }]);
+  });
+
+  it('counts a run that reaches its timeout as failed', async () => {
+    const { locks, spans } = await setUp();
+    const run = locks.getJob('settle', { timeout: 1 }).run(1, ({ signal }) => aborted(signal));
+    await expect(run).rejects.toMatchObject({ name: 'TimeoutError' });
+    expect(spans()).toMatchObject([{ attributes: { ...SETTLE, 'lock.outcome': 'failed' } }]);
   });
 
   it('has an error span for a tick that Redis could not be asked for', async () => {

@@ -88,6 +88,20 @@ export function jobs(it: Case): void {
     await runs[0]!.end();
   });
 
+  it('aborts a run at its timeout, and keeps later ticks out until it has returned', async (scene) => {
+    const [one, other] = [await jobOf(scene, { timeout: 20 }), await jobOf(scene)];
+    const failure = await failureOf(
+      one.run(1000, async ({ signal }) => {
+        await aborted(signal);
+        expect(await other.run(2000, () => 'beside')).toEqual(skipped('overlap'));
+      }),
+    );
+    expect(failure).toMatchObject({ name: 'TimeoutError' });
+    expect(one.locks.warnings).toEqual([expect.stringContaining('its timeout of 20 ms')]);
+    expect((await other.inspect()).lastRun?.outcome).toBe('failed');
+    expect(await other.run(3000, () => 'next')).toEqual(ran('next'));
+  });
+
   it('does not repeat a tick that threw, unless it has attempts left', async (scene) => {
     const [once, error] = [await jobOf(scene), new Error('no')];
     expect(await failureOf(once.run(1000, () => Promise.reject(error)))).toBe(error);
@@ -136,6 +150,7 @@ export function jobs(it: Case): void {
     await until(async () => (await other.inspect()).lastRun?.outcome === 'lost');
     expect(await other.run(1000, () => 'again')).toEqual(skipped('claimed'));
     expect(await other.run(2000, () => 'next')).toEqual(ran('next'));
+    expect(other.locks.warnings).toEqual([expect.stringContaining('was lost in attempt 1')]);
   });
 }
 
@@ -145,6 +160,19 @@ export function jobsOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
     const job = locks.getJob(scene.name.replaceAll('-', ''));
     await job.inspect();
     expect(await link.losingReply(() => job.run(1000, ({ attempt }) => attempt))).toEqual(ran(1));
+  });
+
+  it('runs a tick elsewhere if the replica that reserved it never hears of that', async (scene) => {
+    const { locks, link } = await scene.replicaByProxy();
+    const other = await jobOf(scene);
+    // So that Redis has the script, and runs it when it is next sent.
+    await locks.getJob(other.name).run(0, () => {});
+    const reserved = link.holdReplies();
+    const silent = locks.getJob(other.name).run(1000, () => 'here');
+    await reserved;
+    expect(await other.run(1000, ({ attempt }) => attempt)).toEqual(ran(1));
+    link.resume();
+    expect(await silent).toEqual(skipped('claimed'));
   });
 
   it('tells a run that is cut off before its next attempt starts elsewhere', async (scene) => {

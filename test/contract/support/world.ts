@@ -20,6 +20,8 @@ export interface World {
   /** Removes what is held under `name` and tells nobody, as an eviction would. */
   erase(name: string): Promise<void>;
   leftovers(name: string): Promise<string[]>;
+  /** Makes a job's record what it would be if the store's clock had been ahead when it was written. */
+  postdateJob(name: string, ms: number): Promise<void>;
 }
 
 export class RedisWorld implements World {
@@ -62,6 +64,20 @@ export class RedisWorld implements World {
   leftovers(name: string): Promise<string[]> {
     return leftoversOf([...this.primaries, ...this.nodes], `*${name}*`);
   }
+
+  async postdateJob(name: string, ms: number): Promise<void> {
+    const later = (time: string | undefined) => String(Number(time) + ms);
+    for (const { admin } of this.primaries) {
+      for (const key of await admin.keys(`*${name}*`)) {
+        for (const [field, value] of Object.entries(await admin.hgetall(key))) {
+          if (['tick', 'since', 'queued'].includes(field)) await admin.hset(key, field, later(value));
+          if (!field.startsWith('run:')) continue;
+          const parts = value.split(' ').map((it, at) => (at === 2 || at === 3 ? later(it) : it));
+          await admin.hset(key, field, parts.join(' '));
+        }
+      }
+    }
+  }
 }
 
 export class MemoryWorld implements World {
@@ -81,6 +97,13 @@ export class MemoryWorld implements World {
     return this.cells(name)
       .filter(({ leases, queue, listeners }) => leases.size + queue.size + listeners.size > 0)
       .map((cell) => cell.name);
+  }
+
+  async postdateJob(name: string, ms: number): Promise<void> {
+    const job = this.cells(name)[0]!.job!;
+    for (const field of ['tick', 'since', 'queued'] as const) job[field] &&= job[field] + ms;
+    for (const [tick, run] of job.runs)
+      job.runs.set(tick, { ...run, startedAt: run.startedAt + ms, expiresAt: run.expiresAt + ms });
   }
 
   private cells(name: string) {

@@ -26,8 +26,12 @@ export function setUpJobs(options?: Parameters<typeof setUp>[0], aheadMs = 0) {
     storeTime,
     answerClaim,
     work: (run: JobRun) => new Promise((succeed, fail) => runs.push({ run, succeed, fail })),
-    grant: (expected?: object, attempt = 1) =>
-      answerClaim({ type: 'granted', attempt, fencingToken: 7 }, expected),
+    /** Answers both steps of a claim. */
+    grant: async (expected?: object, attempt = 1) => {
+      const { claim } = await answerClaim({ type: 'reserved' }, { ...expected, step: 'reserve' });
+      const granted = { type: 'granted', attempt, fencingToken: 7 };
+      return answerClaim(granted, { ...expected, step: 'start', claim });
+    },
     skip: (expected?: object, reason = 'claimed') =>
       answerClaim({ type: 'skipped', reason }, expected),
   };

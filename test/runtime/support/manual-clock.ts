@@ -75,6 +75,12 @@ export class ManualClock implements Clock {
     throw new Error('Timers keep firing');
   }
 
+  /** One turn of the event loop: fires the timers that are due now, and none that those set. */
+  fireDue(): void {
+    for (const timer of [...this.timers].filter(({ firesAt }) => firesAt <= this.time))
+      if (this.timers.delete(timer)) timer.callback();
+  }
+
   /** Time passes and no timer fires, as when the event loop is blocked. */
   stall(ms: number): void {
     this.time += ms;

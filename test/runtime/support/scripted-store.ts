@@ -102,7 +102,7 @@ export class ScriptedStore implements Store {
         send('renewRun', { claim, tick, leaseMs }),
       endRun: (claim: Claim, tick: number, outcome?: string) =>
         send('endRun', { claim, tick, outcome }),
-      read: (register: boolean) => send('read', { register }),
+      read: (registration?: object) => send('read', { registration }),
       renew: (claim: Claim, leaseMs: number, holdCount: number) =>
         send('renew', { claim, leaseMs, holdCount }),
       release: (claim: Claim, handoff: string, delayMs: number) =>

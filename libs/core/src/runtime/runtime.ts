@@ -75,7 +75,7 @@ export class Runtime {
     this.observers = new Observers(settings.logger);
     this.storeClock = new StoreClock(clock, settings.logger);
     this.deadlines = new DeadlineQueue(clock);
-    this.pacer = new Pacer(this.deadlines);
+    this.pacer = new Pacer(clock);
     this.throttledLog = new ThrottledLog(settings.logger, clock, REPEAT_WARNINGS_MS);
     this.renewals = new Renewals(this.deadlines);
     this.queues = new WaitQueues(this.deadlines, settings.polls, this.nextOwner);

@@ -1,4 +1,5 @@
-import { type DeadlineQueue, timerOf } from './deadline-queue.js';
+import { runDetached } from '../model/support.js';
+import type { Clock } from './clock.js';
 
 const MAX_TASKS_PER_TURN = 50;
 
@@ -6,23 +7,23 @@ const MAX_TASKS_PER_TURN = 50;
 export class Pacer {
   private startedInTurn = 0;
   private readonly backlog = new Set<() => void>();
-  private readonly timer = timerOf(() => this.beginTurn(), false);
 
-  constructor(private readonly deadlines: DeadlineQueue) {}
+  constructor(private readonly clock: Clock) {}
 
   /** A task that is waiting already is not added again. */
   run(task: () => void): void {
     if (this.startedInTurn === MAX_TASKS_PER_TURN) return void this.backlog.add(task);
-    if (this.startedInTurn++ === 0) this.deadlines.set(this.timer, this.deadlines.clock.now() + 1);
+    // Not in a `DeadlineQueue`. Each grant fires what is overdue there, so the turn would never end.
+    if (this.startedInTurn++ === 0) runDetached(() => this.clock.setTimeout(this.beginTurn, 1));
     task();
   }
 
-  private beginTurn(): void {
+  private readonly beginTurn = (): void => {
     this.startedInTurn = 0;
     for (const task of this.backlog) {
       if (this.startedInTurn === MAX_TASKS_PER_TURN) return;
       this.backlog.delete(task);
       this.run(task);
     }
-  }
+  };
 }

@@ -1,5 +1,7 @@
 import { Controller, Get, Injectable, UseGuards } from '@nestjs/common';
-import { defer, finalize, lastValueFrom, type Observable } from 'rxjs';
+import PQueue from 'p-queue';
+import { concat, defer, finalize, lastValueFrom, NEVER, type Observable, of } from 'rxjs';
+import { repeat, take, toArray } from 'rxjs';
 import { describe, expect, it } from 'vitest';
 import { currentLock, DistributedLock, LeaderOnly, LockService } from 'nestjs-rlock';
 import { eventually } from '../support/eventually.js';
@@ -119,6 +121,60 @@ describe('a decorator that is written above the lock', () => {
     await expect(reports.build()).rejects.toMatchObject({ code: 'LOCK_BUSY' });
     mayEnd.resolve();
     await eventually(() => redis.isLocked('report'), false);
+  });
+
+  it.each([
+    ['a lock, and the second run is busy', {}, 'LOCK_BUSY', 1],
+    ['a limiter, and the second run is busy', { limit: 2 }, 'LOCK_BUSY', 1],
+    ['a read lock, and both run', { kind: 'read' as const }, 'paid', 2],
+  ])('may retry a method that still runs under %s', async (_, options, outcome, expected) => {
+    const mayEnd = deferred();
+    let runs = 0;
+    class Payments {
+      @Around((proceed) => (void proceed(), proceed().catch((error: any) => error.code)))
+      @DistributedLock({ key: 'pay', ...options })
+      async pay() {
+        if (++runs === 1) await mayEnd.promise;
+        return 'paid';
+      }
+    }
+    expect(await (await redis.instance(Payments)).pay()).toBe(outcome);
+    mayEnd.resolve();
+    await eventually(async () => (await redis.server.admin.keys('*pay*')).length, 0);
+    expect(runs).toBe(expected);
+  });
+
+  it('may subscribe again as soon as it has unsubscribed', async () => {
+    let runs = 0;
+    class Feed {
+      @Around((proceed) => proceed().pipe(take(1), repeat(2), toArray()))
+      @DistributedLock('feed')
+      read(): Observable<number> {
+        return concat(of(++runs), NEVER);
+      }
+    }
+    expect(await lastValueFrom((await redis.instance(Feed)).read())).toEqual([1, 2]);
+  });
+
+  it.each([
+    ['locks of their own', { key: 'pay:#{0}' }],
+    ['places of one limiter', { key: 'pay', limit: 3 }],
+  ])("may start calls that have %s in each other's async context", async (_, options) => {
+    const queue = new PQueue({ concurrency: 1, autoStart: false });
+    queue.on('add', () => queue.size === 3 && queue.start());
+    class Payments {
+      @Around((proceed, id) => queue.add(() => proceed(id)))
+      @DistributedLock(options)
+      async pay(_id: number) {
+        return currentLock();
+      }
+    }
+    const payments = await redis.instance(Payments);
+    const handles = await Promise.all([1, 2, 3].map((id) => payments.pay(id)));
+    expect(new Set(handles).size).toBe(3);
+    expect(handles.map((it) => it?.name)).toEqual(
+      [1, 2, 3].map((id) => options.key.replace('#{0}', String(id))),
+    );
   });
 
   it('may call the method after the release, and that takes the lock again', async () => {

@@ -1,7 +1,6 @@
 import type { Method } from '../decorators/wrap-method.js';
 import type { LockPlan } from './lock-plan.js';
-import type { LockedCall } from './locked-call.js';
-import { asInnerCall, asOuterCall } from './split-call.js';
+import type { CallLock, LockedCall } from './locked-call.js';
 import { aspectOf } from './wiring.js';
 
 /** A call that has been made and has not started. */
@@ -12,14 +11,14 @@ export interface Invocation {
   proceed(): unknown;
 }
 
-/** A method has an inner and an outer wrapper if another decorator stands between them. */
-export type Position = 'only' | 'inner' | 'outer';
+/** How one of a method's two wrappers takes its lock. See `SplitCalls`. */
+export type Adapter = (lock: CallLock, self: unknown) => CallLock;
 
 /** A class, so that a call allocates one object and no closure. */
 export class MethodInvocation implements Invocation {
   constructor(
     private readonly plan: LockPlan,
-    private readonly position: Position,
+    private readonly adapt: Adapter | undefined,
     private readonly method: Method,
     private readonly self: unknown,
     private readonly args: unknown[],
@@ -27,8 +26,7 @@ export class MethodInvocation implements Invocation {
 
   begin(): LockedCall {
     const call = aspectOf(this.self, this.plan.label).begin(this.plan, this.self, this.args);
-    if (this.position === 'only') return call;
-    return call.through(this.position === 'outer' ? asOuterCall : asInnerCall);
+    return this.adapt ? call.through(this.adapt) : call;
   }
 
   proceed(): unknown {

@@ -3,11 +3,12 @@ import { keepOutermost } from '../decorators/outermost.js';
 import { type ReturnKind, returnKindOf, withReturnKind } from '../decorators/return-kind.js';
 import { type DecoratorArguments, type Method, wrapMethod } from '../decorators/wrap-method.js';
 import { annotate } from '../discovery/annotations.js';
-import { type Invocation, MethodInvocation, type Position } from './invocation.js';
+import { type Adapter, type Invocation, MethodInvocation } from './invocation.js';
 import { planLock } from './lock-plan.js';
 import { runAsGenerator } from './run-as-generator.js';
 import { runAsObservable } from './run-as-observable.js';
 import { runAsPromise, runAsPromiseOrObservable } from './run-as-promise.js';
+import { SplitCalls } from './split-call.js';
 import { requestAspect } from './wiring.js';
 
 /** What `@DistributedLock` does to its method. */
@@ -20,15 +21,18 @@ export function lockMethod(decorated: DecoratorArguments, keyOrOptions: unknown)
     requestAspect(prototype);
     annotate(prototype, property, { label, connection: plan.connection, lock: plan.options });
 
-    const wrap = (inner: Method, position: () => Position): Method =>
+    const wrap = (inner: Method, adapter: () => Adapter | undefined): Method =>
       withReturnKind(returnKind, function locked(...args) {
-        return run(new MethodInvocation(plan, position(), inner, this, args));
+        return run(new MethodInvocation(plan, adapter(), inner, this, args));
       });
-    let position: Position = 'only';
-    const wrapper = wrap(method, () => position);
+    let split: SplitCalls | undefined;
+    const wrapper = wrap(method, () => split?.inner);
     keepOutermost(prototype, property, {
       wrapper,
-      wrapAgain: (outer) => ((position = 'inner'), wrap(outer, () => 'outer')),
+      wrapAgain(outer) {
+        const calls = (split = new SplitCalls(plan));
+        return wrap(outer, () => calls.outer);
+      },
     });
     return wrapper;
   });

@@ -30,9 +30,9 @@ export class LockedCall {
   }
 
   /** The same call, with its lock taken through `adapt`. */
-  through(adapt: (lock: CallLock, plan: CallPlan) => CallLock): LockedCall {
+  through(adapt: (lock: CallLock, self: unknown) => CallLock): LockedCall {
     const { plan, lock, self, args } = this;
-    return lock ? new LockedCall(plan, adapt(lock, plan), self, args) : this;
+    return lock ? new LockedCall(plan, adapt(lock, self), self, args) : this;
   }
 
   /** Call this from the work, if that goes on in rxjs. Its nested calls then count as awaited. */

@@ -88,12 +88,13 @@ export class Server {
       ready: () => this.onReady(),
       refresh: () => this.channels.review(),
       // A listener would keep ioredis from reporting the errors of the user's own client.
-      ...(connection.isOurs && { error: () => this.warnIfUnreachable() }),
+      ...(connection.isOurs && { error: () => this.isInHandshake || this.warnIfUnreachable() }),
       close: () => {
-        this.warnIfUnreachable();
         if (this.isInHandshake && connection.isOurs && !isCluster(client)) {
-          void this.survey.checkHandshake(client);
-        }
+          void this.survey
+            .checkHandshake(client)
+            .then((mayFareBetter) => mayFareBetter || this.warnIfUnreachable());
+        } else this.warnIfUnreachable();
         this.isInHandshake = false;
         this.channels.review();
       },

@@ -67,13 +67,19 @@ export class Survey {
     });
   }
 
-  /** Our client was cut off in its handshake. If a proxy does that for INFO, it goes without. */
-  async checkHandshake(client: Redis): Promise<void> {
-    if (this.isCheckingHandshake || this.isSentinel) return;
+  /**
+   * Our client was cut off in its handshake. If a proxy does that for INFO, it goes without.
+   * Gives whether the next handshake may fare better.
+   */
+  async checkHandshake(client: Redis): Promise<boolean> {
+    if (this.isSentinel) return false;
+    if (this.isCheckingHandshake) return true;
     this.isCheckingHandshake = true;
     const { refusal } = await askAside(this.sides, client, 'info', [], this.timeoutMs);
-    if (isUnsupported(refusal ?? '')) Object.assign(client.options, BARE_HANDSHAKE);
+    const needsBareHandshake = isUnsupported(refusal ?? '');
+    if (needsBareHandshake) Object.assign(client.options, BARE_HANDSHAKE);
     this.isCheckingHandshake = false;
+    return needsBareHandshake;
   }
 
   close(): void {

@@ -58,7 +58,8 @@ export class MemoryJob implements JobPrimitive {
   read(registration?: Registration): Promise<JobRecord> {
     return this.run((job, time) => {
       if (registration) job.schedule = registration.schedule;
-      if (registration && (registration.isNew || job.since === undefined)) job.since = time;
+      if (registration && (registration.isNew || (job.since ?? job.tick) === undefined))
+        job.since = time;
       const { schedule, since, queued, tick, last } = job;
       return { time, schedule, since, queued, tick, last, runs: [...job.runs.values()] };
     });

@@ -177,7 +177,7 @@ export const script = defineScript(helpers, {
     lua: `
       if schedule ~= '' then
         redis.call('HSET', job, 'schedule', schedule)
-        if isNew == '1' or redis.call('HEXISTS', job, 'since') == 0 then
+        if isNew == '1' or redis.call('HEXISTS', job, 'since') + redis.call('HEXISTS', job, 'tick') == 0 then
           redis.call('HSET', job, 'since', string.format('%d', now()))
         end
       end

@@ -174,6 +174,7 @@ describe.each(PLATFORMS)('a key that cannot be made, on %s', (platform) => {
     ['body', badBodies('id', TOO_LONG, ['a'])],
     ['list', badBodies('ids', [], ['a', null], [TOO_LONG])],
     ['names', badBodies('ids', [], ['a', ''], ['rlock:job:hunter2'], ['${hunter2}'])],
+    ['names', [{ body: { ids: Array.from({ length: 10_001 }, (_, at) => `${at}`) } }]],
   ])('is 400 at %s, with one debug line that has no value in it', async (route, inputs) => {
     const { post, errors, debug } = await start();
     const path = `/client/${route}`;

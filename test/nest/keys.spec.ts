@@ -1,8 +1,9 @@
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
-import { DistributedLock, LockRequest, LockUsageError } from 'nestjs-rlock';
+import { DistributedLock, lockKey, LockRequest, LockUsageError } from 'nestjs-rlock';
 import { compileKey, compileKeys } from '../../libs/nest/src/keys/lock-names.js';
+import { useRedis } from './harness.js';
 
 const nameOf = (key: unknown, ...args: unknown[]) => compileKey(key, 'Shop.buy')(undefined, args);
 
@@ -208,6 +209,33 @@ describe('keys', () => {
     expect(() => derive(undefined, [[]])).toThrow('at least one key');
     expect(() => derive(undefined, ['name'])).toThrow('at least one key');
     expect(() => derive(undefined, [['a', ['b', null]]])).toThrow('part 1 of keys[1] is null');
+  });
+});
+
+describe('an array of whole names', () => {
+  const client = useRedis().stranger;
+  const accounts = ['account:1', 'account:2'];
+
+  it('is refused as a key, and as a name', async () => {
+    expect(() => nameOf(() => accounts)).toThrow(/^Shop\.buy: the array lists whole names.*keys/);
+    expect(() => client().getLock(accounts)).toThrow('getMultiLock(...names)');
+    await expect(client().withLock(accounts, () => {})).rejects.toThrow('getMultiLock(...names)');
+  });
+
+  it('keeps its name through lockKey', () => {
+    expect(client().getLock(lockKey(...accounts)).name).toBe('account%3A1:account%3A2');
+  });
+
+  it.each([
+    [['account:1']],
+    [['pair', 'account:1', 'account:2']],
+    [['tenant:1', 'user:2']],
+    [['https://a.example', 'https://b.example']],
+    [['2026-01-31T10:00', '2026-01-31T10:30']],
+  ])('is not what %j is taken for', (parts) => {
+    expect([nameOf(() => parts), client().getLock(parts).name]).toEqual(
+      Array(2).fill(lockKey(...parts)),
+    );
   });
 });
 

@@ -6,6 +6,7 @@ export { LockClient } from './api/lock-client.js';
 export { runtimeOf, lockOfKind, storedLock, type OpenStore } from './api/lock-client.js';
 export { readAcquireOptions } from './api/acquire-options.js';
 export { checkKeyName, checkName, readChoice, readFlag, readLimit } from './api/checks.js';
+export { MAX_MEMBERS } from './api/lock.js';
 export { Election, LEADER_KEY_PREFIX, readElectionOptions } from './api/election.js';
 export { readJobOptions } from './api/job.js';
 /** @internal */
@@ -13,7 +14,7 @@ export { findSchedule, scheduleJob } from './api/schedule-job.js';
 export { JOB_KEY_PREFIX } from './kinds/job/job.js';
 export { WAITER_LIFE_MS } from './kinds/shared/protocol.js';
 export * from './model/job-store.js';
-export { encodePart, refusePart, reservedBefore } from './model/lock-key.js';
+export { encodePart, refuseNamesAsParts, refusePart, reservedBefore } from './model/lock-key.js';
 export type { JobSchedule } from './runtime/jobs/job-schedule.js';
 export { isGenerator } from './model/lazy-results.js';
 export type { Handle } from './runtime/leases/handle.js';

@@ -1,5 +1,5 @@
 import { LockUsageError } from '../model/errors.js';
-import { lockKey, type LockKeyPart } from '../model/lock-key.js';
+import { lockKey, type LockKeyPart, refuseNamesAsParts } from '../model/lock-key.js';
 import { readCount, shown, type Range } from '../model/numbers.js';
 
 const MAX_TEXT_LENGTH = 4096;
@@ -28,7 +28,9 @@ export function checkText(what: string, text: unknown): string {
 
 /** A string is a whole name, and an array is the parts of one. */
 export function checkName(name: unknown): string {
-  return checkText('A lock name', Array.isArray(name) ? lockKey(...(name as LockKeyPart[])) : name);
+  if (!Array.isArray(name)) return checkText('A lock name', name);
+  refuseNamesAsParts(name, 'Bad lock name', 'write getMultiLock(...names)');
+  return checkText('A lock name', lockKey(...(name as LockKeyPart[])));
 }
 
 /** The name of something that has a key of its own, unlike a job or an election. */

@@ -10,7 +10,7 @@ import type { Lockable, Runtime } from '../runtime/runtime.js';
 import { ACQUIRE_OPTIONS, readAcquireOptions, unbounded } from './acquire-options.js';
 import { checkWork } from './checks.js';
 
-const MAX_MEMBERS = 10_000;
+export const MAX_MEMBERS = 10_000;
 
 /** Options may be left out, which puts the work in their place. */
 export type OrWork<Options, T> = Options | LockedWork<T> | undefined;

@@ -9,6 +9,8 @@ export type LockName = string | readonly LockKeyPart[];
 
 // Lone surrogates too, because they all reach Redis as the same replacement character.
 const RESERVED = /[%:{}\p{Surrogate}]/gu;
+/** As in `account:1`, and not as in a URL or a time. */
+const FIRST_WORD = /^[a-z][\w-]*:(?!\/)/i;
 const DEFAULT_TO_STRING = /^\[object .*\]$/;
 
 /** What marks a luxon date or interval, a moment, and a dayjs date of any version. */
@@ -36,6 +38,19 @@ export function lockKey(...parts: readonly LockKeyPart[]): string {
     name = at === 0 ? part : `${name}:${part}`;
   }
   return name;
+}
+
+/**
+ * Refuses `['account:1', 'account:2']`. Other libraries take that for two locks. As parts, it would
+ * be a third one, which excludes neither.
+ */
+export function refuseNamesAsParts(parts: readonly unknown[], where: string, remedy: string): void {
+  const word = parts.length > 1 && typeof parts[0] === 'string' && FIRST_WORD.exec(parts[0])?.[0];
+  if (!word || !parts.every((part) => typeof part === 'string' && part.startsWith(word))) return;
+  throw new LockUsageError(
+    `${where}: the array lists whole names, but it stands for the parts of one. To take each ` +
+      `of these locks, ${remedy}. If one lock is meant, write lockKey(...parts)`,
+  );
 }
 
 /** What to percent-encode in a value that `separator`, a printable ASCII character, follows. */

@@ -1,5 +1,5 @@
 import { LockUsageError } from '../../../core/src/index.js';
-import { checkKeyName } from '../../../core/src/internal.js';
+import { checkKeyName, MAX_MEMBERS } from '../../../core/src/internal.js';
 import { LockBadKeyError } from './lock-bad-key.error.js';
 import type { FromCall } from './lock-names.js';
 
@@ -30,7 +30,10 @@ export function checkedNames(
     const isAboutValue = error instanceof LockUsageError || error instanceof TypeError;
     if (!isAboutValue || !succeeds(key, self, withGoodInput)) throw error;
     // The error about a whole name quotes it, and it holds the client's data.
-    const reason = names === undefined ? error.message : 'The name is too long, or not allowed';
+    const reason =
+      names === undefined
+        ? error.message
+        : 'A name is too long or not allowed, or there are too many';
     throw new LockBadKeyError(
       `${key.label}: the client sent no usable value for the key. ${reason.replace(`${key.label}: `, '')}`,
     );
@@ -48,6 +51,8 @@ function succeeds(key: Key, self: unknown, argsOf: () => readonly unknown[] | un
 }
 
 function check(names: string | string[]): void {
-  if (typeof names === 'string') checkKeyName(names);
-  else for (const name of names) checkKeyName(name);
+  if (typeof names === 'string') return void checkKeyName(names);
+  for (const name of names) checkKeyName(name);
+  if (names.length > MAX_MEMBERS && new Set(names).size > MAX_MEMBERS)
+    throw new LockUsageError(`keys may have ${MAX_MEMBERS} members at most, not ${names.length}`);
 }

@@ -1,5 +1,5 @@
 import { LockUsageError } from '../../../core/src/index.js';
-import { encodePart, refusePart } from '../../../core/src/internal.js';
+import { encodePart, refuseNamesAsParts, refusePart } from '../../../core/src/internal.js';
 import { compileTemplate } from './key-template.js';
 import { partsCheckFor, refusePartsInList } from './parts-as-keys.js';
 import { isStandIn } from './stand-in.js';
@@ -50,6 +50,7 @@ function nameOf(key: unknown, label: string, what: string): string {
   if (typeof key === 'string' && key !== '') return key;
   if (!Array.isArray(key)) return encodePart(key) ?? refusePart(`${label}: ${what}`, key);
   if (key.length === 0) throw new LockUsageError(`${label}: ${what} has no parts`);
+  refuseNamesAsParts(key, label, 'list them in keys');
   let name = '';
   for (let at = 0; at < key.length; at++) {
     const part = encodePart(key[at]) ?? refusePart(`${label}: part ${at} of ${what}`, key[at]);

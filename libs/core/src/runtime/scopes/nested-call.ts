@@ -10,9 +10,9 @@ import { isAwaitedFrom, runOutsideScope, scopeHolding } from './lock-scope.js';
 import { Reentrancy } from './reentrancy.js';
 
 export const NOT_REENTERED =
-  'The calling scope holds it, and a call re-enters only while the holder awaits it. If the ' +
-  'holder does await this call, through a library that hides that, such as Knex or p-limit, give ' +
-  'the call reentrant: true. Otherwise give it a waitTime, so that it waits for its turn';
+  'The calling scope holds it, and a call re-enters only while the holder awaits it, one call ' +
+  'at a time. If the holder awaits this call through a library that hides that, such as Knex or ' +
+  'p-limit, give the call reentrant: true. Otherwise give it a waitTime, so that it waits its turn';
 
 /** Nothing announces that a promise has been awaited, so a waiting call looks again and again. */
 const FIRST_LOOK_MS = 2;

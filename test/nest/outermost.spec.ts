@@ -109,7 +109,7 @@ describe('a decorator that is written above the lock', () => {
   it('may stop waiting for the method, which keeps the lock until it ends', async () => {
     const mayEnd = deferred();
     class Reports {
-      @Around((proceed) => Promise.race([proceed(), 'timed out']))
+      @Around((proceed) => Promise.race([proceed(), Promise.resolve('timed out')]))
       @DistributedLock('report')
       async build() {
         await mayEnd.promise;

@@ -61,7 +61,8 @@ export const NOT_AWAITED: Record<string, Form> = {
   emit: unawaited((call) => new EventEmitter().on('paid', () => void call()).emit('paid')),
   setTimeout: unawaited((call) => setTimeout(() => void call())),
   queueMicrotask: unawaited((call) => queueMicrotask(() => void call())),
-  'the loser of a race': (call) => unawaited((it) => void Promise.race([it(), 'at once']))(call),
+  'the loser of a race': (call) =>
+    unawaited((it) => void Promise.race([it(), Promise.resolve()]))(call),
 };
 
 /** What the form's call comes to: `'entered'`, or `'busy'`. */

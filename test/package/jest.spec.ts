@@ -18,5 +18,5 @@ it('works under ts-jest, on Redis, with fake timers and with jobs', SLOW, async 
   });
   const args = ['--config', config, '--cacheDirectory', join(app, '.cache'), '--json', '-i'];
   const output = await run(app, join(app, 'node_modules/.bin/jest'), args, { REDIS: redis.url });
-  expect(JSON.parse(output)).toMatchObject({ numPassedTests: 6, numTotalTests: 6 });
+  expect(JSON.parse(output)).toMatchObject({ numPassedTests: 8, numTotalTests: 8 });
 });

@@ -205,9 +205,15 @@ describe('a term', () => {
   });
 
   it("is left to expire if its work outlasts the shutdown's limit", async () => {
-    const { client, election, store, clock, task, warnings } = await leading({ shutdownTimeout: 500 });
+    const { client, election, store, clock, task, warnings } = await leading({
+      shutdownTimeout: 500,
+    });
     election.whileLeader(task);
-    const closing = track(runtimeOf(client).beginShutdown().then(() => client.close()));
+    const closing = track(
+      runtimeOf(client)
+        .beginShutdown()
+        .then(() => client.close()),
+    );
     await clock.advance(999);
     expect(closing.state).toBe('pending');
     await clock.advance(1);
@@ -258,7 +264,9 @@ describe('a task', () => {
   });
 
   it('that ignores the end is logged after shutdownTimeout, and keeps the lock renewed', async () => {
-    const { election, store, clock, task, tasks, warnings } = await leading({ shutdownTimeout: 500 });
+    const { election, store, clock, task, tasks, warnings } = await leading({
+      shutdownTimeout: 500,
+    });
     election.whileLeader(task);
     const resigned = track(election.resign());
     await clock.advance(499);

@@ -55,16 +55,19 @@ describe('a tick that passes while no replica is up', () => {
 });
 
 describe('after an outage that spans several ticks', () => {
-  it.each([0, '1h', Infinity])('the newest runs, with an outageTimeout of %s', async (outageTimeout) => {
-    const { start, goTo, state, ran, dropped } = setUpReplicas({ client: { outageTimeout } });
-    await Promise.all([start(), start()]);
-    await goTo(15);
-    state.setDown(true);
-    await goTo(45);
-    state.setDown(false);
-    await goTo(50);
-    expect([ran, dropped()]).toEqual([[10, 40, 50], ['missed: 2 from 20']]);
-  });
+  it.each([0, '1h', Infinity])(
+    'the newest runs, with an outageTimeout of %s',
+    async (outageTimeout) => {
+      const { start, goTo, state, ran, dropped } = setUpReplicas({ client: { outageTimeout } });
+      await Promise.all([start(), start()]);
+      await goTo(15);
+      state.setDown(true);
+      await goTo(45);
+      state.setDown(false);
+      await goTo(50);
+      expect([ran, dropped()]).toEqual([[10, 40, 50], ['missed: 2 from 20']]);
+    },
+  );
 
   it('the newest runs on a replica that started in the outage', async () => {
     const { start, goTo, state, ran, dropped } = setUpReplicas();
@@ -83,7 +86,10 @@ describe('behind a run that hangs', () => {
     const { start, goTo, ran, dropped, warnings } = setUpReplicas({ work: forever });
     const replicas = await Promise.all([start(), start()]);
     await goTo(75);
-    expect([ran, dropped()]).toEqual([[10], range(6).map((it) => `overlap: 1 from ${20 + 10 * it}`)]);
+    expect([ran, dropped()]).toEqual([
+      [10],
+      range(6).map((it) => `overlap: 1 from ${20 + 10 * it}`),
+    ]);
     await goTo(95);
     for (const replica of replicas) await replica.close();
     const [lines, summaries] = [/was dropped, because an earlier run/, /has dropped (\d+) more/];
@@ -122,25 +128,32 @@ describe('a run whose replica has gone', () => {
     if (second > 0) await Promise.all([start(), start()]);
     await goTo(HOUR + 700);
     expect([ran, lost()]).toEqual([Array(attempts).fill(HOUR), [HOUR]]);
-    expect(warnings.filter((it) => it.includes('was lost in attempt 1: its process'))).toHaveLength(1);
+    expect(warnings.filter((it) => it.includes('was lost in attempt 1: its process'))).toHaveLength(
+      1,
+    );
   });
 });
 
 describe("when the store's clock is a day ahead for 2 s, a job", () => {
-  it.each(['goes on', 'is restarted'])('that %s misses no later tick, and says so', async (what) => {
-    const { start, goTo, state, ran, warnings } = setUpReplicas({ everyMs: 1000 });
-    const replica = await start();
-    await goTo(2.5);
-    state.aheadMs = DAY * 1000;
-    await goTo(4.5);
-    expect(Math.max(...ran)).toBeGreaterThan(DAY);
-    if (what === 'is restarted') await replica.close();
-    state.aheadMs = 0;
-    if (what === 'is restarted') await start();
-    await goTo(9);
-    expect(ran.slice(-4)).toEqual([6, 7, 8, 9]);
-    expect(warnings.filter((it) => it.includes("because Redis's clock was ahead"))).toHaveLength(1);
-  });
+  it.each(['goes on', 'is restarted'])(
+    'that %s misses no later tick, and says so',
+    async (what) => {
+      const { start, goTo, state, ran, warnings } = setUpReplicas({ everyMs: 1000 });
+      const replica = await start();
+      await goTo(2.5);
+      state.aheadMs = DAY * 1000;
+      await goTo(4.5);
+      expect(Math.max(...ran)).toBeGreaterThan(DAY);
+      if (what === 'is restarted') await replica.close();
+      state.aheadMs = 0;
+      if (what === 'is restarted') await start();
+      await goTo(9);
+      expect(ran.slice(-4)).toEqual([6, 7, 8, 9]);
+      expect(warnings.filter((it) => it.includes("because Redis's clock was ahead"))).toHaveLength(
+        1,
+      );
+    },
+  );
 
   it('with a long period runs its next tick', async () => {
     const { start, goTo, state, ran } = setUpReplicas(hourly);
@@ -157,17 +170,20 @@ describe("when the store's clock is a day ahead for 2 s, a job", () => {
 describe('a deploy that moves a daily catchUp job from 01:00 to 02:00', () => {
   const daily = (hour: number) => ({ everyMs: DAY * 1000, offsetMs: hour * HOUR * 1000 });
 
-  it.each(['before', 'after'])('at 15:00, %s the old replica stops, runs nothing until the next day', async (when) => {
-    const { start, goTo, ran, warnings } = setUpReplicas({ catchUp: true });
-    const old = await start(daily(1));
-    await goTo(15 * HOUR);
-    if (when === 'after') await old.close();
-    await start(daily(2));
-    await old.close();
-    await (await start(daily(2))).close();
-    await goTo(DAY + 3 * HOUR);
-    expect([ran, warnings]).toEqual([[HOUR, DAY + 2 * HOUR], []]);
-  });
+  it.each(['before', 'after'])(
+    'at 15:00, %s the old replica stops, runs nothing until the next day',
+    async (when) => {
+      const { start, goTo, ran, warnings } = setUpReplicas({ catchUp: true });
+      const old = await start(daily(1));
+      await goTo(15 * HOUR);
+      if (when === 'after') await old.close();
+      await start(daily(2));
+      await old.close();
+      await (await start(daily(2))).close();
+      await goTo(DAY + 3 * HOUR);
+      expect([ran, warnings]).toEqual([[HOUR, DAY + 2 * HOUR], []]);
+    },
+  );
 
   it('is logged if it leaves an old replica running', async () => {
     const { start, goTo, ran, warnings } = setUpReplicas({ catchUp: true });

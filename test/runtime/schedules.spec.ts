@@ -80,6 +80,8 @@ describe('a schedule', () => {
     const { clock, skip, answerRead } = await started({}, { nextAfter });
     await clock.advance(5);
     await skip({ tick: START + 5 });
+    // The turn in which ticks are started lasts 1 ms, and has a timer of its own.
+    await clock.advance(1);
     expect(clock.keepsProcessAlive).toBe(false);
     await clock.advance(AGES);
     await answerRead({ tick: START + 5 });
@@ -154,14 +156,17 @@ describe('a schedule', () => {
     expect([await store.pending(), store.listeners.size, warnings]).toEqual([[], 0, []]);
   });
 
-  it.each([true, false])('with catchUp: %s, queues behind a tick with no answer yet', async (catchUp) => {
-    const { clock, skip } = await started({ catchUp }, { nextAfter: every(1000) });
-    await clock.advance(2000);
-    await skip({ tick: START + 1000, overlap: 'skip' });
-    await skip({ tick: START + 2000, overlap: 'queue' });
-    await clock.advance(1000);
-    await skip({ tick: START + 3000, overlap: 'skip' });
-  });
+  it.each([true, false])(
+    'with catchUp: %s, queues behind a tick with no answer yet',
+    async (catchUp) => {
+      const { clock, skip } = await started({ catchUp }, { nextAfter: every(1000) });
+      await clock.advance(2000);
+      await skip({ tick: START + 1000, overlap: 'skip' });
+      await skip({ tick: START + 2000, overlap: 'queue' });
+      await clock.advance(1000);
+      await skip({ tick: START + 3000, overlap: 'skip' });
+    },
+  );
 
   it.each([
     [10_000, 20_000],
@@ -274,7 +279,7 @@ describe('starting and stopping a schedule', () => {
     expect([schedule.isStarted, clock.timers.size]).toEqual([false, 0]);
     schedule.start();
     await answerRead();
-    await expectAfter(10_000, 'claimTick a');
+    await expectAfter(9999, 'claimTick a');
   });
 
   it('asks for no tick that was planned before it started again', async () => {
@@ -338,7 +343,11 @@ describe('as it starts, a schedule records itself', () => {
   it.each([
     ['a new job', { schedule: undefined }, false],
     ['another schedule', { schedule: 'other', tick: START }, true],
-    ['no schedule, and a last tick that is one of its own', { schedule: undefined, tick: START }, false],
+    [
+      'no schedule, and a last tick that is one of its own',
+      { schedule: undefined, tick: START },
+      false,
+    ],
     ['no schedule, and a last tick that is not', { schedule: undefined, tick: START - 1 }, true],
   ])('over %s', async (_, record, isNew) => {
     const { answerRead, expectAfter } = await started({}, { record });
@@ -347,7 +356,9 @@ describe('as it starts, a schedule records itself', () => {
   });
 
   it('but not later, when another replica has recorded its own', async () => {
-    const { clock, store, skip, expectAfter, answerRead } = await started({ watchdogTimeout: 3000 });
+    const { clock, store, skip, expectAfter, answerRead } = await started({
+      watchdogTimeout: 3000,
+    });
     await clock.advance(10_000);
     await skip();
     await expectAfter(3000, 'read a');
@@ -370,13 +381,16 @@ describe('what was left undone', () => {
     expect(await store.pending()).toEqual([]);
   });
 
-  // A second claim, with overlap 'skip', would make the store skip the queued tick.
+  // Both the record and the timer show the tick as due. It is the timer's, so `overlap` applies.
   it.each([1, 2])('is asked for once if %i ticks fell due during the first read', async (ticks) => {
     const { clock, answerRead, skip, expectAfter } = starting({ catchUp: true });
     await clock.advance(ticks * 10_000);
     await answerRead({ tick: START });
-    await skip({ tick: START + ticks * 10_000, overlap: 'queue' });
-    await expectAfter(10_000, 'claimTick a');
+    await clock.advance(1);
+    // Before it passes over a tick, it checks the store's time.
+    if (ticks > 1) await answerRead({ tick: START });
+    await skip({ tick: START + ticks * 10_000, overlap: 'skip' });
+    await expectAfter(9999, 'claimTick a');
   });
 
   it.each([
@@ -389,7 +403,8 @@ describe('what was left undone', () => {
     [undefined, { tick: START - 50_000 }, 1],
     [false, { tick: START - 50_000 }, 0],
   ])('with catchUp %s and the record %j is %i ticks', async (catchUp, record, ticks) => {
-    const { store } = await started({ catchUp }, { record });
+    // The latest tick is 1 ms late. One that is due at this very moment has not been missed.
+    const { store } = await started({ catchUp }, { record, aheadMs: 1 });
     expect(await store.pending()).toHaveLength(ticks);
   });
 
@@ -431,13 +446,16 @@ describe('in an outage, a schedule', () => {
     expect([clock.timers.size, clock.keepsProcessAlive]).toEqual([1, false]);
   });
 
-  it.each([{}, { catchUp: true }, { catchUp: false }, { attempts: 2 }])('logs a missed tick, and with %j reads its record a second later', async (options) => {
-    const { store, clock, warnings, expectAfter } = await started(options);
-    await clock.advance(10_000);
-    await (await store.next('claimTick')).fail(down);
-    expect(warnings).toEqual(['Job "a", for its tick at 2030-01-01T00:00:10.000Z, failed: down']);
-    await expectAfter(1000, 'read a');
-  });
+  it.each([{}, { catchUp: true }, { catchUp: false }, { attempts: 2 }])(
+    'logs a missed tick, and with %j reads its record a second later',
+    async (options) => {
+      const { store, clock, warnings, expectAfter } = await started(options);
+      await clock.advance(10_000);
+      await (await store.next('claimTick')).fail(down);
+      expect(warnings).toEqual(['Job "a", for its tick at 2030-01-01T00:00:10.000Z, failed: down']);
+      await expectAfter(1000, 'read a');
+    },
+  );
 
   it('does not let further failures put that read off, and then catches up', async () => {
     const { store, clock, answerRead, skip } = await started(

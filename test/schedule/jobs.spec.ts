@@ -129,8 +129,7 @@ describe('a job', () => {
     const imports = [ScheduleModule.forRoot(), named];
     const { app, job, locks } = await start({ imports, providers: [Billing] });
     await job().fireOnTick();
-    const lastRunIn = async (it: LockService) =>
-      (await it.getJob(name).inspect()).lastRun?.outcome;
+    const lastRunIn = async (it: LockService) => (await it.getJob(name).inspect()).lastRun?.outcome;
     expect(await lastRunIn(app.get(getLockServiceToken('billing')))).toBe('succeeded');
     expect(await lastRunIn(locks)).toBeUndefined();
   });
@@ -175,7 +174,9 @@ describe('by the clock', () => {
     ['spring', '2025-03-29T00:00Z', ['03-29T01:30:00', '03-30T01:00:00', '03-31T00:30:00']],
     ['autumn', '2025-10-25T00:00Z', ['10-25T00:30:00', '10-26T00:30:00', '10-27T01:30:00']],
   ])('a daily job runs once a day through the change in %s', async (_season, now, expected) => {
-    const { Billing, runs } = billing(DistributedCron('30 2 * * *', { name, timeZone: 'Europe/Paris' }));
+    const { Billing, runs } = billing(
+      DistributedCron('30 2 * * *', { name, timeZone: 'Europe/Paris' }),
+    );
     await startOnFakeTime(now, Billing);
     await vi.advanceTimersByTimeAsync(3 * 86_400_000);
     expect(ticksOf(runs)).toEqual(expected);
@@ -305,20 +306,25 @@ describe('start-up is refused, with the name of the method,', () => {
     class Shop {}
     await expect(
       start({ imports: [ScheduleModule.forRoot(), Shop], providers: [Billing] }),
-    ).rejects.toThrow(/^Billing\.settle would run twice at once, because both .* Shop list Billing/);
-  });
-
-  it.each(['the app', 'the lazy module'])('for a lazy module, with forRoot in %s', async (where) => {
-    const roots = [LockModule.forRoot({ redis: redis.server.url }), ScheduleModule.forRoot()];
-    const [eager, lazy] = where === 'the app' ? [roots, []] : [[], roots];
-    @Module({ imports: lazy, providers: [billing(yearly()).Billing] })
-    class Late {}
-    const app = await (await Test.createTestingModule({ imports: eager }).compile()).init();
-    onTestFinished(() => app.close());
-    await expect(app.get(LazyModuleLoader).load(() => Late, { logger: false })).rejects.toThrow(
-      /^Billing\.settle would never run.*lazy module/,
+    ).rejects.toThrow(
+      /^Billing\.settle would run twice at once, because both .* Shop list Billing/,
     );
   });
+
+  it.each(['the app', 'the lazy module'])(
+    'for a lazy module, with forRoot in %s',
+    async (where) => {
+      const roots = [LockModule.forRoot({ redis: redis.server.url }), ScheduleModule.forRoot()];
+      const [eager, lazy] = where === 'the app' ? [roots, []] : [[], roots];
+      @Module({ imports: lazy, providers: [billing(yearly()).Billing] })
+      class Late {}
+      const app = await (await Test.createTestingModule({ imports: eager }).compile()).init();
+      onTestFinished(() => app.close());
+      await expect(app.get(LazyModuleLoader).load(() => Late, { logger: false })).rejects.toThrow(
+        /^Billing\.settle would never run.*lazy module/,
+      );
+    },
+  );
 
   it('for two jobs with one name', async () => {
     class Reports {
@@ -362,7 +368,9 @@ describe('start-up is refused, with the name of the method,', () => {
 });
 
 it('refuses the name of a plain @Cron job', async () => {
-  const providers = [Cron, DistributedCron].map((it) => billing(it(YEARLY, { name, timeZone: 'UTC' })).Billing);
+  const providers = [Cron, DistributedCron].map(
+    (it) => billing(it(YEARLY, { name, timeZone: 'UTC' })).Billing,
+  );
   await expect(start({ providers })).rejects.toThrow('(settle) already exists');
 });
 

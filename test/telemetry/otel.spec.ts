@@ -238,19 +238,31 @@ describe('a job', () => {
 
   it('counts the ticks that ran nowhere, and the runs that were lost', async () => {
     const { locks, points } = await setUp();
-    const ticks = { description: 'test', nextAfter: (time: number) => [1000, 2000, 3000].find((it) => it > time) };
+    const ticks = {
+      description: 'test',
+      nextAfter: (time: number) => [1000, 2000, 3000].find((it) => it > time),
+    };
     // Its process died in the first of these ticks.
     const run = '1 1 1000 1500 1 other:1';
     const record = { schedule: 'test', tick: 1000, 'run:1000': run };
     await redis.server.admin.hset('rlock:job:settle', record);
     const finish = deferred();
-    const schedule = scheduleJob(locks, 'settle', { catchUp: true }, () => ticks, () => finish.promise);
+    const schedule = scheduleJob(
+      locks,
+      'settle',
+      { catchUp: true },
+      () => ticks,
+      () => finish.promise,
+    );
     schedule.start();
     await until(() => points('lock.job.running'));
     await schedule.runNow();
     finish.resolve();
     expect(await points('lock.job.dropped')).toMatchObject(
-      ['missed', 'overlap'].map((it) => ({ attributes: { ...SETTLE, 'lock.outcome': it }, value: 1 })),
+      ['missed', 'overlap'].map((it) => ({
+        attributes: { ...SETTLE, 'lock.outcome': it },
+        value: 1,
+      })),
     );
     expect(await points('lock.job.lost')).toMatchObject([{ attributes: SETTLE, value: 1 }]);
   });

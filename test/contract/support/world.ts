@@ -70,7 +70,8 @@ export class RedisWorld implements World {
     for (const { admin } of this.primaries) {
       for (const key of await admin.keys(`*${name}*`)) {
         for (const [field, value] of Object.entries(await admin.hgetall(key))) {
-          if (['tick', 'since', 'queued'].includes(field)) await admin.hset(key, field, later(value));
+          if (['tick', 'since', 'queued'].includes(field))
+            await admin.hset(key, field, later(value));
           if (!field.startsWith('run:')) continue;
           const parts = value.split(' ').map((it, at) => (at === 2 || at === 3 ? later(it) : it));
           await admin.hset(key, field, parts.join(' '));

@@ -25,7 +25,7 @@ export function setUpReplicas(defaults: ReplicaOptions = {}) {
 
   /** Lets time pass up to this second. */
   async function goTo(second: number): Promise<void> {
-    for (let left; (left = START + second * 1000 - clock.epochMs()) > 0; )
+    for (let left; (left = START + second * 1000 - clock.epochMs()) > 0;)
       await clock.advance(Math.min(left, clock.timers.size > 0 ? 600_000 : Infinity));
     await settle();
   }

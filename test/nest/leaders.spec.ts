@@ -1,15 +1,15 @@
 import { Injectable, Module, type ModuleMetadata, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
-import { firstValueFrom, Observable, of, toArray } from 'rxjs';
+import { defer, firstValueFrom, Observable, of, toArray } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { LeaderOnly, type LeaderTerm, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { DistributedLock, getLockServiceToken, LockModule, WhileLeader } from 'nestjs-rlock';
 import { AGES } from '../support/clients.js';
-import { aborted, range } from '../support/promises.js';
+import { aborted, deferred, range, watched } from '../support/promises.js';
 import { scripts, startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
-import { useRedis } from './harness.js';
+import { useRedis, useSkippingClock } from './harness.js';
 
 const redis = useRedis();
 
@@ -124,17 +124,20 @@ describe('@WhileLeader', () => {
     relay() {}
   }
 
-  it.each(['the app', 'the lazy module'])('in a lazy module is refused, with forRoot in %s', async (where) => {
-    const root = LockModule.forRoot({ redis: redis.server.url });
-    const [eager, lazy] = where === 'the app' ? [[root], []] : [[], [root]];
-    @Module({ imports: lazy, providers: [Late] })
-    class LazyModule {}
-    const app = await (await Test.createTestingModule({ imports: eager }).compile()).init();
-    onTestFinished(() => app.close());
-    await expect(app.get(LazyModuleLoader).load(() => LazyModule, { logger: false })).rejects.toThrow(
-      /^Late\.relay would never run.*lazy module/,
-    );
-  });
+  it.each(['the app', 'the lazy module'])(
+    'in a lazy module is refused, with forRoot in %s',
+    async (where) => {
+      const root = LockModule.forRoot({ redis: redis.server.url });
+      const [eager, lazy] = where === 'the app' ? [[root], []] : [[], [root]];
+      @Module({ imports: lazy, providers: [Late] })
+      class LazyModule {}
+      const app = await (await Test.createTestingModule({ imports: eager }).compile()).init();
+      onTestFinished(() => app.close());
+      await expect(
+        app.get(LazyModuleLoader).load(() => LazyModule, { logger: false }),
+      ).rejects.toThrow(/^Late\.relay would never run.*lazy module/);
+    },
+  );
 
   it('is refused if two modules list its provider', async () => {
     @Module({ providers: [Late] })
@@ -222,6 +225,21 @@ describe('@LeaderOnly', () => {
     expect(await module.get(Compactor).compact()).toBe(true);
   });
 
+  it('is not skipped on a follower that is being elected, since no other replica leads', async () => {
+    const leader = await elect();
+    const proxy = await startProxy(redis.server);
+    const follower = await join(undefined, { redis: proxy.url });
+    // One attempt, and one more after subscribing.
+    await until(async () => (await someoneWaits()) && proxy.count(scripts) >= 2);
+    await follower.app.get(LockService).ping();
+    const grant = proxy.holdReplies(scripts);
+    await leader.election.stop();
+    await grant.reached;
+    const result = follower.app.get(Outbox).compact();
+    grant.release();
+    expect(await result).toBe('compacted events');
+  });
+
   it('in a bootstrap hook runs on one of three apps, before any @WhileLeader method', async () => {
     const log: string[] = [];
     class Migrations {
@@ -243,6 +261,129 @@ describe('@LeaderOnly', () => {
     }
     await Promise.all(range(3).map(() => join({ providers: [Migrations] })));
     expect(log.filter((it) => it !== 'started')).toEqual(['migrated', 'relayed after a start']);
+  });
+});
+
+describe("a leader's work that outlasts its term", () => {
+  const KEY = 'rlock:leader:outbox';
+
+  /** A leader, and a follower that waits. Each step of the work lasts until `finish`. */
+  async function leaderAndFollower(options: Partial<LockModuleOptions>) {
+    const [log, warnings]: [string[], string[]] = [[], []];
+    const [entered, finish] = [deferred(), deferred()];
+    async function step() {
+      entered.resolve();
+      await finish.promise;
+      await redis.server.admin.ping();
+      log.push('work ended');
+      return 'done';
+    }
+    class Work {
+      @LeaderOnly('outbox', { watchdogTimeout: AGES })
+      async promise() {
+        return step();
+      }
+
+      @LeaderOnly('outbox')
+      stream(): Observable<string> {
+        return defer(step);
+      }
+
+      @LeaderOnly('outbox')
+      async *generator() {
+        yield await step();
+      }
+
+      onModuleDestroy() {
+        log.push('destroyed');
+      }
+    }
+    const logger = { warn: (message: string) => void warnings.push(message) };
+    onTestFinished(() => finish.resolve());
+    const leader = await join({ providers: [Work] }, { logger, ...options });
+    const { fencingToken } = await until(() => leader.election.term);
+    const follower = await join();
+    follower.election.whileLeader(() => log.push('next term'));
+    await until(someoneWaits);
+
+    /** The leader's ping follows any release that it has sent, so Redis has run that by then. */
+    async function expectLockKept() {
+      await leader.app.get(LockService).ping();
+      expect([await follower.election.leader(), log]).toMatchObject([{ fencingToken }, []]);
+    }
+    const work = leader.app.get(Work);
+    return { leader, follower, work, step, entered, finish, log, warnings, expectLockKept };
+  }
+
+  type Work = Awaited<ReturnType<typeof leaderAndFollower>>['work'];
+
+  it.each<[string, (work: Work) => Promise<unknown>]>([
+    ['a promise', (work) => work.promise()],
+    ['an Observable', (work) => firstValueFrom(work.stream())],
+    [
+      'a generator',
+      async (work) => {
+        for await (const value of work.generator()) return value;
+        return undefined;
+      },
+    ],
+  ])('keeps the next leader and the hooks waiting, if the app closes in %s', async (_, call) => {
+    const { leader, work, entered, finish, log, warnings, expectLockKept } =
+      await leaderAndFollower({ shutdownTimeout: AGES });
+    const result = call(work);
+    await entered.promise;
+    const closed = leader.app.close();
+    await until(() => !leader.election.isLeader);
+    await expectLockKept();
+
+    finish.resolve();
+    expect(await result).toBe('done');
+    await closed;
+    await until(() => log.includes('next term'));
+    expect([log[0], log.slice(1).sort(), warnings]).toEqual([
+      'work ended',
+      ['destroyed', 'next term'],
+      [],
+    ]);
+  });
+
+  it('keeps the next leader waiting, if it resigns in a step of 12 s', async () => {
+    const skip = useSkippingClock();
+    const { leader, step, finish, log, warnings, expectLockKept } = await leaderAndFollower({
+      shutdownTimeout: '10s',
+    });
+    const remove = leader.election.whileLeader(step);
+    remove();
+    const resigned = watched(leader.election.resign());
+    await expectLockKept();
+    skip(12_000);
+    await expectLockKept();
+    expect([resigned.isSettled, warnings]).toEqual([
+      false,
+      [expect.stringContaining('keeps the next leader waiting')],
+    ]);
+
+    finish.resolve();
+    // As a candidate it could win again, if this process stalled for longer than a reservation.
+    await Promise.all([resigned, leader.election.stop()]);
+    await until(() => log.includes('next term'));
+    expect(log).toEqual(['work ended', 'next term']);
+  });
+
+  it("leaves the lock to expire, if it also outlasts the shutdown's limit", async () => {
+    const { leader, follower, work, entered, log, warnings } = await leaderAndFollower({
+      shutdownTimeout: 20,
+    });
+    const { fencingToken } = leader.election.term!;
+    void work.promise();
+    await entered.promise;
+    await leader.app.close();
+    expect([await follower.election.leader(), log]).toMatchObject([
+      { fencingToken },
+      ['destroyed'],
+    ]);
+    expect(await redis.server.admin.pttl(KEY)).toBeGreaterThan(0);
+    expect(warnings.at(-1)).toContain('the client closed while it was held');
   });
 });
 

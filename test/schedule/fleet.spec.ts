@@ -2,11 +2,14 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import {
+  type Fate,
+  fatesOf,
   missedTicks,
   mostInside,
   overlappingRuns,
   overlappingTerms,
   repeatedTicks,
+  runsEndedWhileClosing,
 } from './fleet/audit.js';
 import { type Entry, Fleet, type RunEntry } from './fleet/fleet.js';
 
@@ -104,6 +107,36 @@ describe('the audit finds', () => {
   it('a tick that ran twice, and one that was missed', () => {
     const runs = [run(1000, 1), run(3000, 1), run(3000, 2)];
     expect([repeatedTicks(runs), missedTicks(runs, 1000, 3000)]).toEqual([[3000], [2000]]);
+  });
+
+  // Each word is an entry and its attempt. Only the first attempt's process can be killed.
+  it.each<[string, Fate]>([
+    ['started:1 ended:1', 'finished'],
+    ['started:1 killed lost:1 started:2 ended:2', 'finished'],
+    ['dropped:0', 'dropped'],
+    ['started:1 killed lost:1', 'lost'],
+    ['killed', 'wrong'],
+    ['started:1', 'wrong'],
+    ['started:1 killed', 'wrong'],
+    ['started:1 lost:1', 'wrong'],
+    ['started:1 killed lost:1 lost:1', 'wrong'],
+    ['started:1 started:1 ended:1', 'wrong'],
+    ['started:1 ended:1 started:2 ended:2', 'wrong'],
+    ['dropped:0 dropped:0', 'wrong'],
+    ['dropped:0 started:1 ended:1', 'wrong'],
+  ])('that a tick with "%s" is %s', (words, fate) => {
+    const history = words.split(' ').map((word): Entry => {
+      const [type, attempt] = [word.split(':')[0] as RunEntry['type'], Number(word.at(-1))];
+      if (word === 'killed') return { type: 'killed', pid: 1, at: 0 };
+      return { ...run(1000, attempt), type, attempt };
+    });
+    expect([...fatesOf(history, 'job', 1000, 1000)]).toEqual([[1000, fate]]);
+  });
+
+  it('the runs that ended while their own replica was closing', () => {
+    const ended = (pid: number): Entry => ({ ...run(1000, pid), type: 'ended' });
+    const closing: Entry = { type: 'closing', pid: 1, at: 0 };
+    expect(runsEndedWhileClosing([ended(1), closing, ended(2), ended(1)])).toBe(1);
   });
 
   it('runs and terms that overlap, unless the first process was dead', () => {

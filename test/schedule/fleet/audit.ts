@@ -9,8 +9,55 @@ export function repeatedTicks(runs: readonly RunEntry[]): number[] {
 /** The whole seconds from `first` to `last` for which no run was started. */
 export function missedTicks(runs: readonly RunEntry[], first: number, last: number): number[] {
   const ran = new Set(runs.map(({ tick }) => tick));
-  const all = Array.from({ length: (last - first) / 1000 + 1 }, (_, at) => first + at * 1000);
-  return all.filter((tick) => !ran.has(tick));
+  return secondsBetween(first, last).filter((tick) => !ran.has(tick));
+}
+
+/**
+ * `finished`: it ran to its end. `dropped` and `lost`: it did not, and that was reported once.
+ * `wrong`: anything else, such as a run that stopped halfway in a process that was not killed.
+ */
+export type Fate = 'finished' | 'dropped' | 'lost' | 'wrong';
+
+/** What became of each tick of `job`, for the whole seconds from `first` to `last`. */
+export function fatesOf(history: readonly Entry[], job: string, first: number, last: number) {
+  const killed = new Set(history.filter(({ type }) => type === 'killed').map(({ pid }) => pid));
+  const byTick = new Map(secondsBetween(first, last).map((tick) => [tick, [] as RunEntry[]]));
+  for (const it of history) if ('job' in it && it.job === job) byTick.get(it.tick)?.push(it);
+  return new Map([...byTick].map(([tick, entries]) => [tick, fateOf(entries, killed)]));
+}
+
+function fateOf(entries: readonly RunEntry[], killed: ReadonlySet<number>): Fate {
+  if (entries.some(({ type }) => type === 'dropped'))
+    return entries.length === 1 ? 'dropped' : 'wrong';
+  let fate: Fate = 'wrong';
+  const attempts = Math.max(0, ...entries.map(({ attempt }) => attempt));
+  for (let attempt = 1; attempt <= attempts; attempt++) {
+    const of = (type: RunEntry['type']) =>
+      entries.filter((it) => it.type === type && it.attempt === attempt);
+    const [started, ended, lost] = [of('started'), of('ended'), of('lost')];
+    if (started.length > 1 || lost.length > 1) return 'wrong';
+    // A kill may also come just before the work begins, or just after it has ended.
+    if (lost.length === 1 && started.every(({ pid }) => killed.has(pid))) fate = 'lost';
+    else if (lost.length === 0 && ended.length === 1 && attempt === attempts) fate = 'finished';
+    else return 'wrong';
+  }
+  return fate;
+}
+
+/** How many runs ended after their replica had begun to close. */
+export function runsEndedWhileClosing(history: readonly Entry[]): number {
+  const closing = new Set<number>();
+  let count = 0;
+  // The messages of one process arrive in order.
+  for (const { type, pid } of history) {
+    if (type === 'closing') closing.add(pid);
+    if (type === 'ended' && closing.has(pid)) count++;
+  }
+  return count;
+}
+
+function secondsBetween(first: number, last: number): number[] {
+  return Array.from({ length: (last - first) / 1000 + 1 }, (_, at) => first + at * 1000);
 }
 
 /** How often a run of `job` began while another was going on. */

@@ -2,9 +2,9 @@ import type { JobOptions } from 'nestjs-rlock';
 
 export interface JobSpec extends JobOptions {
   readonly name: string;
-  /** A cron expression, or an interval's period. */
+  /** A cron expression, or an interval's period. It must give a tick in each second. */
   readonly when: { readonly cron: string } | { readonly period: number };
-  /** A run lasts one of these times, chosen by its tick. Default: no time. */
+  /** A run locks items in turn for one of these times, chosen by its tick. Default: one item. */
   readonly durationsMs?: readonly number[];
 }
 
@@ -30,7 +30,8 @@ export type Report =
   | { readonly type: 'ready' | 'closing' | 'elected' | 'deposed' }
   | { readonly type: 'adopted' | 'refused' | 'entered' | 'left' }
   | {
-      readonly type: 'started' | 'ended';
+      /** `dropped` and `lost` are what the library reports. A dropped tick has the attempt 0. */
+      readonly type: 'started' | 'ended' | 'dropped' | 'lost';
       readonly job: string;
       readonly tick: number;
       readonly attempt: number;
@@ -38,6 +39,10 @@ export type Report =
 
 /** A report, with its time by `monotonicMs`. */
 export type Message = Report & { readonly at: number };
+
+export function durationOf({ durationsMs = [0] }: JobSpec, tick: number): number {
+  return durationsMs[Math.floor(tick / 1000) % durationsMs.length]!;
+}
 
 /** The machine's monotonic clock, which all processes share and no skew touches. */
 export function monotonicMs(): number {

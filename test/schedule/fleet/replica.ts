@@ -1,12 +1,13 @@
 // One replica of a Nest app with jobs and a leader, whose wall clock is wrong on purpose.
 import 'reflect-metadata';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Module, type Type } from '@nestjs/common';
+import { Inject, Module, type Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ScheduleModule } from '@nestjs/schedule';
 import {
   DistributedLock,
   type LeaderTerm,
+  type LockEvent,
   LockLostError,
   LockModule,
   LockService,
@@ -14,10 +15,11 @@ import {
 } from 'nestjs-rlock';
 import { currentJob, DistributedCron, DistributedInterval } from 'nestjs-rlock/schedule';
 import { aborted, range } from '../../support/promises.js';
-import { monotonicMs } from './protocol.js';
+import { durationOf, monotonicMs } from './protocol.js';
 import type { Command, JobSpec, ReplicaSettings, Report } from './protocol.js';
 
 const { redis, skewMs, jobs, leaderLeaseMs } = JSON.parse(process.argv[2]!) as ReplicaSettings;
+const ITEM_MS = 50;
 const hangs = new Set<string>();
 
 const realNow = Date.now;
@@ -30,20 +32,56 @@ function report(what: Report): void {
   process.send!({ ...what, at: monotonicMs() });
 }
 
-function jobProvider({ when, durationsMs = [0], ...options }: JobSpec): Type {
+function reportUndone(event: LockEvent): void {
+  const job = event.name;
+  if (event.type === 'runLost') {
+    report({ type: 'lost', job, tick: event.run.tick.getTime(), attempt: event.run.attempt });
+  } else if (event.type === 'ticksDropped') {
+    for (const tick of range(event.count).map((it) => event.tick.getTime() + it * 1000))
+      report({ type: 'dropped', job, tick, attempt: 0 });
+  }
+}
+
+/** What the jobs work on. A shutdown hook closes it, as it would close a database. */
+class Items {
+  private isClosed = false;
+
+  constructor(@Inject(LockService) private readonly locks: LockService) {
+    locks.observe({ onEvent: reportUndone });
+  }
+
+  /** Each run has its own items, so that the locks of a killed run hold up no other. */
+  async workOn(run: string, durationMs: number): Promise<void> {
+    const end = monotonicMs() + durationMs;
+    for (let item = 0; item === 0 || monotonicMs() < end; item++) {
+      await this.locks.withLock(`${run}:${item}`, async () => {
+        if (durationMs > 0) await sleep(Math.max(1, Math.min(ITEM_MS, end - monotonicMs())));
+        if (this.isClosed) throw new Error('The items were closed during a run');
+      });
+    }
+  }
+
+  onModuleDestroy() {
+    this.isClosed = true;
+  }
+}
+
+function jobProvider(spec: JobSpec): Type {
+  const { when, durationsMs: _, ...options } = spec;
   const Scheduled =
     'cron' in when
       ? DistributedCron(when.cron, options)
       : DistributedInterval(when.period, options);
   class Job {
+    constructor(@Inject(Items) private readonly items: Items) {}
+
     @Scheduled
     async run() {
       const { name, tick, attempt } = currentJob()!;
       const run = { job: name, tick: tick.getTime(), attempt };
       report({ type: 'started', ...run });
       if (attempt === 1 && hangs.has(`${name} ${run.tick}`)) await new Promise(() => {});
-      const durationMs = durationsMs[Math.floor(run.tick / 1000) % durationsMs.length]!;
-      if (durationMs > 0) await sleep(durationMs);
+      await this.items.workOn(`${name}:${run.tick}:${attempt}`, durationOf(spec, run.tick));
       report({ type: 'ended', ...run });
     }
   }
@@ -70,7 +108,7 @@ class Exports {
 
 @Module({
   imports: [LockModule.forRoot({ redis }), ScheduleModule.forRoot()],
-  providers: [Exports, ...jobs.map(jobProvider), ...(leaderLeaseMs ? [Leader] : [])],
+  providers: [Exports, Items, ...jobs.map(jobProvider), ...(leaderLeaseMs ? [Leader] : [])],
 })
 class AppModule {}
 

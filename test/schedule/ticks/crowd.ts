@@ -1,77 +1,93 @@
-// Measures very many crons that are due together, beside a leader. It asserts nothing.
-// Run it with `npx tsx test/schedule/ticks/crowd.ts [jobs]`.
+// Measures one app with very many crons that are due together, beside a leader.
 import 'reflect-metadata';
-import { Module } from '@nestjs/common';
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Module, type Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ScheduleModule } from '@nestjs/schedule';
-import { type LeaderTerm, LockModule, WhileLeader } from 'nestjs-rlock';
+import { type JobRun, type LeaderTerm, LockModule, WhileLeader } from 'nestjs-rlock';
 import { currentJob, DistributedCron } from 'nestjs-rlock/schedule';
-import { stopEverything } from '../../support/cleanup.js';
 import { aborted, range } from '../../support/promises.js';
 import { startRedis } from '../../support/redis-server.js';
-import { until } from '../../support/until.js';
+import type { Check } from './check.js';
 
-const JOBS = Number(process.argv[2] ?? 10_000);
 const PERIOD_MS = 10_000;
-const ROUNDS = 3;
-/** For each tick, how late each of its runs began. */
-const lateness = new Map<number, number[]>();
-const warnings: string[] = [];
-const terms: LeaderTerm[] = [];
+const MAX_STALL_MS = 100;
 
-class Crowd {
-  @WhileLeader('crowd', { watchdogTimeout: '3s' })
-  async lead(term: LeaderTerm) {
-    terms.push(term);
-    await aborted(term.signal);
+function jobsProvider(count: number, onRun: (run: JobRun) => void): Type {
+  class Jobs {}
+  for (const name of range(count).map((id) => `job${id}`)) {
+    const value = async () => onRun(currentJob()!);
+    const decorate = DistributedCron('*/10 * * * * *', { name, timeZone: 'Europe/Paris' });
+    Object.defineProperty(Jobs.prototype, name, { value, configurable: true });
+    decorate(Jobs.prototype, name, { value });
   }
+  return Jobs;
 }
 
-for (const name of range(JOBS).map((id) => `job${id}`)) {
-  const value = async () => {
-    const tick = currentJob()!.tick.getTime();
-    if (!lateness.has(tick)) lateness.set(tick, []);
-    lateness.get(tick)!.push(Date.now() - tick);
-  };
-  const decorate = DistributedCron('*/10 * * * * *', { name, timeZone: 'Europe/Paris' });
-  Object.defineProperty(Crowd.prototype, name, { value, configurable: true });
-  decorate(Crowd.prototype, name, { value });
-}
-
-/** The longest gap between two turns of the event loop, until `end`. */
-async function longestStallUntil(end: number): Promise<number> {
-  let [longest, last] = [0, performance.now()];
-  const timer = setInterval(() => {
-    longest = Math.max(longest, performance.now() - last);
-    last = performance.now();
-  }, 1);
-  await until(() => Date.now() >= end, { timeout: 2 * PERIOD_MS, interval: 100 });
-  clearInterval(timer);
-  return Math.round(longest);
-}
-
-const logger = { warn: (message: string) => void warnings.push(message) };
-const { url: redis } = await startRedis();
-@Module({
-  imports: [LockModule.forRoot({ redis, logger }), ScheduleModule.forRoot()],
-  providers: [Crowd],
-})
-class AppModule {}
-
-const bootedAt = performance.now();
-const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
-console.log(`${JOBS} jobs. The app started in ${Math.round(performance.now() - bootedAt)} ms.`);
-const first = Math.ceil((Date.now() + 3000) / PERIOD_MS) * PERIOD_MS;
-console.log(`Until the first tick: longest stall ${await longestStallUntil(first - 500)} ms`);
-for (const tick of range(ROUNDS).map((round) => first + round * PERIOD_MS)) {
-  const stallMs = await longestStallUntil(tick + PERIOD_MS - 500);
-  const late = lateness.get(tick) ?? [];
+export async function crowd(jobs: number, ticks: number, leaseMs: number): Promise<Check[]> {
   console.log(
-    `A tick: longest stall ${stallMs} ms, ${JOBS - late.length} runs lost, the last began after ${late.at(-1)} ms`,
+    `${jobs} crons in one time zone, ${ticks} ticks of 10 s, a leader's lease of ${leaseMs} ms.`,
   );
+  const runs = new Map<number, { names: string[]; lastBeganAfterMs: number }>();
+  const [warnings, terms]: [string[], LeaderTerm[]] = [[], []];
+
+  const Jobs = jobsProvider(jobs, (run) => {
+    const tick = run.tick.getTime();
+    const { names = [] } = runs.get(tick) ?? {};
+    names.push(run.name);
+    runs.set(tick, { names, lastBeganAfterMs: Date.now() - tick });
+  });
+  class Leader {
+    @WhileLeader('crowd', { watchdogTimeout: leaseMs })
+    async lead(term: LeaderTerm) {
+      terms.push(term);
+      await aborted(term.signal);
+    }
+  }
+  const logger = { warn: (message: string) => void warnings.push(message) };
+  const { url: redis } = await startRedis();
+  @Module({
+    imports: [LockModule.forRoot({ redis, logger }), ScheduleModule.forRoot()],
+    providers: [Jobs, Leader],
+  })
+  class AppModule {}
+
+  const bootedAt = performance.now();
+  const options = { logger: false, abortOnError: false } as const;
+  const app = await NestFactory.createApplicationContext(AppModule, options);
+  console.log(`The app started in ${Math.round(performance.now() - bootedAt)} ms.`);
+
+  // Leaves the jobs time to record their schedules, since no tick is due before that.
+  const first = Math.ceil((Date.now() + PERIOD_MS / 2) / PERIOD_MS) * PERIOD_MS;
+  const stalls = monitorEventLoopDelay({ resolution: 1 });
+  stalls.enable();
+  await sleep(first + ticks * PERIOD_MS - 500 - Date.now());
+  stalls.disable();
+  const longestMs = Math.round(stalls.max / 1e6);
+  const lostTerms = terms.filter(({ signal }) => signal.aborted).length;
+  await app.close();
+  if (warnings.length > 0) {
+    console.log([`The app logged ${warnings.length} lines:`, ...warnings.slice(0, 5)].join('\n'));
+  }
+
+  const checkTick = (index: number): Check => {
+    const { names = [], lastBeganAfterMs = 0 } = runs.get(first + index * PERIOD_MS) ?? {};
+    const ran = new Set(names).size;
+    return {
+      text: `Tick ${index + 1}: ${jobs - ran} runs lost, ${names.length - ran} twice, the last began after ${lastBeganAfterMs} ms`,
+      holds: ran === jobs && names.length === jobs,
+    };
+  };
+  return [
+    ...range(ticks).map(checkTick),
+    {
+      text: `Leader: ${lostTerms} of ${terms.length} terms lost`,
+      holds: terms.length === 1 && lostTerms === 0,
+    },
+    {
+      text: `Event loop: longest stall ${longestMs} ms (limit ${MAX_STALL_MS} ms)`,
+      holds: longestMs <= MAX_STALL_MS,
+    },
+  ];
 }
-const lostTerms = terms.filter(({ signal }) => signal.aborted).length;
-console.log(`${lostTerms} of ${terms.length} terms lost, ${warnings.length} lines logged`);
-for (const line of warnings.slice(0, 3)) console.log(line);
-await app.close();
-await stopEverything();

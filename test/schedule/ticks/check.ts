@@ -1,0 +1,5 @@
+/** One line of a run's result. */
+export interface Check {
+  readonly text: string;
+  readonly holds: boolean;
+}

@@ -139,10 +139,13 @@ describe('@WhileLeader', () => {
     },
   );
 
-  it('is refused if two modules list its provider', async () => {
-    @Module({ providers: [Late] })
+  it.each([
+    ['a class', Late],
+    ['a factory', { provide: Late, useFactory: () => new Late() }],
+  ])('is refused if two modules list its provider, as %s', async (_, provider) => {
+    @Module({ providers: [provider] })
     class Shop {}
-    @Module({ providers: [Late] })
+    @Module({ providers: [provider] })
     class Admin {}
     await expect(join({ imports: [Shop, Admin] })).rejects.toThrow(
       'Late.relay would run twice at once, because both Shop and Admin list Late',
@@ -179,7 +182,7 @@ describe('@LeaderOnly', () => {
     return [await outbox.compact('jobs').then((it) => it), values, rows, outbox.count()];
   }
 
-  it('runs on the leader, and is skipped on a follower, which sends nothing', async () => {
+  it('runs on the leader, and is skipped on a follower, where only a call that can wait asks Redis', async () => {
     const leader = await elect();
     expect(await results(leader.app.get(Outbox))).toEqual(['compacted jobs', [1], [1], 1]);
 
@@ -188,8 +191,9 @@ describe('@LeaderOnly', () => {
     // One attempt, and one more after subscribing.
     await until(async () => (await someoneWaits()) && proxy.count(scripts) >= 2);
     await follower.app.get(LockService).ping();
-    proxy.commands.length = 0;
     expect(await results(follower.app.get(Outbox))).toEqual([undefined, [], [], undefined]);
+    proxy.commands.length = 0;
+    expect(follower.app.get(Outbox).count()).toBeUndefined();
     // Longer than the second after which a waiter would poll.
     await redis.server.admin.blpop('nothing', 1.5);
     expect(proxy.commands).toEqual([]);
@@ -238,6 +242,46 @@ describe('@LeaderOnly', () => {
     const result = follower.app.get(Outbox).compact();
     grant.release();
     expect(await result).toBe('compacted events');
+  });
+
+  it('refuses to give a promise for a plain value, while it is not known who leads', async () => {
+    class Counter {
+      onApplicationBootstrap() {
+        this.count();
+      }
+
+      @LeaderOnly('outbox')
+      count(): number {
+        return 1;
+      }
+    }
+    await expect(join({ providers: [Counter] })).rejects.toThrow(
+      /^Counter\.count did not run.*Declare it as "async"/,
+    );
+  });
+
+  describe("called by a provider's factory, with `disabled` on another provider", () => {
+    class Disabled {
+      @WhileLeader('outbox', { disabled: true })
+      relay() {}
+    }
+    const seed = {
+      provide: 'seed',
+      inject: [Compactor],
+      useFactory: (compactor: Compactor) => compactor.compact(),
+    };
+
+    it('does not make the replica a candidate', async () => {
+      await expect(join({ providers: [Compactor, seed, Disabled] })).rejects.toThrow(
+        'this replica is not a candidate',
+      );
+    });
+
+    it('leaves the election, if that provider is made only afterwards', async () => {
+      const later = { provide: Disabled, inject: ['seed'], useFactory: () => new Disabled() };
+      const { election } = await join({ providers: [Compactor, seed, later] });
+      expect(election.isLeader).toBe(false);
+    });
   });
 
   it('in a bootstrap hook runs on one of three apps, before any @WhileLeader method', async () => {

@@ -4,7 +4,10 @@ import type { Method } from './wrap-method.js';
 
 /** What a method returns, as far as its declaration says. */
 export type ReturnKind =
-  'promise' | 'observable' | 'asyncGenerator' | 'generator' | 'boolean' | 'unknown';
+  'promise' | 'observable' | 'asyncGenerator' | 'generator' | 'boolean' | 'value' | 'unknown';
+
+/** A caller that expects one of these would misread a promise. */
+const VALUE_TYPES: readonly unknown[] = [Number, String, BigInt, Symbol, Array, Date, Map, Set];
 
 const kindsOfWrappers = new WeakMap<Method, ReturnKind>();
 
@@ -21,7 +24,8 @@ export function returnKindOf(
   const type: unknown = Reflect.getMetadata('design:returntype', prototype, property);
   if (typeof type === 'function' && isObservable(type.prototype)) return 'observable';
   if (isAsync || type === Promise) return 'promise';
-  return type === Boolean ? 'boolean' : 'unknown';
+  if (type === Boolean) return 'boolean';
+  return VALUE_TYPES.includes(type) ? 'value' : 'unknown';
 }
 
 /** A wrapper is a plain function, so the next decorator could not otherwise tell what it returns. */

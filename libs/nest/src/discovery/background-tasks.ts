@@ -7,7 +7,7 @@ import { withLabel } from '../decorators/checks.js';
 import type { ElectionPlan } from '../leaders/election-plan.js';
 import type { LockConnections } from '../module/connections.js';
 import type { BackgroundTask } from './annotations.js';
-import type { FoundMethod } from './found-method.js';
+import { findMethods, type FoundMethod } from './found-method.js';
 
 /** Starts the jobs and the elections that the app's decorators ask for. The client stops them. */
 export class BackgroundTasks {
@@ -15,6 +15,8 @@ export class BackgroundTasks {
   private readonly tasks = new Set<BackgroundTask>();
   private readonly typesWithTasks = new Set<unknown>();
   private readonly elections = new Map<ElectionPlan, Election>();
+  /** By a call that came before every provider was known. */
+  private readonly startedEarly = new Set<Election>();
 
   constructor(
     private readonly discovery: DiscoveryService,
@@ -36,9 +38,12 @@ export class BackgroundTasks {
 
   /** A call needs an answer even in a start-up hook, or in a lazy module, which start-up does not see. */
   joinNow(plan: ElectionPlan): Election {
+    if (this.state === 'new' && !this.elections.has(plan)) this.joinOthersOf(plan);
     const election = this.join(plan);
     // An app may stop the election in its start-up hooks.
-    if (election.isNew) election.start();
+    if (!election.isNew) return election;
+    if (this.state === 'new') this.startedEarly.add(election);
+    election.start();
     return election;
   }
 
@@ -46,6 +51,14 @@ export class BackgroundTasks {
     this.state = 'started';
     for (const task of this.tasks) task.start();
     for (const plan of this.elections.keys()) this.joinNow(plan);
+  }
+
+  /** A provider's factory can call before `register`, and another method may say `disabled`. */
+  private joinOthersOf({ name, connection }: ElectionPlan): void {
+    for (const { annotation } of findMethods(this.discovery)) {
+      const other = annotation.election;
+      if (other?.name === name && other.connection === connection) this.join(other);
+    }
   }
 
   private join(plan: ElectionPlan): Election {
@@ -56,7 +69,8 @@ export class BackgroundTasks {
       locks.getLeaderElection(plan.name, plan.options),
     ) as Election;
     this.elections.set(plan, election);
-    if (plan.isDisabled && election.isNew) void election.stop();
+    if (plan.isDisabled && (election.isNew || this.startedEarly.delete(election)))
+      void election.stop();
     return election;
   }
 

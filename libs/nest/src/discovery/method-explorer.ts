@@ -59,10 +59,11 @@ function refuseSecondInstances(methods: readonly FoundMethod[]): void {
     const { provider, type, annotation } = method;
     const first = byToken.get(provider.token) ?? method;
     byToken.set(provider.token, first);
-    if (first.provider === provider || first.type !== type || provider.isFactory) continue;
+    if (first.provider === provider || first.type !== type) continue;
     throw new LockUsageError(
       `${annotation.label} would run twice at once, because both ${first.provider.host?.name} and ` +
-        `${provider.host?.name} list ${type.name} in their providers. List it in one module, export it there, and import that module in the other`,
+        `${provider.host?.name} list ${type.name} in their providers. List it in one module, export it there, and import that module in the other. ` +
+        'If each instance is meant to run it, provide each under a token of its own',
     );
   }
 }

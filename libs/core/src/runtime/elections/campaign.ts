@@ -27,6 +27,8 @@ export class Campaign implements Service {
   private state: State = { name: 'new', over: Promise.resolve() };
   /** Whether it is waiting for the lock, and the store's latest answer was that another has it. */
   private wasRefused = false;
+  /** Counts the store's answers, so that a call can tell whether it has missed one. */
+  private answers = 0;
   /** The calls that wait to learn who leads. */
   private readonly undecided = new Set<() => void>();
   private released = Promise.resolve();
@@ -52,7 +54,10 @@ export class Campaign implements Service {
     return this.tasks.size + this.listeners.size > 0;
   }
 
-  /** This replica's term if the caller may run under it, `null` if another leads, or nothing if unknown. */
+  /**
+   * For a call that cannot wait: this replica's term if the caller may run under it, `null` if
+   * another led at the store's latest answer, or nothing if that is unknown.
+   */
   get termForCaller(): Term | null | undefined {
     if (this.term?.admitsCaller) return this.term;
     return this.wasRefused ? null : undefined;
@@ -77,18 +82,21 @@ export class Campaign implements Service {
     return term?.includesCaller ? Promise.resolve() : state.over;
   }
 
-  /** Runs `call` in this replica's term. If nobody leads, it waits until someone does. */
+  /**
+   * Runs `call` in this replica's term. If nobody leads, it waits until someone does. A follower
+   * asks the store, since the leader may have left a moment ago, and then the call would run nowhere.
+   */
   async whenDecided<T>(call: () => Promise<T>, ifFollower: () => T): Promise<T> {
-    const { runtime } = this;
-    const deadline = runtime.clock.now() + this.options.watchdogMs!;
-    for (let hasAsked = false; ; hasAsked = true) {
-      const term = this.termForCaller;
-      if (term !== undefined) return term ? term.include(call) : ifFollower();
-      if (hasAsked && this.isStarted && runtime.clock.now() < deadline) {
-        await this.nextAnswerBy(deadline);
-      } else if (await this.isLedElsewhere()) return ifFollower();
-      else if (hasAsked && this.termForCaller === undefined) throw this.nobodyLeads();
+    const { clock } = this.runtime;
+    const deadline = clock.now() + this.options.watchdogMs!;
+    while (!this.term?.admitsCaller) {
+      const { answers } = this;
+      if (await this.isLedElsewhere()) return ifFollower();
+      if (this.term?.admitsCaller) break;
+      if (!this.isStarted || clock.now() >= deadline) throw this.nobodyLeads();
+      if (answers === this.answers) await this.nextAnswerBy(deadline);
     }
+    return this.term.include(call);
   }
 
   resign(): Promise<void> {
@@ -146,7 +154,7 @@ export class Campaign implements Service {
     return term.state === 'failed';
   }
 
-  /** Tells `wasRefused` how each attempt has ended, so that a follower need not ask the store. */
+  /** Tells `wasRefused` how each attempt has ended. */
   private watchedLock(signal: AbortSignal): LockPrimitive {
     const attempt: LockPrimitive['attempt'] = async (...args) => {
       let isRefused = false;
@@ -163,6 +171,7 @@ export class Campaign implements Service {
 
   private setRefused(wasRefused: boolean): void {
     this.wasRefused = wasRefused;
+    this.answers++;
     for (const wake of this.undecided) wake();
   }
 

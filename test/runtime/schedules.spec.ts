@@ -139,6 +139,17 @@ describe('a schedule', () => {
     await skip({ tick: START + 1 });
   });
 
+  it('picks another time for a tick on demand, unless its own was taken over', async () => {
+    const { store, schedule, answerRead, answerClaim, skip } = await started();
+    const call = track(schedule.runNow());
+    await answerRead();
+    await skip({ tick: START });
+    await answerRead({ tick: START });
+    await answerClaim({ type: 'reserved' }, { tick: START + 1 });
+    await skip({ step: 'start' });
+    expect([call.state, await store.pending()]).toEqual(['resolved', []]);
+  });
+
   it('runs a tick that is being granted when it stops, since nobody else can', async () => {
     const { clock, schedule, grant, runs } = await started();
     await clock.advance(10_000);
@@ -351,8 +362,18 @@ describe('as it starts, a schedule records itself', () => {
     ['no schedule, and a last tick that is not', { schedule: undefined, tick: START - 1 }, true],
   ])('over %s', async (_, record, isNew) => {
     const { answerRead, expectAfter } = await started({}, { record });
-    await answerRead({ since: START }, { schedule: SCHEDULE, isNew });
+    await answerRead({ since: START }, { schedule: SCHEDULE, nextTick: START + 10_000, isNew });
     await expectAfter(10_000, 'claimTick a');
+  });
+
+  it.each([
+    [{}, 1],
+    [{ since: START }, 0],
+  ])('and says if its date had passed before the record %j', async (known, count) => {
+    const scene = { nextAfter: () => undefined, record: { schedule: undefined, ...known } };
+    const { answerRead, warnings } = await started({}, scene);
+    await answerRead({ since: START }, { nextTick: undefined });
+    expect(warnings).toEqual(Array(count).fill(expect.stringContaining('Job "a" will not run')));
   });
 
   it('but not later, when another replica has recorded its own', async () => {
@@ -414,10 +435,34 @@ describe('what was left undone', () => {
     { attempt: 0, attempts: 2, catchUp: false, isRun: false },
     { attempt: 0, attempts: 1, catchUp: true, isRun: true },
   ])('includes an unfinished run: %j', async ({ attempt, isRun, ...options }) => {
-    const record = { tick: START, runs: [{ tick: missed, attempt, expiresAt: START + 5000 }] };
+    const run = { tick: missed, attempt, startedAt: START, expiresAt: START + 5000 };
+    const record = { tick: START, runs: [run] };
     const { store, skip } = await started(options, { record, aheadMs: 2000 });
     if (isRun) await skip({ tick: missed, overlap: 'skip' });
     expect(await store.pending()).toEqual([]);
+  });
+
+  it.each([
+    [undefined, 'reserve'],
+    [true, 'reserve'],
+    [false, 'drop'],
+  ])('with catchUp %s, is a %s for a retry that is an hour late', async (catchUp, step) => {
+    const tick = START - 3_600_000;
+    const runs = [{ tick, attempt: 1, startedAt: tick, expiresAt: tick + 1 }];
+    const { skip } = await started({ catchUp, attempts: 2 }, { record: { tick: START, runs } });
+    await skip({ tick, step });
+  });
+
+  it('is reported after a minute, if it is too late to run and no tick follows', async () => {
+    const record = { since: START - 1 };
+    const nextAfter = (time: number) => (time < missed ? missed : undefined);
+    const scene = { record, nextAfter, aheadMs: 20_000 };
+    const rig = await started({ catchUp: false }, scene);
+    await rig.expectAfter(40_001, 'read a');
+    await rig.answerRead(record);
+    const answer = { type: 'skipped', reason: 'overlap', previousTick: record.since };
+    await rig.answerClaim(answer, { step: 'drop', tick: missed });
+    expect(rig.warnings.at(-1)).toContain('was dropped, because no replica');
   });
 });
 

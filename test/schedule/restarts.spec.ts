@@ -100,7 +100,8 @@ async function missedTick(options?: DistributedCronOptions) {
   const { app } = await start(billing('old'));
   await until(() => redis.server.admin.hexists(RECORD, 'since'));
   await app.close();
-  await redis.server.admin.hset(RECORD, 'since', tick - 1);
+  const nextField = `next:once at ${new Date(tick).toISOString()}`;
+  await redis.server.admin.hset(RECORD, 'since', tick - 1, nextField, tick);
   expect(log.splice(0)).toEqual(['old closed']);
   return { tick, log, billing };
 }
@@ -112,6 +113,43 @@ it('a tick that passes during a restart runs once', async () => {
   for (const { app } of replicas) await app.close();
   expect(log).toEqual(['new ran attempt 1', 'new closed', 'new closed']);
   expect(replicas.flatMap(({ warnings }) => warnings)).toEqual([]);
+});
+
+describe('a tick that passes during a restart, around a change of schedule,', () => {
+  class Yearly {
+    @DistributedCron('0 0 1 1 *', { name, timeZone: 'UTC' })
+    settle() {}
+  }
+
+  it('runs, though a replica of the old schedule was the last to ask', async () => {
+    const { tick, billing } = await missedTick();
+    const admin = redis.server.admin;
+    await admin.hset(RECORD, 'schedule', 'every 1000 ms', 'next:every 1000 ms', tick - 1000);
+    await start(billing('new'));
+    expect(await until(lastRun)).toMatchObject({ tick: new Date(tick), outcome: 'succeeded' });
+  });
+
+  it('is reported, if it belonged to the old schedule', async () => {
+    const { tick } = await missedTick();
+    const { job, warnings } = await start([Yearly]);
+    await job.fireOnTick();
+    expect(warnings).toEqual([
+      expect.stringContaining(`its tick at ${new Date(tick).toISOString()}, was dropped`),
+    ]);
+  });
+});
+
+it('each of several ticks on demand runs', async () => {
+  const ticks = new Set<number>();
+  class Billing {
+    @DistributedCron('0 0 1 1 *', { name, timeZone: 'UTC', overlap: 'allow' })
+    settle() {
+      ticks.add(currentJob()!.tick.getTime());
+    }
+  }
+  const replicas = await Promise.all(range(2).map(() => start([Billing])));
+  await Promise.all(range(6).map((n) => replicas[n % 2]!.job.fireOnTick()));
+  expect(ticks.size).toBe(6);
 });
 
 describe('a tick whose grant is on its way to a replica', () => {

@@ -153,7 +153,8 @@ export class LockTester {
     for (const cell of this.state.all()) {
       if (cell.isOccupied) this.free(cell.name);
       cell.end(({ isUnattended }) => isUnattended === true);
-      if (cell.job) cell.job = { runs: cell.job.runs, lastToken: cell.job.lastToken };
+      if (!cell.job) continue;
+      cell.job = { runs: cell.job.runs, lastToken: cell.job.lastToken, nextTicks: new Map() };
     }
     this.recorded = [];
   }

@@ -17,7 +17,7 @@ async function recordOf(scene: Scene) {
     (owner: string, tick: number, more: Partial<TickRequest> & { leaseMs?: number } = {}) =>
       job.claimTick(claimOf(owner, more.leaseMs), {
         ...{ step, tick, overlap: 'skip', attempts: 1, formerOwners: [], date: Date.now() },
-        ...{ staleAt: undefined, schedule: undefined, ...more },
+        ...{ staleAt: undefined, schedule: undefined, nextTick: undefined, ...more },
       });
   const start = asking('start');
   const end = (owner: string, tick: number, outcome?: 'succeeded') =>
@@ -26,6 +26,9 @@ async function recordOf(scene: Scene) {
     job,
     start,
     end,
+    register: (schedule: string, isNew: boolean, nextTick?: number) =>
+      job.read({ schedule, isNew, nextTick }),
+    untilAfter: (time: number) => until(async () => (await job.read()).time > time),
     reserve: asking('reserve'),
     drop: asking('drop'),
     renew: (owner: string, tick: number) => job.renewRun(claimOf(owner), tick, AGES),
@@ -123,14 +126,47 @@ export function tickRecords(it: Case): void {
   });
 
   it('counts ticks as due from when their schedule was recorded', async (scene) => {
-    const { job, run } = await recordOf(scene);
-    const first = await job.read({ schedule: 'hourly', isNew: false });
+    const { run, register, untilAfter } = await recordOf(scene);
+    const first = await register('hourly', false);
     expect(first).toMatchObject({ schedule: 'hourly', since: first.time });
-    await until(async () => (await job.read()).time > first.time);
-    expect((await job.read({ schedule: 'hourly', isNew: false })).since).toBe(first.time);
+    await untilAfter(first.time);
+    expect((await register('hourly', false)).since).toBe(first.time);
     expect((await run(1000)).previousTick).toBe(first.time);
-    const changed = await job.read({ schedule: 'daily', isNew: true });
+    const changed = await register('daily', true);
     expect(changed).toMatchObject({ schedule: 'daily', since: changed.time });
+  });
+
+  it('counts a schedule as new again only once a tick after its next has been taken', async (scene) => {
+    const { job, run, register, untilAfter } = await recordOf(scene);
+    await register('old', false, 1000);
+    const { time } = await register('new', true, 2500);
+    await untilAfter(time);
+    await run(1000, { schedule: 'old', nextTick: 2000 });
+    expect((await register('new', true, 2500)).since).toBe(time);
+    await run(2000, { schedule: 'old', nextTick: 3000 });
+    await run(2500, { schedule: 'new', nextTick: 5000 });
+    expect((await job.read()).since).toBe(time);
+
+    await run(5000, { schedule: 'new', nextTick: 7500 });
+    const rolledBack = await register('old', true, 6000);
+    expect(rolledBack.since).toBe(rolledBack.time);
+  });
+
+  it('tells one caller of a tick that fell due before its schedule was changed', async (scene) => {
+    const { run, register } = await recordOf(scene);
+    await register('old', false, 1000);
+    await register('new', true, 4000);
+    const answers = [await run(4000, { schedule: 'new' }), await run(8000, { schedule: 'new' })];
+    expect(answers.map(({ formerTick }) => formerTick)).toEqual([1000, undefined]);
+  });
+
+  it('tells of no tick that a former schedule would have had after the change', async (scene) => {
+    const { run, register, untilAfter } = await recordOf(scene);
+    const { time } = await register('new', false);
+    await untilAfter(time + 1);
+    await register('old', false, time + 1);
+    const answer = await run(time + 2, { schedule: 'new' });
+    expect([answer.type, answer.formerTick]).toEqual(['granted', undefined]);
   });
 
   it("tells a caller of another replica's schedule, and runs the ticks of both", async (scene) => {
@@ -144,8 +180,8 @@ export function tickRecords(it: Case): void {
   });
 
   it('resets a record from the future, and ends its run within a lease', async (scene) => {
-    const { job, start, drop, run, untilLapsed } = await recordOf(scene);
-    const { time } = await job.read({ schedule: 'hourly', isNew: true });
+    const { job, start, drop, run, register, untilLapsed } = await recordOf(scene);
+    const { time } = await register('hourly', true);
     await start('a', time);
     await scene.world.postdateJob(job.name, DAY_MS);
     const reset = await drop('b', 0, { leaseMs: 1 });

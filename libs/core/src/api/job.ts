@@ -47,9 +47,9 @@ export class NamedJob implements Job {
   }
 
   async run<T>(tick: Date | number, work: JobWork<T>): Promise<JobResult<T>> {
-    const { failure, ...result } = await this.#runner.run(readTick(tick), checkWork(work));
-    if (failure) throw failure.error;
-    return result;
+    const result = await this.#runner.run(readTick(tick), checkWork(work));
+    if (result.failure) throw result.failure.error;
+    return result.ran ? result : { ran: false, reason: result.reason };
   }
 
   async inspect(): Promise<JobInspection> {

@@ -30,6 +30,8 @@ export interface TickRequest {
   readonly staleAt: number | undefined;
   /** Describes the caller's schedule, if it has one. */
   readonly schedule: string | undefined;
+  /** The tick of that schedule after this one. */
+  readonly nextTick: number | undefined;
   /** The caller's own date. */
   readonly date: number;
 }
@@ -44,6 +46,8 @@ export interface JobFindings {
   readonly futureTick?: number | undefined;
   /** The schedule that another replica has used since the last request with this one. */
   readonly otherSchedule?: string | undefined;
+  /** A tick of a former schedule, which fell due before the change, and which nobody took. */
+  readonly formerTick?: number | undefined;
 }
 
 export type TickAnswer = JobFindings & { readonly time: number; readonly mayRunAgain?: boolean } & (
@@ -93,6 +97,8 @@ export interface JobRecord {
 
 export interface Registration {
   readonly schedule: string;
+  readonly nextTick: number | undefined;
+  /** Whether the record was left by another schedule. */
   readonly isNew: boolean;
 }
 
@@ -107,7 +113,10 @@ export interface JobPrimitive {
   endRun(claim: Claim, tick: number, outcome: JobOutcome | undefined): Promise<Release>;
   /** Wakes the listener when a run starts or ends. */
   listen(claim: Claim, listener: Listener): () => void;
-  /** With a `registration`, it first records the schedule, and sets `since` if that is new or missing. */
+  /**
+   * With a `registration`, it first records the schedule, and sets `since` if that is missing or the
+   * schedule is new. A schedule is in use, and so not new, until a tick after its next one is taken.
+   */
   read(registration?: Registration): Promise<JobRecord>;
 }
 

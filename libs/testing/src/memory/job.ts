@@ -57,9 +57,7 @@ export class MemoryJob implements JobPrimitive {
 
   read(registration?: Registration): Promise<JobRecord> {
     return this.run((job, time) => {
-      if (registration) job.schedule = registration.schedule;
-      if (registration && (registration.isNew || (job.since ?? job.tick) === undefined))
-        job.since = time;
+      if (registration) register(job, registration, time);
       const { schedule, since, queued, tick, last } = job;
       return { time, schedule, since, queued, tick, last, runs: [...job.runs.values()] };
     });
@@ -68,7 +66,18 @@ export class MemoryJob implements JobPrimitive {
   private run<T>(command: (job: JobState, time: number) => T): Promise<T> {
     const { state } = this;
     return state.run(this.key, (cell) => {
-      return command((cell.job ??= { runs: new Map(), lastToken: 0 }), state.epochMs());
+      return command(
+        (cell.job ??= { runs: new Map(), nextTicks: new Map(), lastToken: 0 }),
+        state.epochMs(),
+      );
     });
   }
+}
+
+function register(job: JobState, registration: Registration, time: number): void {
+  const { schedule, nextTick = 0, isNew } = registration;
+  const isUnused = !job.nextTicks.has(schedule);
+  job.schedule = schedule;
+  if (isUnused) job.nextTicks.set(schedule, nextTick);
+  if ((isNew && isUnused) || (job.since ?? job.tick) === undefined) job.since = time;
 }

@@ -32,6 +32,8 @@ export interface JobState {
   last?: EndedRun;
   lastToken: number;
   readonly runs: Map<number, RunRecord>;
+  /** For each schedule that is in use, or 0 if it has none. */
+  readonly nextTicks: Map<string, number>;
 }
 
 /** All that is known of one name. Leases expire when it is read, so it needs no timer. */

@@ -77,6 +77,7 @@ export class TickDecision {
       return { type: 'queued', time, retryInMs: busyUntil - time };
     }
     this.note({ previousTick: Math.max(job.tick ?? 0, job.since ?? job.tick ?? tick) });
+    this.forgetUnusedSchedules();
     job.tick = tick;
     if (step === 'drop' || busyUntil) return { type: 'skipped', time, reason: 'overlap' };
     for (const run of runs) if (!blocksUntil(run, time)) this.remove(run);
@@ -105,11 +106,24 @@ export class TickDecision {
 
   private recordSchedule(): void {
     const { job } = this;
-    const { schedule } = this.request;
-    if (schedule === undefined || schedule === job.schedule) return;
+    const { schedule, nextTick = 0 } = this.request;
+    if (schedule === undefined) return;
+    const knownNext = job.nextTicks.get(schedule);
+    job.nextTicks.set(schedule, Math.max(knownNext ?? 0, nextTick));
+    if (schedule === job.schedule) return;
     this.note({ otherSchedule: job.schedule });
-    if (job.schedule !== undefined || job.since === undefined) job.since = this.time;
+    if (knownNext === undefined && (job.schedule !== undefined || job.since === undefined))
+      job.since = this.time;
     job.schedule = schedule;
+  }
+
+  private forgetUnusedSchedules(): void {
+    const { job, request } = this;
+    for (const [schedule, due] of job.nextTicks) {
+      if (due >= request.tick || schedule === request.schedule) continue;
+      if (due > (job.tick ?? 0) && due <= (job.since ?? 0)) this.note({ formerTick: due });
+      job.nextTicks.delete(schedule);
+    }
   }
 
   private note(findings: JobFindings): void {

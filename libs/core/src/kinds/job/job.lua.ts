@@ -7,6 +7,7 @@ export const NOBODY = '-';
 
 // The hash has `since`, `tick`, `queued` and `token`, which are numbers, `schedule`, and:
 //   `run:<tick>` -> `<attempt> <attempts> <started at> <expires at> <token> <owner>`, with the token 0 while reserved
+//   `next:<schedule>` -> the next tick of each schedule that is in use, or 0 if it has none
 //   `last`       -> `<tick> <attempt> <started at> <ended at> <outcome> <owner>`
 const helpers = `
 local function parseRun(tick, text)
@@ -35,15 +36,15 @@ export const script = defineScript(helpers, {
   /**
    * Takes one `TickStep`. Replay: one reservation, or one run.
    * Reply: {time, findings, answer}. The findings are {previous tick, future tick, other schedule,
-   * and the tick and text of each abandoned run}, with '' for none. The answer is {'reserved'},
+   * former tick, and the tick and text of each abandoned run}, with '' for none. The answer is {'reserved'},
    * {'granted', attempt, token}, {'skipped', reason}, or {why it must wait, ms to wait}.
    */
   claim: {
     keys: ['job'],
     // prettier-ignore
-    args: ['owner', 'lease', 'step', 'tick', 'overlap', 'attempts', 'formerOwners', 'staleAt', 'schedule', 'date', 'fencing', 'channel'],
+    args: ['owner', 'lease', 'step', 'tick', 'overlap', 'attempts', 'formerOwners', 'staleAt', 'schedule', 'nextTick', 'date', 'fencing', 'channel'],
     lua: `
-      local findings, future = { '', '', '' }, math.max(now(), tonumber(date)) + ${CLOCK_TOLERANCE_MS}
+      local findings, future = { '', '', '', '' }, math.max(now(), tonumber(date)) + ${CLOCK_TOLERANCE_MS}
       local function answer(...) return { now(), findings, { ... } } end
       local stored, own, abandoned, busyUntil, reservedUntil = {}, nil, {}, 0, 0
       local function set(field, value)
@@ -77,10 +78,14 @@ export const script = defineScript(helpers, {
       for _, field in ipairs({ 'tick', 'queued', 'since' }) do
         if (stored[field] or 0) > future then set(field, now()) end
       end
-      if schedule ~= '' and schedule ~= stored.schedule then
-        findings[3] = stored.schedule or ''
-        if stored.schedule or not stored.since then set('since', now()) end
-        set('schedule', schedule)
+      if schedule ~= '' then
+        local knownNext = stored['next:' .. schedule]
+        if schedule ~= stored.schedule then
+          findings[3] = stored.schedule or ''
+          if not knownNext and (stored.schedule or not stored.since) then set('since', now()) end
+          set('schedule', schedule)
+        end
+        if tonumber(nextTick) > (knownNext or -1) then set('next:' .. schedule, tonumber(nextTick)) end
       end
 
       local isOurs = own and string.find(' ' .. owner .. ' ' .. formerOwners .. ' ', ' ' .. own.owner .. ' ', 1, true)
@@ -104,6 +109,12 @@ export const script = defineScript(helpers, {
           return answer('queued', busyUntil - now())
         end
         findings[1] = math.max(stored.tick or 0, stored.since or (stored.tick and 0) or time)
+        for field, due in pairs(stored) do
+          if string.find(field, '^next:') and due < time and field ~= 'next:' .. schedule then
+            if due > (stored.tick or 0) and due <= (stored.since or 0) then findings[4] = due end
+            redis.call('HDEL', job, field)
+          end
+        end
         set('tick', time)
         if step == 'drop' or (overlap == 'skip' and busyUntil > 0) then return answer('skipped', 'overlap') end
         for _, run in ipairs(abandoned) do remove(run) end
@@ -173,11 +184,12 @@ export const script = defineScript(helpers, {
   /** Reply: {time, the hash's fields and values}. */
   read: {
     keys: ['job'],
-    args: ['schedule', 'isNew'],
+    args: ['schedule', 'nextTick', 'isNew'],
     lua: `
       if schedule ~= '' then
         redis.call('HSET', job, 'schedule', schedule)
-        if isNew == '1' or redis.call('HEXISTS', job, 'since') + redis.call('HEXISTS', job, 'tick') == 0 then
+        local isUnused = redis.call('HSETNX', job, 'next:' .. schedule, nextTick) == 1
+        if (isNew == '1' and isUnused) or redis.call('HEXISTS', job, 'since') + redis.call('HEXISTS', job, 'tick') == 0 then
           redis.call('HSET', job, 'since', string.format('%d', now()))
         end
       end

@@ -45,11 +45,12 @@ class RedisJob implements JobPrimitive {
   }
 
   claimTick({ owner, leaseMs }: Claim, request: TickRequest): Promise<TickAnswer> {
-    const { step, tick, overlap, attempts, formerOwners, staleAt, schedule, date } = request;
+    const { step, tick, overlap, attempts, formerOwners } = request;
+    const { staleAt = '', schedule = '', nextTick = 0, date } = request;
     const { main, slot, lockChannel } = this.keys;
     const args = [
       ...[owner, leaseMs, step, tick, overlap, attempts, formerOwners.join(' ')],
-      ...[staleAt ?? '', schedule ?? '', date, this.server.settings.fencing, lockChannel],
+      ...[staleAt, schedule, nextTick, date, this.server.settings.fencing, lockChannel],
     ];
     return this.server.batcher.run(
       script.claim,
@@ -89,20 +90,22 @@ class RedisJob implements JobPrimitive {
 
   read(registration?: Registration): Promise<JobRecord> {
     const { main, slot } = this.keys;
-    const args = [registration?.schedule ?? '', registration?.isNew ? '1' : '0'];
+    const { schedule = '', nextTick = 0, isNew } = registration ?? {};
+    const args = [schedule, String(nextTick), isNew ? '1' : '0'];
     return this.server.batcher.run(script.read, slot, [main], args, decodeRecord);
   }
 }
 
 function decodeAnswer(reply: unknown, mayRunAgain: boolean): TickAnswer {
   const [time, findings, [type, first, second]] = reply as ClaimReply;
-  const [previousTick, futureTick, otherSchedule, ...runs] = findings;
+  const [previousTick, futureTick, otherSchedule, formerTick, ...runs] = findings;
   const common = {
     time: Number(time),
     mayRunAgain,
     previousTick: previousTick === '' ? undefined : Number(previousTick),
     futureTick: futureTick === '' ? undefined : Number(futureTick),
     otherSchedule: otherSchedule || undefined,
+    formerTick: formerTick === '' ? undefined : Number(formerTick),
     abandoned: runs.flatMap((tick, at) => (at % 2 ? [] : decodeRun(Number(tick), runs[at + 1]!))),
   };
   if (type === 'reserved') return { ...common, type };

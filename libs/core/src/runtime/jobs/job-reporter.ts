@@ -37,9 +37,16 @@ export class JobReporter {
     this.log(`Job ${this.quotedName}, for its tick at ${isoOf(tick)}, ${problem}`);
   }
 
+  warnOfPastDate(schedule: string): void {
+    this.log(
+      `Job ${this.quotedName} will not run: it is due ${schedule}, which had passed when it was first started`,
+    );
+  }
+
   /** Only a caller that has a schedule knows which ticks there should have been. */
   report(request: TickRequest, answer: TickAnswer, ticks: Ticks | undefined): void {
-    const { previousTick, abandoned = [], futureTick, otherSchedule } = answer;
+    const { previousTick, abandoned = [], futureTick, otherSchedule, formerTick } = answer;
+    if (formerTick !== undefined) this.onDropped('missed', formerTick, 1);
     for (const run of abandoned) this.onAbandoned(run);
     if (futureTick !== undefined) {
       this.log(

@@ -70,12 +70,17 @@ export class JobSchedule implements Service {
 
   /** Runs one tick outside the schedule. It rejects as `Job.run` does, and logs nothing more. */
   async runNow(tick?: number): Promise<void> {
-    await runDetached(async () => this.runner.run(tick ?? (await this.unusedTick()), this.work));
+    await runDetached<Promise<unknown>>(() =>
+      tick === undefined ? this.runExtraTick() : this.runner.run(tick, this.work),
+    );
   }
 
-  private async unusedTick(): Promise<number> {
+  /** Calls that come together pick the same unused time, so all but one must pick again. */
+  private async runExtraTick(): Promise<void> {
     const { time, tick = 0 } = await this.runner.read();
-    return Math.max(time, tick + 1);
+    const result = await this.runner.run(Math.max(time, tick + 1), this.work);
+    if (!result.ran && result.reason === 'claimed' && !result.wasTakenOver)
+      await this.runExtraTick();
   }
 
   private planAfter(time: number): void {
@@ -193,7 +198,11 @@ export class JobSchedule implements Service {
     if (schedule === description || (schedule !== undefined && !isStart)) return record;
     // A record with no schedule shows a change only by its last tick.
     const isNew = schedule !== undefined || (tick !== undefined && nextAfter(tick - 1) !== tick);
-    return this.runner.read({ schedule: description, isNew });
+    const nextTick = nextAfter(record.time);
+    const registered = await this.runner.read({ schedule: description, nextTick, isNew });
+    if (nextTick === undefined && registered.since !== record.since)
+      this.runner.reporter.warnOfPastDate(description);
+    return registered;
   }
 
   private reviewIn(ms: number): void {
@@ -208,13 +217,18 @@ export class JobSchedule implements Service {
     const { settings, clock } = runner.runtime;
     const usualMs = catchUp === undefined ? LATE_LIMIT_MS : catchUp ? Infinity : 0;
     const maxLateMs = Math.max(usualMs, settings.defaultOutageMs);
-    const rules = { nextAfter: this.ticks().nextAfter, attempts, maxLateMs, date: clock.epochMs() };
-    const { retry, catchUpOn, drop, runsUntil } = findUndone(record, rules);
+    const { retry, catchUpOn, drop, reviewAt } = findUndone(record, {
+      nextAfter: this.ticks().nextAfter,
+      attempts,
+      maxLateMs,
+      maxRetryDelayMs: catchUp === false ? maxLateMs : Infinity,
+      date: clock.epochMs(),
+    });
 
     for (const tick of retry) void this.runTick(tick);
     for (const tick of drop)
       runner.drop(tick).catch(() => this.isStarted && this.reviewIn(leaseMs));
-    if (runsUntil !== undefined) this.reviewIn(runsUntil - record.time + 1);
+    if (reviewAt < Infinity) this.reviewIn(reviewAt - record.time + 1);
     // A tick that the timer is about to ask for is not late, and `overlap` applies to it as usual.
     if (catchUpOn !== undefined && catchUpOn < (this.nextTick ?? Infinity))
       void this.runTick(catchUpOn, this.catchUpOverlap);

@@ -1,7 +1,9 @@
+import { LockUnavailableError } from '../../model/errors.js';
 import type { JobPrimitive, TickAnswer, TickStep } from '../../model/job-store.js';
 import type { JobOutcome, JobSkipReason } from '../../model/jobs.js';
 import type { KindRules } from '../../model/kind-rules.js';
 import type { Attempt, Claim, Listener, Primitive, Release } from '../../model/store.js';
+import { NoEffectError } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
 
 /** A tick that is further away comes from a clock that is wrong, and is not waited for. */
@@ -31,6 +33,8 @@ export class TickClaim implements Primitive {
   outcome: JobOutcome | undefined;
   /** Whether the store has answered any of its attempts. */
   wasAnswered = false;
+  /** Whether the tick has been kept for it, so that another replica could only take that over. */
+  wasReserved = false;
   private owners: readonly string[] = [];
   private attemptInFlight: Promise<unknown> | undefined;
   private readonly cancellation = new AbortController();
@@ -82,7 +86,12 @@ export class TickClaim implements Primitive {
   }
 
   private async start(claim: Claim, formerOwners: string[]): Promise<StartAnswer> {
-    return (await this.send('start', claim, formerOwners)) as StartAnswer;
+    try {
+      return (await this.send('start', claim, formerOwners)) as StartAnswer;
+    } catch (error) {
+      // The reservation before it did have an effect, and must be given back.
+      throw error instanceof NoEffectError ? new LockUnavailableError(error.message) : error;
+    }
   }
 
   private async claimTick(claim: Claim): Promise<Attempt> {
@@ -90,6 +99,7 @@ export class TickClaim implements Primitive {
     this.owners = [...formerOwners, claim.owner];
     const first = await this.send('reserve', claim, formerOwners);
     this.wasAnswered = true;
+    this.wasReserved ||= first.type === 'reserved';
     const answer = first.type === 'reserved' ? await this.start(claim, formerOwners) : first;
     const mayRunAgain = first.mayRunAgain || answer.mayRunAgain;
     if (answer.type === 'granted') {

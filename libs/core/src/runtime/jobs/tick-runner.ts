@@ -17,8 +17,12 @@ import type { Ticks } from './ticks.js';
 
 export type JobWork<T> = (run: JobRun) => T | PromiseLike<T>;
 
-/** `failure`: an attempt of this call failed and was logged, and another call took the tick over. */
-export type TickResult<T> = JobResult<T> & { readonly failure?: { readonly error: unknown } };
+export type TickResult<T> = JobResult<T> & {
+  /** This call had the tick, and another call has taken it over. */
+  readonly wasTakenOver?: boolean;
+  /** Of this call's last attempt before that. It has been logged. */
+  readonly failure?: { readonly error: unknown } | undefined;
+};
 
 /** How a schedule asks for a tick. */
 export interface Asking {
@@ -127,7 +131,8 @@ export class TickRunner {
         return { ran: true, result: await this.runtime.runLocked(claim, callOptions, run) };
       } catch (error) {
         const { skipReason: reason, outcome, attemptNumber } = claim;
-        if (reason) return { ran: false, reason, ...(failure && { failure }) };
+        const wasTakenOver = claim.wasReserved || failure !== undefined;
+        if (reason) return { ran: false, reason, wasTakenOver, failure };
         if (!outcome || attemptNumber >= attempts) throw error;
         failure = { error };
         const problem = `failed in attempt ${attemptNumber} of ${attempts}: ${messageOf(error)}`;
@@ -142,7 +147,8 @@ export class TickRunner {
   private stepsFor(tick: number, { overlap = this.options.overlap, staleAt }: Asking): SendStep {
     const { storeClock, clock } = this.runtime;
     const ticks = this.ticks?.();
-    const fixed = { tick, overlap, staleAt, attempts: this.options.attempts };
+    const nextTick = ticks?.nextAfter(tick);
+    const fixed = { tick, nextTick, overlap, staleAt, attempts: this.options.attempts };
     return async (step, claim, formerOwners) => {
       const [schedule, date] = [ticks?.description, Math.round(clock.epochMs())];
       const request = { ...fixed, step, formerOwners, schedule, date };

@@ -8,6 +8,8 @@ interface Rules {
   readonly nextAfter: NextTick;
   readonly attempts: number;
   readonly maxLateMs: number;
+  /** How long after one attempt has ended the next may start. */
+  readonly maxRetryDelayMs: number;
   /** This machine's date. */
   readonly date: number;
 }
@@ -19,24 +21,30 @@ interface Undone {
   catchUpOn?: number;
   /** Ticks that will not run, or not to their end, and have yet to be reported. */
   readonly drop: number[];
-  /** When the first of the runs that are going on would lapse. */
-  runsUntil?: number;
+  /** When a run that is going on would lapse, or a tick will be too late for all. Else `Infinity`. */
+  reviewAt: number;
 }
 
 /** What a job's record shows to be left to do. */
 export function findUndone(record: JobRecord, rules: Rules): Undone {
   const { time, since, tick: lastTick, queued = 0 } = record;
-  const { nextAfter, attempts, maxLateMs, date } = rules;
-  const undone: Undone = { retry: [], drop: [] };
+  const { nextAfter, attempts, maxLateMs, maxRetryDelayMs, date } = rules;
+  const undone: Undone = { retry: [], drop: [], reviewAt: Infinity };
   const isInTime = (tick: number): boolean => time - tick <= maxLateMs || tick === queued;
-  const isTooLateForAll = (tick: number): boolean => time - tick > LATE_LIMIT_MS;
+  const dropAfter = (dueAt: number, tick: number): void => {
+    if (time > dueAt) undone.drop.push(tick);
+    else undone.reviewAt = Math.min(undone.reviewAt, dueAt);
+  };
 
-  for (const { tick, attempt, expiresAt } of record.runs) {
-    const isLatest = (nextAfter(tick) ?? Infinity) > time;
-    if (attempt < attempts && (attempt > 0 || (isLatest && isInTime(tick))))
-      undone.retry.push(tick);
-    else if (expiresAt > time) undone.runsUntil = Math.min(undone.runsUntil ?? Infinity, expiresAt);
-    else if (attempt > 0 || isTooLateForAll(tick)) undone.drop.push(tick);
+  for (const { tick, attempt, startedAt, expiresAt } of record.runs) {
+    const mayStart =
+      attempt > 0
+        ? time - Math.max(startedAt, expiresAt) <= maxRetryDelayMs
+        : (nextAfter(tick) ?? Infinity) > time && isInTime(tick);
+    if (attempt < attempts && mayStart) undone.retry.push(tick);
+    else if (expiresAt > time) dropAfter(expiresAt, tick);
+    else if (attempt > 0) undone.drop.push(tick);
+    else dropAfter(tick + LATE_LIMIT_MS, tick);
   }
 
   const takenUntil = Math.max(lastTick ?? 0, since ?? lastTick ?? time);
@@ -46,6 +54,6 @@ export function findUndone(record: JobRecord, rules: Rules): Undone {
   if (missed === undefined || missed > time) return undone;
   const latest = latestTick(nextAfter, missed, time);
   if (isInTime(latest)) undone.catchUpOn = latest;
-  else if (isTooLateForAll(latest)) undone.drop.push(latest);
+  else dropAfter(latest + LATE_LIMIT_MS, latest);
   return undone;
 }

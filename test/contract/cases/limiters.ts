@@ -1,12 +1,30 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LockLostError, LockUsageError } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
+import { RESERVATION_MS } from '../../../libs/core/src/kinds/shared/protocol.js';
 import { eventually } from '../../support/eventually.js';
 import { aborted, failureOf, range } from '../../support/promises.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';
 
 async function limiterOf(scene: Scene, limit: number, options = {}) {
   return (await scene.replica(options)).locks.getLimiter(scene.name, limit);
+}
+
+/** Lines six callers up behind the one free place, and frees it. */
+async function serveInTurn(replicas: Awaited<ReturnType<typeof limiterOf>>[]) {
+  const held = await replicas[0]!.lock();
+  const [served, calls]: [number[], Promise<unknown>[]] = [[], []];
+  for (const [position, replica] of [1, 2, 2, 0, 1, 0].entries()) {
+    const calledAt = performance.now();
+    calls.push(replicas[replica]!.withLock({ waitTime: Infinity }, () => served.push(position)));
+    // Arrival is measured over a round trip, so callers that close together count as a tie.
+    await eventually(() => performance.now() - calledAt > 400, true);
+  }
+  expect((await replicas[0]!.inspect()).waiters).toHaveLength(3);
+  const freedAt = performance.now();
+  await held.unlock();
+  await Promise.all(calls);
+  return { served, tookMs: performance.now() - freedAt };
 }
 
 /** What a limiter does beyond a lock. With a limit of one it runs every lock's cases too. */
@@ -29,18 +47,11 @@ export function limiters(it: Case): void {
 
   it('serves callers in the order that they came, across replicas', async (scene) => {
     const replicas = await Promise.all(range(3).map(() => limiterOf(scene, 2)));
-    const [kept, held] = [await replicas[0]!.lock(), await replicas[0]!.lock()];
-    const [served, calls]: [number[], Promise<unknown>[]] = [[], []];
-    for (const [position, replica] of [1, 2, 2, 0, 1, 0].entries()) {
-      const calledAt = performance.now();
-      calls.push(replicas[replica]!.withLock({ waitTime: Infinity }, () => served.push(position)));
-      // Arrival is measured over a round trip, so callers that close together count as a tie.
-      await eventually(() => performance.now() - calledAt > 400, true);
-    }
-    expect((await replicas[0]!.inspect()).waiters).toHaveLength(3);
-    await held.unlock();
-    await Promise.all(calls);
-    expect(served).toEqual(range(6));
+    const kept = await replicas[0]!.lock();
+    // A process that stalls for a whole reservation loses its place, so such a trial shows nothing.
+    let trial = await serveInTurn(replicas);
+    while (trial.tookMs >= RESERVATION_MS) trial = await serveInTurn(replicas);
+    expect(trial.served).toEqual(range(6));
     await kept.unlock();
   });
 

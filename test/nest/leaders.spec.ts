@@ -251,7 +251,7 @@ describe('@LeaderOnly', () => {
       }
 
       @LeaderOnly('outbox')
-      count(): number {
+      count(): number | undefined {
         return 1;
       }
     }

@@ -191,8 +191,10 @@ describe('a deploy that moves a daily catchUp job from 01:00 to 02:00', () => {
     await start(daily(2));
     await goTo(3 * HOUR);
     expect(ran).toEqual([HOUR, 2 * HOUR]);
-    const line = expect.stringMatching(/has the schedule ".*" here, and ".*" on another replica/);
-    expect(warnings).toEqual([line, line]);
+    const line = expect.stringMatching(
+      /has the schedule ".* 3600000" here, and ".* 7200000" on another/,
+    );
+    expect(warnings).toEqual([line]);
   });
 });
 

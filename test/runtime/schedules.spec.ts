@@ -150,6 +150,13 @@ describe('a schedule', () => {
     expect([call.state, await store.pending()]).toEqual(['resolved', []]);
   });
 
+  it('logs a tick on demand that has found no unused time in 100 tries', async () => {
+    const { schedule, answerRead, skip, warnings } = await started();
+    const call = track(schedule.runNow());
+    for (let tries = 0; tries < 100; tries++) await answerRead().then(() => skip());
+    expect([call.state, warnings]).toEqual(['resolved', [expect.stringContaining('was dropped')]]);
+  });
+
   it('runs a tick that is being granted when it stops, since nobody else can', async () => {
     const { clock, schedule, grant, runs } = await started();
     await clock.advance(10_000);

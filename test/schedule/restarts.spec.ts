@@ -5,6 +5,7 @@ import { ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { describe, expect, it } from 'vitest';
 import { type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { currentJob, DistributedCron, type DistributedCronOptions } from 'nestjs-rlock/schedule';
+import { scheduleJob } from '../../libs/core/src/internal.js';
 import { useRedis } from '../nest/harness.js';
 import { AGES, STURDY_LEASE } from '../support/clients.js';
 import { deferred, range } from '../support/promises.js';
@@ -100,8 +101,7 @@ async function missedTick(options?: DistributedCronOptions) {
   const { app } = await start(billing('old'));
   await until(() => redis.server.admin.hexists(RECORD, 'since'));
   await app.close();
-  const nextField = `next:once at ${new Date(tick).toISOString()}`;
-  await redis.server.admin.hset(RECORD, 'since', tick - 1, nextField, tick);
+  await redis.server.admin.hset(RECORD, 'since', tick - 1, 'next', tick);
   expect(log.splice(0)).toEqual(['old closed']);
   return { tick, log, billing };
 }
@@ -122,11 +122,18 @@ describe('a tick that passes during a restart, around a change of schedule,', ()
   }
 
   it('runs, though a replica of the old schedule was the last to ask', async () => {
-    const { tick, billing } = await missedTick();
-    const admin = redis.server.admin;
-    await admin.hset(RECORD, 'schedule', 'every 1000 ms', 'next:every 1000 ms', tick - 1000);
+    const { tick, log, billing } = await missedTick();
+    const ticks = { nextAfter: () => undefined, description: 'old' };
+    await scheduleJob(
+      redis.stranger(),
+      name,
+      {},
+      () => ticks,
+      () => {},
+    ).runNow(tick - 1000);
     await start(billing('new'));
-    expect(await until(lastRun)).toMatchObject({ tick: new Date(tick), outcome: 'succeeded' });
+    await until(async () => (await lastRun())?.tick.getTime() === tick);
+    expect(log).toEqual(['new ran attempt 1']);
   });
 
   it('is reported, if it belonged to the old schedule', async () => {

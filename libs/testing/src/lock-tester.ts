@@ -153,8 +153,7 @@ export class LockTester {
     for (const cell of this.state.all()) {
       if (cell.isOccupied) this.free(cell.name);
       cell.end(({ isUnattended }) => isUnattended === true);
-      if (!cell.job) continue;
-      cell.job = { runs: cell.job.runs, lastToken: cell.job.lastToken, nextTicks: new Map() };
+      if (cell.job) cell.job = { runs: cell.job.runs, lastToken: cell.job.lastToken };
     }
     this.recorded = [];
   }

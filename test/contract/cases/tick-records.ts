@@ -136,47 +136,68 @@ export function tickRecords(it: Case): void {
     expect(changed).toMatchObject({ schedule: 'daily', since: changed.time });
   });
 
-  it('counts a schedule as new again only once a tick after its next has been taken', async (scene) => {
-    const { job, run, register, untilAfter } = await recordOf(scene);
-    await register('old', false, 1000);
-    const { time } = await register('new', true, 2500);
-    await untilAfter(time);
-    await run(1000, { schedule: 'old', nextTick: 2000 });
-    expect((await register('new', true, 2500)).since).toBe(time);
-    await run(2000, { schedule: 'old', nextTick: 3000 });
-    await run(2500, { schedule: 'new', nextTick: 5000 });
-    expect((await job.read()).since).toBe(time);
-
-    await run(5000, { schedule: 'new', nextTick: 7500 });
-    const rolledBack = await register('old', true, 6000);
-    expect(rolledBack.since).toBe(rolledBack.time);
+  it('keeps the schedule that started last, and runs the ticks of an older one too', async (scene) => {
+    const { job, run, register } = await recordOf(scene);
+    await register('old', false);
+    const { since } = await register('new', true, 2000);
+    const answers = [
+      await run(1000, { schedule: 'old', nextTick: 2000 }),
+      await run(2000, { schedule: 'old', nextTick: 3000 }),
+      await run(2000, { schedule: 'new', nextTick: 4000 }),
+      await run(3000, { schedule: 'old', nextTick: 4000 }),
+    ];
+    expect(answers.map(({ type }) => type)).toEqual(['granted', 'granted', 'skipped', 'granted']);
+    expect(answers.map((it) => it.otherSchedule)).toEqual(['new', 'new', undefined, 'new']);
+    expect(answers.flatMap((it) => it.formerTicks ?? [])).toEqual([]);
+    expect(await job.read()).toMatchObject({ schedule: 'new', since });
   });
 
-  it('tells one caller of a tick that fell due before its schedule was changed', async (scene) => {
+  it('goes back to an older schedule once the latest has missed a tick, and tells of that', async (scene) => {
+    const { job, run, register } = await recordOf(scene);
+    await register('new', false, 1500);
+    const answers = [await run(2000, { schedule: 'old' }), await run(3000, { schedule: 'old' })];
+    expect(answers.map(({ formerTicks }) => formerTicks)).toEqual([[1500], []]);
+    expect((await job.read()).schedule).toBe('old');
+  });
+
+  for (const schedules of [['new'], ['new', 'newer'], ['new', 'old']]) {
+    it(`tells one caller of a tick that was due before a change to ${schedules.join(', then ')}`, async (scene) => {
+      const { run, register } = await recordOf(scene);
+      await register('old', false, 1000);
+      for (const schedule of schedules) await register(schedule, true, Date.now() + DAY_MS);
+      const schedule = schedules.at(-1);
+      const answers = [await run(4000, { schedule }), await run(8000, { schedule })];
+      expect(answers.map(({ formerTicks }) => formerTicks)).toEqual([[1000], []]);
+    });
+  }
+
+  it('tells of a tick that was queued when its schedule was changed', async (scene) => {
+    const { start, end, run, register } = await recordOf(scene);
+    const old = { schedule: 'old', overlap: 'queue' } as const;
+    await start('a', 1000, { ...old, nextTick: 2000 });
+    expect((await start('b', 2000, { ...old, nextTick: 3000 })).type).toBe('queued');
+    await end('a', 1000, 'succeeded');
+    await register('new', true, 5000);
+    expect((await run(5000, { schedule: 'new' })).formerTicks).toEqual([2000]);
+  });
+
+  it('tells of no former tick that an old replica takes after all', async (scene) => {
     const { run, register } = await recordOf(scene);
     await register('old', false, 1000);
-    await register('new', true, 4000);
-    const answers = [await run(4000, { schedule: 'new' }), await run(8000, { schedule: 'new' })];
-    expect(answers.map(({ formerTick }) => formerTick)).toEqual([1000, undefined]);
+    await register('new', true, 5000);
+    const answers = [await run(1000, { schedule: 'old' }), await run(5000, { schedule: 'new' })];
+    expect(answers.map(({ formerTicks }) => formerTicks)).toEqual([[], []]);
   });
 
   it('tells of no tick that a former schedule would have had after the change', async (scene) => {
-    const { run, register, untilAfter } = await recordOf(scene);
-    const { time } = await register('new', false);
-    await untilAfter(time + 1);
-    await register('old', false, time + 1);
-    const answer = await run(time + 2, { schedule: 'new' });
-    expect([answer.type, answer.formerTick]).toEqual(['granted', undefined]);
-  });
-
-  it("tells a caller of another replica's schedule, and runs the ticks of both", async (scene) => {
-    const { run } = await recordOf(scene);
-    const answers = [];
-    for (const [tick, schedule] of ['daily', 'daily', 'hourly', undefined, 'daily'].entries())
-      answers.push(await run(tick, { schedule }));
-    expect(answers.map(({ type }) => type)).toEqual(Array(5).fill('granted'));
-    const told = [undefined, undefined, 'daily', undefined, 'hourly'];
-    expect(answers.map(({ otherSchedule }) => otherSchedule)).toEqual(told);
+    const { job, run, register, untilAfter } = await recordOf(scene);
+    const due = (await job.read()).time + 1000;
+    await register('old', false, due);
+    const changed = await register('new', true);
+    await untilAfter(due);
+    await register('newer', true, due + 1);
+    const { formerTicks } = await run(due + 1, { schedule: 'newer' });
+    expect(formerTicks).toEqual(changed.time < due ? [] : [due]);
   });
 
   it('resets a record from the future, and ends its run within a lease', async (scene) => {

@@ -44,10 +44,10 @@ export interface JobFindings {
   readonly abandoned?: readonly RunRecord[] | undefined;
   /** The last tick was this one, which lies in the future. */
   readonly futureTick?: number | undefined;
-  /** The schedule that another replica has used since the last request with this one. */
+  /** The job's schedule, if the caller has another. */
   readonly otherSchedule?: string | undefined;
-  /** A tick of a former schedule, which fell due before the change, and which nobody took. */
-  readonly formerTick?: number | undefined;
+  /** For each schedule that the job no longer has, the first tick that fell due and that nobody took. */
+  readonly formerTicks?: readonly number[] | undefined;
 }
 
 export type TickAnswer = JobFindings & { readonly time: number; readonly mayRunAgain?: boolean } & (
@@ -113,10 +113,7 @@ export interface JobPrimitive {
   endRun(claim: Claim, tick: number, outcome: JobOutcome | undefined): Promise<Release>;
   /** Wakes the listener when a run starts or ends. */
   listen(claim: Claim, listener: Listener): () => void;
-  /**
-   * With a `registration`, it first records the schedule, and sets `since` if that is missing or the
-   * schedule is new. A schedule is in use, and so not new, until a tick after its next one is taken.
-   */
+  /** With a `registration`, it first gives the job that schedule, and sets `since` if that is new or missing. */
   read(registration?: Registration): Promise<JobRecord>;
 }
 

@@ -6,9 +6,6 @@ import type { Method } from './wrap-method.js';
 export type ReturnKind =
   'promise' | 'observable' | 'asyncGenerator' | 'generator' | 'boolean' | 'value' | 'unknown';
 
-/** A caller that expects one of these would misread a promise. */
-const VALUE_TYPES: readonly unknown[] = [Number, String, BigInt, Symbol, Array, Date, Map, Set];
-
 const kindsOfWrappers = new WeakMap<Method, ReturnKind>();
 
 /** Goes by the declaration, because a caller gets its return value before the method has run. */
@@ -25,7 +22,7 @@ export function returnKindOf(
   if (typeof type === 'function' && isObservable(type.prototype)) return 'observable';
   if (isAsync || type === Promise) return 'promise';
   if (type === Boolean) return 'boolean';
-  return VALUE_TYPES.includes(type) ? 'value' : 'unknown';
+  return type === undefined ? 'unknown' : 'value';
 }
 
 /** A wrapper is a plain function, so the next decorator could not otherwise tell what it returns. */

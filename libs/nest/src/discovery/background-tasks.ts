@@ -34,6 +34,7 @@ export class BackgroundTasks {
       if (method.annotation.election) this.join(method.annotation.election);
       this.addTaskOf(method);
     }
+    this.startedEarly.clear();
   }
 
   /** A call needs an answer even in a start-up hook, or in a lazy module, which start-up does not see. */

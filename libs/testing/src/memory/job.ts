@@ -66,18 +66,17 @@ export class MemoryJob implements JobPrimitive {
   private run<T>(command: (job: JobState, time: number) => T): Promise<T> {
     const { state } = this;
     return state.run(this.key, (cell) => {
-      return command(
-        (cell.job ??= { runs: new Map(), nextTicks: new Map(), lastToken: 0 }),
-        state.epochMs(),
-      );
+      return command((cell.job ??= { runs: new Map(), lastToken: 0 }), state.epochMs());
     });
   }
 }
 
 function register(job: JobState, registration: Registration, time: number): void {
   const { schedule, nextTick = 0, isNew } = registration;
-  const isUnused = !job.nextTicks.has(schedule);
+  if (schedule === job.schedule) return;
+  const { next = 0, tick = 0 } = job;
+  if (next > tick && next <= time) job.former ??= next;
   job.schedule = schedule;
-  if (isUnused) job.nextTicks.set(schedule, nextTick);
-  if ((isNew && isUnused) || (job.since ?? job.tick) === undefined) job.since = time;
+  job.next = nextTick;
+  if (isNew || (job.since ?? job.tick) === undefined) job.since = time;
 }

@@ -26,14 +26,16 @@ export interface Lease {
 export interface JobState {
   schedule?: string;
   since?: number;
+  /** The first tick of `schedule` that has not been taken, or 0 if there is none. */
+  next?: number;
+  /** The same of a former schedule, if it was due before the change. */
+  former?: number | undefined;
   tick?: number;
   /** The latest tick that waits for a run to end. */
   queued?: number;
   last?: EndedRun;
   lastToken: number;
   readonly runs: Map<number, RunRecord>;
-  /** For each schedule that is in use, or 0 if it has none. */
-  readonly nextTicks: Map<string, number>;
 }
 
 /** All that is known of one name. Leases expire when it is read, so it needs no timer. */

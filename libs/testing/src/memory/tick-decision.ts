@@ -76,9 +76,7 @@ export class TickDecision {
       job.queued = tick;
       return { type: 'queued', time, retryInMs: busyUntil - time };
     }
-    this.note({ previousTick: Math.max(job.tick ?? 0, job.since ?? job.tick ?? tick) });
-    this.forgetUnusedSchedules();
-    job.tick = tick;
+    this.recordTick();
     if (step === 'drop' || busyUntil) return { type: 'skipped', time, reason: 'overlap' };
     for (const run of runs) if (!blocksUntil(run, time)) this.remove(run);
     return undefined;
@@ -106,24 +104,32 @@ export class TickDecision {
 
   private recordSchedule(): void {
     const { job } = this;
-    const { schedule, nextTick = 0 } = this.request;
+    const { schedule, tick, nextTick = 0 } = this.request;
     if (schedule === undefined) return;
-    const knownNext = job.nextTicks.get(schedule);
-    job.nextTicks.set(schedule, Math.max(knownNext ?? 0, nextTick));
-    if (schedule === job.schedule) return;
-    this.note({ otherSchedule: job.schedule });
-    if (knownNext === undefined && (job.schedule !== undefined || job.since === undefined))
-      job.since = this.time;
-    job.schedule = schedule;
+    if (job.schedule === undefined) {
+      job.schedule = schedule;
+      job.since ??= this.time;
+    }
+    if (schedule !== job.schedule) this.note({ otherSchedule: job.schedule });
+    else if (tick <= (job.tick ?? -1) && tick >= (job.next ?? 0)) job.next = nextTick;
   }
 
-  private forgetUnusedSchedules(): void {
-    const { job, request } = this;
-    for (const [schedule, due] of job.nextTicks) {
-      if (due >= request.tick || schedule === request.schedule) continue;
-      if (due > (job.tick ?? 0) && due <= (job.since ?? 0)) this.note({ formerTick: due });
-      job.nextTicks.delete(schedule);
-    }
+  private recordTick(): void {
+    const { job } = this;
+    const { schedule, tick, nextTick = 0 } = this.request;
+    const { tick: lastTaken = 0, next = 0, former = Infinity } = job;
+    const isOther = this.findings.otherSchedule !== undefined;
+    this.note({
+      previousTick: isOther ? tick : Math.max(lastTaken, job.since ?? job.tick ?? tick),
+    });
+    job.tick = tick;
+    if (schedule === undefined) return;
+    const candidates = isOther ? [former, next] : [former];
+    this.note({ formerTicks: candidates.filter((due) => due > lastTaken && due < tick) });
+    if (former <= tick) job.former = undefined;
+    if (isOther && next >= tick) return;
+    job.schedule = schedule;
+    job.next = nextTick;
   }
 
   private note(findings: JobFindings): void {

@@ -5,9 +5,8 @@ import { MESSAGES } from '../shared/protocol.js';
 /** Stands for the owner of a run that has ended, and waits for its next attempt. */
 export const NOBODY = '-';
 
-// The hash has `since`, `tick`, `queued` and `token`, which are numbers, `schedule`, and:
+// The hash has `schedule`, the numbers `since`, `next`, `former`, `tick`, `queued` and `token`, and:
 //   `run:<tick>` -> `<attempt> <attempts> <started at> <expires at> <token> <owner>`, with the token 0 while reserved
-//   `next:<schedule>` -> the next tick of each schedule that is in use, or 0 if it has none
 //   `last`       -> `<tick> <attempt> <started at> <ended at> <outcome> <owner>`
 const helpers = `
 local function parseRun(tick, text)
@@ -36,7 +35,7 @@ export const script = defineScript(helpers, {
   /**
    * Takes one `TickStep`. Replay: one reservation, or one run.
    * Reply: {time, findings, answer}. The findings are {previous tick, future tick, other schedule,
-   * former tick, and the tick and text of each abandoned run}, with '' for none. The answer is {'reserved'},
+   * former ticks, and the tick and text of each abandoned run}, with '' for none. The answer is {'reserved'},
    * {'granted', attempt, token}, {'skipped', reason}, or {why it must wait, ms to wait}.
    */
   claim: {
@@ -78,14 +77,33 @@ export const script = defineScript(helpers, {
       for _, field in ipairs({ 'tick', 'queued', 'since' }) do
         if (stored[field] or 0) > future then set(field, now()) end
       end
-      if schedule ~= '' then
-        local knownNext = stored['next:' .. schedule]
-        if schedule ~= stored.schedule then
-          findings[3] = stored.schedule or ''
-          if not knownNext and (stored.schedule or not stored.since) then set('since', now()) end
+      local time, lastTaken = tonumber(tick), stored.tick or -1
+      if schedule ~= '' and not stored.schedule then
+        set('schedule', schedule)
+        if not stored.since then set('since', now()) end
+      end
+      local isOther = schedule ~= '' and schedule ~= stored.schedule
+      if isOther then findings[3] = stored.schedule
+      elseif schedule ~= '' and time <= lastTaken and time >= (stored.next or 0) then set('next', tonumber(nextTick)) end
+
+      local function takeTick()
+        findings[1] = isOther and time or math.max(lastTaken, stored.since or (stored.tick and 0) or time)
+        set('tick', time)
+        if schedule == '' then return end
+        local function passOver(due)
+          if due > math.max(lastTaken, 0) and due < time then findings[4] = findings[4] .. string.format('%d ', due) end
+        end
+        if stored.former and stored.former <= time then
+          passOver(stored.former)
+          redis.call('HDEL', job, 'former')
+        end
+        if isOther then
+          if (stored.next or 0) >= time then return end
+          -- No replica has asked for a tick of the job's schedule, so the caller's takes its place.
+          passOver(stored.next or 0)
           set('schedule', schedule)
         end
-        if tonumber(nextTick) > (knownNext or -1) then set('next:' .. schedule, tonumber(nextTick)) end
+        set('next', tonumber(nextTick))
       end
 
       local isOurs = own and string.find(' ' .. owner .. ' ' .. formerOwners .. ' ', ' ' .. own.owner .. ' ', 1, true)
@@ -99,8 +117,7 @@ export const script = defineScript(helpers, {
         if own.expiresAt <= now() and (isOver or (own.owner ~= '${NOBODY}' and own.token ~= '0')) then remove(own) end
         if isOver then return answer('skipped', 'claimed') end
       elseif not own then
-        local time = tonumber(tick)
-        if time <= (stored.tick or -1) or now() >= (tonumber(staleAt) or math.huge) then return answer('skipped', 'claimed') end
+        if time <= lastTaken or now() >= (tonumber(staleAt) or math.huge) then return answer('skipped', 'claimed') end
         if time > now() then return answer('early', time - now()) end
         if time < (stored.queued or -1) then return answer('skipped', 'overlap') end
         if step ~= 'drop' and overlap ~= 'allow' and reservedUntil > 0 then return answer('standby', reservedUntil - now()) end
@@ -108,14 +125,7 @@ export const script = defineScript(helpers, {
           set('queued', time)
           return answer('queued', busyUntil - now())
         end
-        findings[1] = math.max(stored.tick or 0, stored.since or (stored.tick and 0) or time)
-        for field, due in pairs(stored) do
-          if string.find(field, '^next:') and due < time and field ~= 'next:' .. schedule then
-            if due > (stored.tick or 0) and due <= (stored.since or 0) then findings[4] = due end
-            redis.call('HDEL', job, field)
-          end
-        end
-        set('tick', time)
+        takeTick()
         if step == 'drop' or (overlap == 'skip' and busyUntil > 0) then return answer('skipped', 'overlap') end
         for _, run in ipairs(abandoned) do remove(run) end
       end
@@ -186,10 +196,13 @@ export const script = defineScript(helpers, {
     keys: ['job'],
     args: ['schedule', 'nextTick', 'isNew'],
     lua: `
-      if schedule ~= '' then
-        redis.call('HSET', job, 'schedule', schedule)
-        local isUnused = redis.call('HSETNX', job, 'next:' .. schedule, nextTick) == 1
-        if (isNew == '1' and isUnused) or redis.call('HEXISTS', job, 'since') + redis.call('HEXISTS', job, 'tick') == 0 then
+      local known, due, lastTaken, since = unpack(redis.call('HMGET', job, 'schedule', 'next', 'tick', 'since'))
+      if schedule ~= '' and schedule ~= known then
+        if due and tonumber(due) > tonumber(lastTaken or 0) and tonumber(due) <= now() then
+          redis.call('HSETNX', job, 'former', due)
+        end
+        redis.call('HSET', job, 'schedule', schedule, 'next', nextTick)
+        if isNew == '1' or not (since or lastTaken) then
           redis.call('HSET', job, 'since', string.format('%d', now()))
         end
       end

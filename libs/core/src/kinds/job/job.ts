@@ -98,14 +98,14 @@ class RedisJob implements JobPrimitive {
 
 function decodeAnswer(reply: unknown, mayRunAgain: boolean): TickAnswer {
   const [time, findings, [type, first, second]] = reply as ClaimReply;
-  const [previousTick, futureTick, otherSchedule, formerTick, ...runs] = findings;
+  const [previousTick, futureTick, otherSchedule, formerTicks, ...runs] = findings;
   const common = {
     time: Number(time),
     mayRunAgain,
     previousTick: previousTick === '' ? undefined : Number(previousTick),
     futureTick: futureTick === '' ? undefined : Number(futureTick),
     otherSchedule: otherSchedule || undefined,
-    formerTick: formerTick === '' ? undefined : Number(formerTick),
+    formerTicks: formerTicks!.split(' ').filter(Boolean).map(Number),
     abandoned: runs.flatMap((tick, at) => (at % 2 ? [] : decodeRun(Number(tick), runs[at + 1]!))),
   };
   if (type === 'reserved') return { ...common, type };

@@ -45,8 +45,8 @@ export class JobReporter {
 
   /** Only a caller that has a schedule knows which ticks there should have been. */
   report(request: TickRequest, answer: TickAnswer, ticks: Ticks | undefined): void {
-    const { previousTick, abandoned = [], futureTick, otherSchedule, formerTick } = answer;
-    if (formerTick !== undefined) this.onDropped('missed', formerTick, 1);
+    const { previousTick, abandoned = [], futureTick, otherSchedule, formerTicks = [] } = answer;
+    for (const tick of formerTicks) this.onDropped('missed', tick, 1);
     for (const run of abandoned) this.onAbandoned(run);
     if (futureTick !== undefined) {
       this.log(

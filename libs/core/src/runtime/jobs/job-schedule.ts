@@ -14,6 +14,8 @@ const MAX_SLEEP_MS = 60_000;
 const READ_RETRY_MS = 1000;
 /** With a very short period, a request must not be stale merely because it takes time to arrive. */
 const MIN_FRESH_MS = 250;
+/** With a period shorter than a round trip, a tick on demand may never find an unused time. */
+const MAX_EXTRA_TICK_TRIES = 100;
 
 /**
  * `starting`: no tick is planned until the store has told its time, since this machine's may be wrong.
@@ -77,10 +79,16 @@ export class JobSchedule implements Service {
 
   /** Calls that come together pick the same unused time, so all but one must pick again. */
   private async runExtraTick(): Promise<void> {
-    const { time, tick = 0 } = await this.runner.read();
-    const result = await this.runner.run(Math.max(time, tick + 1), this.work);
-    if (!result.ran && result.reason === 'claimed' && !result.wasTakenOver)
-      await this.runExtraTick();
+    for (let tries = 1; ; tries++) {
+      const { time, tick = 0 } = await this.runner.read();
+      const result = await this.runner.run(Math.max(time, tick + 1), this.work);
+      if (result.ran || result.reason !== 'claimed' || result.wasTakenOver) return;
+      if (tries === MAX_EXTRA_TICK_TRIES)
+        return this.runner.reporter.warn(
+          time,
+          'was dropped, because other ticks kept coming first',
+        );
+    }
   }
 
   private planAfter(time: number): void {
@@ -168,9 +176,11 @@ export class JobSchedule implements Service {
   private async review(): Promise<void> {
     if (this.state.name === 'stopped') return;
     const { stop } = this.state;
-    let record: JobRecord;
+    const isStart = this.state.name !== 'started';
+    let found: JobRecord, record: JobRecord;
     try {
-      record = await this.readRecord(this.state.name !== 'started');
+      found = await this.runner.read();
+      record = isStart || found.schedule === undefined ? await this.register(found) : found;
     } catch (error) {
       if (stop.signal.aborted) return;
       if (this.state.name === 'starting') {
@@ -187,22 +197,19 @@ export class JobSchedule implements Service {
     else if (this.state.name === 'unanswered') this.planAfter(record.time);
     else if (time < this.plannedAfter) this.planAfter(time);
     this.state = { name: 'started', stop };
+    if (this.nextTick === undefined && record.since !== found.since)
+      this.runner.reporter.warnOfPastDate(this.ticks().description);
     this.runUndone(record);
   }
 
-  /** At the start it records the schedule, since ticks from before a change of that were never due. */
-  private async readRecord(isStart: boolean): Promise<JobRecord> {
-    const record = await this.runner.read();
+  /** Records the schedule, since ticks from before a change of that were never due. */
+  private async register(record: JobRecord): Promise<JobRecord> {
     const { schedule, tick } = record;
     const { description, nextAfter } = this.ticks();
-    if (schedule === description || (schedule !== undefined && !isStart)) return record;
+    if (schedule === description) return record;
     // A record with no schedule shows a change only by its last tick.
     const isNew = schedule !== undefined || (tick !== undefined && nextAfter(tick - 1) !== tick);
-    const nextTick = nextAfter(record.time);
-    const registered = await this.runner.read({ schedule: description, nextTick, isNew });
-    if (nextTick === undefined && registered.since !== record.since)
-      this.runner.reporter.warnOfPastDate(description);
-    return registered;
+    return this.runner.read({ schedule: description, nextTick: nextAfter(record.time), isNew });
   }
 
   private reviewIn(ms: number): void {

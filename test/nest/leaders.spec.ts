@@ -1,7 +1,8 @@
 import { Injectable, Module, type ModuleMetadata, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
-import { defer, firstValueFrom, Observable, of, toArray } from 'rxjs';
+import { concatMap, defer, firstValueFrom, fromEvent, interval, lastValueFrom } from 'rxjs';
+import { Observable, of, takeUntil, toArray } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { LeaderOnly, type LeaderTerm, type LockModuleOptions, LockService } from 'nestjs-rlock';
 import { DistributedLock, getLockServiceToken, LockModule, WhileLeader } from 'nestjs-rlock';
@@ -101,6 +102,27 @@ describe('@WhileLeader', () => {
     await election.resign();
     await until(() => log.length === 3);
     expect(log).toEqual(['subscribed', 'unsubscribed', 'subscribed']);
+  });
+
+  it("waits for a pipeline's step, if the method ends its source and awaits its last value", async () => {
+    const log: string[] = [];
+    class Feed {
+      @WhileLeader('outbox')
+      follow({ signal }: LeaderTerm) {
+        const step = async () => {
+          log.push('step began');
+          await aborted(signal);
+          await redis.server.admin.ping();
+          log.push('step ended');
+        };
+        const steps = interval(1).pipe(takeUntil(fromEvent(signal, 'abort')), concatMap(step));
+        return lastValueFrom(steps, { defaultValue: undefined });
+      }
+    }
+    const { election } = await elect({ providers: [Feed] });
+    await until(() => log.length);
+    await election.stop();
+    expect(log.at(-1)).toBe('step ended');
   });
 
   it('hands over when the method throws, and logs the error', async () => {

@@ -51,7 +51,7 @@ export function setUpReplicas(defaults: ReplicaOptions = {}) {
     return {
       locks,
       /** A run that is going on is left to lapse. */
-      close: async () => void (await Promise.all([locks.close(), clock.advance(1)])),
+      close: () => Promise.all([locks.close(), clock.advance(1)]),
     };
   }
 

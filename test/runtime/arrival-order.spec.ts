@@ -137,6 +137,48 @@ describe('a multi-lock that shares a member with an earlier one of its process',
   });
 });
 
+describe('a multi-lock that finds a member busy, after an earlier one that shares a member', () => {
+  async function bothRefused() {
+    const rig = setUpArrivals();
+    const controller = new AbortController();
+    rig.ask('a+b', { signal: controller.signal });
+    await rig.store.refuse({ name: 'a+b' });
+    await rig.store.refuse({ name: 'a' });
+    rig.ask('b+c');
+    await rig.store.refuse({ name: 'b+c' });
+    return { ...rig, controller };
+  }
+
+  it('asks again once that one has ended', async () => {
+    const { attempts, controller } = await bothRefused();
+    expect(await attempts()).toEqual([]);
+    controller.abort();
+    expect(await attempts()).toEqual(['attempt b+c']);
+  });
+
+  it('asks again after 500 ms anyway', async () => {
+    const { attempts, clock } = await bothRefused();
+    await clock.advance(499);
+    expect(await attempts()).not.toContain('attempt b+c');
+    await clock.advance(1);
+    expect(await attempts()).toContain('attempt b+c');
+  });
+
+  it('is not in the way of one whose members are free', async () => {
+    const { ask, attempts } = await bothRefused();
+    ask('c+d');
+    expect(await attempts()).toEqual(['attempt c+d']);
+  });
+
+  it('is forgotten when it ends', async () => {
+    const { client, store, controller } = await bothRefused();
+    store.agreesToAll = true;
+    controller.abort();
+    await settle();
+    expect(runtimeOf(client).multiLockRefusals.size).toBe(0);
+  });
+});
+
 it('remembers nothing of multi-locks that have ended', async () => {
   const { client, multi, store, clock } = setUpArrivals();
   store.agreesToAll = true;

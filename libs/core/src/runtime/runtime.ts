@@ -20,6 +20,7 @@ import { Renewals } from './leases/renewals.js';
 import type { Adoption, FailedAdoptions } from './leases/tickets.js';
 import type { Arrivals } from './multi-locks/arrival-order.js';
 import { type MultiLock, MultiLockAcquirer } from './multi-locks/multi-lock-acquirer.js';
+import type { Refusals } from './multi-locks/refusal-order.js';
 import { Observers } from './observers.js';
 import { traceAwaits } from './scopes/await-trace.js';
 import { currentScope } from './scopes/lock-scope.js';
@@ -49,6 +50,7 @@ export class Runtime {
   /** Where calls wait for each other in memory. Closing leaves them be, since holders may re-enter. */
   readonly localQueues: WaitQueues;
   readonly multiLockArrivals: Arrivals = new Map();
+  readonly multiLockRefusals: Refusals = new Map();
   readonly failedAdoptions: FailedAdoptions = new Map();
   /** Counts the leases that are held or renewing. */
   readonly activeLeases = new WaitGroup();

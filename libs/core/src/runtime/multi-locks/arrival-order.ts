@@ -1,20 +1,5 @@
-import type { WaitRules } from '../../model/kind-rules.js';
-import {
-  GRANTED,
-  type Listener,
-  type Primitive,
-  RELEASED,
-  type Waitable,
-} from '../../model/store.js';
-import { NO_TURNS } from '../waiting/handoff-policy.js';
-import { ONE_AT_A_TIME } from '../waiting/retry-policy.js';
-
-const RULES: WaitRules = {
-  kind: 'multi',
-  queueKey: (_id, { owner }) => owner,
-  retry: ONE_AT_A_TIME,
-  handoff: NO_TURNS,
-};
+import type { Primitive } from '../../model/store.js';
+import { hasOneHolder, Place } from './place.js';
 
 /** The multi-lock call of this process that holds a lock or is asking for it, and those that wait. */
 interface Demand {
@@ -33,20 +18,16 @@ export type Arrivals = Map<string, Demand>;
  * A call that takes its members one by one joins the second queue only once it holds the first
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
  */
-export class Arrival implements Waitable {
-  readonly id = 'arrival';
-  readonly rules = RULES;
-  isAdmitted = false;
+export class Arrival extends Place {
   private readonly demands = new Map<string, Demand>();
-  private listener: Listener | undefined;
 
   constructor(
     private readonly arrivals: Arrivals,
-    readonly name: string,
+    name: string,
     members: readonly Primitive[],
   ) {
-    for (const { id, rules } of members) {
-      if (rules.access !== 'exclusive' || rules.hasSeveralHolders) continue;
+    super(name);
+    for (const { id } of members.filter(hasOneHolder)) {
       const demand = arrivals.get(id) ?? { admitted: undefined, waiting: new Set() };
       arrivals.set(id, demand);
       demand.waiting.add(this);
@@ -54,17 +35,6 @@ export class Arrival implements Waitable {
     }
     this.admitIfFree();
   }
-
-  readonly attempt: Waitable['attempt'] = async () =>
-    this.isAdmitted ? GRANTED : { granted: false, retryInMs: Infinity };
-
-  readonly release: Waitable['release'] = async () => RELEASED;
-
-  readonly listen: Waitable['listen'] = (_claim, listener) => {
-    this.listener = listener;
-    void Promise.resolve().then(() => listener.setSubscribed(true));
-    return () => (this.listener = undefined);
-  };
 
   /** Safe to repeat. */
   readonly leave = (): void => this.keepOnly([]);
@@ -90,8 +60,7 @@ export class Arrival implements Waitable {
       demand.waiting.delete(this);
       demand.admitted = this;
     }
-    this.isAdmitted = true;
-    this.listener?.wake(0);
+    this.admit();
     return true;
   }
 }

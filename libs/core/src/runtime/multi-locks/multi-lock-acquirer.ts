@@ -7,6 +7,8 @@ import { Acquisition, releaseAll } from '../leases/acquisition.js';
 import { Lease } from '../leases/lease.js';
 import type { Runtime } from '../runtime.js';
 import { Arrival } from './arrival-order.js';
+import type { Place } from './place.js';
+import { Refusal } from './refusal-order.js';
 
 /** The calls ahead may be waiting for something else, or even for this caller. */
 const MAX_ARRIVAL_WAIT_MS = 500;
@@ -35,6 +37,9 @@ export class MultiLockAcquirer {
   private readonly held = new Map<Primitive, Acquisition>();
   private readonly request: AcquireRequest;
   private readonly once: AcquireRequest;
+  /** Those for which it takes a place among the calls of its process. */
+  private readonly ordered: MultiLock['members'];
+  private refusal: Refusal | undefined;
   private steps = 0;
   private losses = 0;
 
@@ -46,16 +51,13 @@ export class MultiLockAcquirer {
     // Even a fixed lease is renewed until the last member is taken.
     this.request = { ...asked, renewMs: asked.renewMs || asked.leaseMs };
     this.once = { ...this.request, deadline: 0 };
+    // The calls ahead may be waiting for what a nested call's scope holds, so that takes no place.
+    this.ordered = asked.scope ? [] : members;
   }
 
   async run(): Promise<Acquisition[] | null> {
     const { asked, members } = this;
-    // The calls ahead may be waiting for what a nested call's scope holds, so that takes no place.
-    const arrival = new Arrival(
-      this.runtime.multiLockArrivals,
-      asked.call.name,
-      asked.scope ? [] : members,
-    );
+    const arrival = new Arrival(this.runtime.multiLockArrivals, asked.call.name, this.ordered);
     try {
       if (!arrival.isAdmitted && asked.options.waitMs > 0) await this.waitUntilAdmitted(arrival);
       if (!arrival.isAdmitted) arrival.leave();
@@ -71,14 +73,16 @@ export class MultiLockAcquirer {
       const release = this.release(this.members);
       if (!(error instanceof LockUnavailableError)) await release;
       throw error;
+    } finally {
+      this.refusal?.leave();
     }
   }
 
-  private waitUntilAdmitted(arrival: Arrival): Promise<unknown> {
+  private waitUntilAdmitted(place: Place): Promise<unknown> {
     const { asked, runtime } = this;
     const deadline = Math.min(asked.deadline, asked.askedAt + MAX_ARRIVAL_WAIT_MS);
     const claim = runtime.acquirer.claim({ ...asked, leaseMs: Infinity });
-    return runtime.localQueues.wait(arrival, claim, { ...asked, deadline }, Boolean);
+    return runtime.localQueues.wait(place, claim, { ...asked, deadline }, Boolean);
   }
 
   private async acquireAll(arrival: Arrival): Promise<boolean> {
@@ -86,10 +90,25 @@ export class MultiLockAcquirer {
       const blocker = (await this.tryMissing()) ?? (await this.startLeases());
       if (!blocker) return true;
       if (this.runtime.clock.now() >= this.asked.deadline) return false;
+      if (!this.refusal && (await this.letEarlierCallsGo(arrival))) continue;
       await this.release(this.members.slice(this.members.indexOf(blocker)));
       arrival.keepOnly([...this.held.keys(), blocker]);
       if (!(await this.waitFor(blocker))) return false;
     }
+  }
+
+  /** Says whether there were any. Then it holds nothing, and starts again. */
+  private async letEarlierCallsGo(arrival: Arrival): Promise<boolean> {
+    const { runtime, asked } = this;
+    const refusal = new Refusal(runtime.multiLockRefusals, asked.call.name, this.ordered);
+    this.refusal = refusal;
+    if (refusal.isAdmitted || runtime.clock.now() >= asked.askedAt + MAX_ARRIVAL_WAIT_MS)
+      return false;
+    await this.release(this.members);
+    arrival.leave();
+    await this.waitUntilAdmitted(refusal);
+    this.steps = 0;
+    return true;
   }
 
   /** Tries each missing member once, and gives the first that is busy. */

@@ -10,8 +10,26 @@ async function limiterOf(scene: Scene, limit: number, options = {}) {
   return (await scene.replica(options)).locks.getLimiter(scene.name, limit);
 }
 
+type Limiter = Awaited<ReturnType<typeof limiterOf>>;
+
+/** Runs `work`, and gives the longest time for which this process or the store did not respond. */
+async function longestStallDuring(limiter: Limiter, work: () => Promise<unknown>) {
+  let longestMs = 0;
+  const ended = new AbortController();
+  const probe = async () => {
+    while (!ended.signal.aborted) {
+      const sentAt = performance.now();
+      await limiter.isLocked();
+      await nextTurn();
+      longestMs = Math.max(longestMs, performance.now() - sentAt);
+    }
+  };
+  await Promise.all([probe(), work().finally(() => ended.abort())]);
+  return longestMs;
+}
+
 /** Lines six callers up behind the one free place, and frees it. */
-async function serveInTurn(replicas: Awaited<ReturnType<typeof limiterOf>>[]) {
+async function serveInTurn(replicas: Limiter[]) {
   const held = await replicas[0]!.lock();
   const [served, calls]: [number[], Promise<unknown>[]] = [[], []];
   for (const [position, replica] of [1, 2, 2, 0, 1, 0].entries()) {
@@ -21,10 +39,8 @@ async function serveInTurn(replicas: Awaited<ReturnType<typeof limiterOf>>[]) {
     await eventually(() => performance.now() - calledAt > 400, true);
   }
   expect((await replicas[0]!.inspect()).waiters).toHaveLength(3);
-  const freedAt = performance.now();
-  await held.unlock();
-  await Promise.all(calls);
-  return { served, tookMs: performance.now() - freedAt };
+  const serveAll = () => Promise.all([held.unlock(), ...calls]);
+  return { served, stallMs: await longestStallDuring(replicas[0]!, serveAll) };
 }
 
 /** What a limiter does beyond a lock. With a limit of one it runs every lock's cases too. */
@@ -48,10 +64,11 @@ export function limiters(it: Case): void {
   it('serves callers in the order that they came, across replicas', async (scene) => {
     const replicas = await Promise.all(range(3).map(() => limiterOf(scene, 2)));
     const kept = await replicas[0]!.lock();
-    // A process that stalls for a whole reservation loses its place, so such a trial shows nothing.
+    // A process that stalls for a whole reservation rightly loses its place. Only a measured stall
+    // allows a second trial: a lost wake-up takes as long, and must fail.
     let trial = await serveInTurn(replicas);
-    while (trial.tookMs >= RESERVATION_MS) trial = await serveInTurn(replicas);
-    expect(trial.served).toEqual(range(6));
+    if (trial.stallMs >= RESERVATION_MS) trial = await serveInTurn(replicas);
+    expect(trial.served, `after a stall of ${trial.stallMs} ms`).toEqual(range(6));
     await kept.unlock();
   });
 

@@ -1,7 +1,7 @@
 // A demotion that INFO shows first. On real servers, a WAIT in flight nearly always shows it sooner.
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { Batch } from '../../libs/core/src/redis/batch.js';
-import { defineScript } from '../../libs/core/src/redis/script.js';
+import { Batch } from '../../libs/core/src/stores/redis/server/batch.js';
+import { defineScript } from '../../libs/core/src/stores/redis/server/script.js';
 import { realClock } from '../../libs/core/src/time/clock.js';
 
 const TIMEOUT_MS = 1000;

@@ -1,6 +1,9 @@
 import { expect, it } from 'vitest';
-import type { ReplicaInfo, ServerInfo } from '../../libs/core/src/redis/primary/info.js';
-import { ReplicaSet } from '../../libs/core/src/redis/primary/replica-set.js';
+import type {
+  ReplicaInfo,
+  ServerInfo,
+} from '../../libs/core/src/stores/redis/server/primary/info.js';
+import { ReplicaSet } from '../../libs/core/src/stores/redis/server/primary/replica-set.js';
 
 /** A reading of a primary at `offset`, with the offset of each replica. */
 function info(

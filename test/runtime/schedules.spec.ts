@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { type JobOptions, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
 import { NoEffectError, runtimeOf, scheduleJob } from '../../libs/core/src/internal.js';
-import { latestTick, type NextTick } from '../../libs/core/src/runtime/jobs/ticks.js';
+import { latestTick, type NextTick } from '../../libs/core/src/features/jobs/ticks.js';
 import { AGES } from '../support/clients.js';
 import { setUpJobs, START } from './support/jobs.js';
 import { track } from './support/set-up.js';

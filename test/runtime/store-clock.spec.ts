@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { StoreClock } from '../../libs/core/src/runtime/jobs/store-clock.js';
+import { StoreClock } from '../../libs/core/src/features/jobs/store-clock.js';
 import { ManualClock } from './support/manual-clock.js';
 
 function setUpClock() {

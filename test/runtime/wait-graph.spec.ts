@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { WaitGraph } from '../../libs/core/src/runtime/deadlocks/wait-graph.js';
+import { WaitGraph } from '../../libs/core/src/features/deadlocks/wait-graph.js';
 
 /** `holds` and `wants` have a letter for each lock. */
 function wait(id: string, since: number, holds: string, wants: string, call = id) {

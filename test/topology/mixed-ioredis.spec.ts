@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { Channels } from '../../libs/core/src/redis/channels.js';
-import { SideConnections } from '../../libs/core/src/redis/side-connections.js';
+import { Channels } from '../../libs/core/src/stores/redis/server/channels.js';
+import { SideConnections } from '../../libs/core/src/stores/redis/server/side-connections.js';
 import { AGES } from '../support/clients.js';
 import { startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';

@@ -1,7 +1,7 @@
 // The `replicas` option with a number. test/failover has what happens without it.
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Link } from '../../libs/core/src/redis/link.js';
+import { Link } from '../../libs/core/src/stores/redis/server/link.js';
 import { AGES } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { leftoversOf } from '../support/leftovers.js';

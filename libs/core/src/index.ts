@@ -2,7 +2,7 @@ export { createLockClient } from './api/lock-client.js';
 export type { LockClient } from './api/lock-client.js';
 export { lockKey } from './model/lock-key.js';
 export type { LockKeyPart, LockName } from './model/lock-key.js';
-export { currentJob } from './runtime/jobs/current-job.js';
+export { currentJob } from './features/jobs/current-job.js';
 export { currentLock } from './runtime/scopes/lock-scope.js';
 export {
   LockBusyError,

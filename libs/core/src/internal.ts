@@ -11,17 +11,17 @@ export { Election, LEADER_KEY_PREFIX, readElectionOptions } from './api/election
 export { readJobOptions } from './api/job.js';
 /** @internal */
 export { findSchedule, scheduleJob } from './api/schedule-job.js';
-export { JOB_KEY_PREFIX } from './kinds/job/job.js';
-export { WAITER_LIFE_MS } from './kinds/shared/protocol.js';
+export { JOB_KEY_PREFIX } from './stores/redis/kinds/job/job.js';
+export { WAITER_LIFE_MS } from './stores/redis/kinds/shared/protocol.js';
 export * from './model/job-store.js';
 export { encodePart, refuseNamesAsParts, refusePart, reservedBefore } from './model/lock-key.js';
-export type { JobSchedule } from './runtime/jobs/job-schedule.js';
+export type { JobSchedule } from './features/jobs/job-schedule.js';
 export { isGenerator } from './model/lazy-results.js';
 export type { Handle } from './runtime/leases/handle.js';
 export { watchIdle } from './runtime/leases/idle-watch.js';
 export { awaitInScope, currentHandles, markScopeAsStream } from './runtime/scopes/lock-scope.js';
 export { describeCycle } from './model/deadlocks.js';
-export { KINDS, LOCK_KINDS } from './kinds/registry.js';
+export { KINDS, LOCK_KINDS } from './stores/redis/kinds/registry.js';
 export type { KindRules } from './model/kind-rules.js';
 export { readCount, readDuration } from './model/numbers.js';
 export { checkOwners, clientOf, partyOf } from './model/owner.js';
@@ -33,11 +33,11 @@ export {
   isCluster,
   prepareConnection,
   primariesOf,
-} from './redis/connection.js';
-export { isDenied, safeText } from './redis/errors.js';
-export { Link } from './redis/link.js';
-export { LockKeys } from './redis/lock-keys.js';
-export { NEARLY_FULL } from './redis/primary/data-loss.js';
-export { NO_TIME } from './redis/script.js';
+} from './stores/redis/server/connection.js';
+export { isDenied, safeText } from './stores/redis/server/errors.js';
+export { Link } from './stores/redis/server/link.js';
+export { LockKeys } from './stores/redis/server/lock-keys.js';
+export { NEARLY_FULL } from './stores/redis/server/primary/data-loss.js';
+export { NO_TIME } from './stores/redis/server/script.js';
 export { IN_ORDER } from './runtime/waiting/retry-policy.js';
 export { type Clock, globalClock } from './time/clock.js';

@@ -8,7 +8,10 @@ import type {
   Store,
   Waitable,
 } from '../../../libs/core/src/internal.js';
-import { HEAD_START_MS, HEARTBEAT_MS } from '../../../libs/core/src/kinds/shared/protocol.js';
+import {
+  HEAD_START_MS,
+  HEARTBEAT_MS,
+} from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
 import { Confirmations } from '../checks/confirmations.js';
 import { Claims } from '../checks/leftovers.js';
 import type { Process } from './process.js';

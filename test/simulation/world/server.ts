@@ -6,7 +6,10 @@ import type {
   Waitable,
   WaitMode,
 } from '../../../libs/core/src/internal.js';
-import { HEARTBEAT_MS, WAITER_LIFE_MS } from '../../../libs/core/src/kinds/shared/protocol.js';
+import {
+  HEARTBEAT_MS,
+  WAITER_LIFE_MS,
+} from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
 import { type Cell, type Lease, MemoryState } from '../../../libs/testing/src/memory/state.js';
 import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
 import type { Timeline } from './timeline.js';

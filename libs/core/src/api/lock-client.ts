@@ -1,5 +1,5 @@
-import { RedisStore } from '../kinds/redis-store.js';
-import { LOCK_KINDS } from '../kinds/registry.js';
+import { RedisStore } from '../stores/redis/redis-store.js';
+import { LOCK_KINDS } from '../stores/redis/kinds/registry.js';
 import type { LeaderElection, LeaderElectionOptions } from '../model/elections.js';
 import { LockUsageError } from '../model/errors.js';
 import type { LockObserver } from '../model/events.js';
@@ -15,7 +15,7 @@ import type { RedLockOptions, SemaphoreOptions, WithLockOptions } from '../model
 import type { Settings } from '../model/settings.js';
 import type { Store } from '../model/store.js';
 import { readTicket } from '../model/ticket.js';
-import { Adoption } from '../runtime/leases/tickets.js';
+import { Adoption } from '../features/tickets/adoption.js';
 import { Runtime } from '../runtime/runtime.js';
 import { type Clock, globalClock } from '../time/clock.js';
 import { ADOPT_OPTIONS, readAcquireOptions } from './acquire-options.js';

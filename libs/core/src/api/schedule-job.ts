@@ -1,8 +1,8 @@
 import { LockUsageError } from '../model/errors.js';
 import type { JobOptions } from '../model/jobs.js';
-import { JobSchedule } from '../runtime/jobs/job-schedule.js';
-import type { JobWork } from '../runtime/jobs/tick-runner.js';
-import type { Ticks } from '../runtime/jobs/ticks.js';
+import { JobSchedule } from '../features/jobs/job-schedule.js';
+import type { JobWork } from '../features/jobs/tick-runner.js';
+import type { Ticks } from '../features/jobs/ticks.js';
 import { checkName } from './checks.js';
 import { openRunner } from './job.js';
 import { type LockClient, runtimeOf } from './lock-client.js';

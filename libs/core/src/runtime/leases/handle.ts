@@ -11,7 +11,7 @@ import type { Frame } from '../scopes/await-trace.js';
 import { runInScope, runOutsideScope } from '../scopes/lock-scope.js';
 import { type Acquisition, releaseAll } from './acquisition.js';
 import type { Lease } from './lease.js';
-import { ticketFor } from './tickets.js';
+import { ticketFor } from '../../features/tickets/adoption.js';
 
 /** What the caller holds: one acquisition, or one for each member of a multi-lock. */
 export class Handle implements LockHandle {

@@ -1,0 +1,107 @@
+import type { KindRules } from '../../../../model/kind-rules.js';
+import { clientOf } from '../../../../model/owner.js';
+import type {
+  Attempt,
+  Backlog,
+  Claim,
+  Handoff,
+  Release,
+  WaitMode,
+} from '../../../../model/store.js';
+import type { Server } from '../../server/server.js';
+import { ATTEMPT_WITH_RELEASE } from '../../../../runtime/waiting/handoff-policy.js';
+import { WHILE_THERE_IS_ROOM } from '../../../../runtime/waiting/retry-policy.js';
+import {
+  decodeAttempt,
+  decodeFlag,
+  decodeRelease,
+  describe,
+  IF_GRANTED,
+  IF_HELD,
+} from '../shared/protocol.js';
+import { RedisLock } from '../shared/redis-lock.js';
+import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
+import { script } from './limiter.lua.js';
+
+/** The attempt that follows a release with a local hand-off says when to try next. */
+const RELEASED_BEFORE_ATTEMPT: Release = { held: true, retryInMs: Infinity };
+
+/** Up to `limit` holders in one hash. Each process that waits is queued by its earliest caller. */
+class Limiter extends RedisLock {
+  constructor(
+    server: Server,
+    name: string,
+    rules: KindRules,
+    readonly limit: number,
+  ) {
+    super(server, name, rules);
+  }
+
+  release({ owner }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
+    const args = [owner, this.keys.lockChannel, handoff, String(delayMs)] as const;
+    return this.run(script.release, this.scriptKeys, args, (reply, mayBeRepeat) => {
+      if (reply === null || handoff !== 'local') return decodeRelease(reply, mayBeRepeat);
+      return RELEASED_BEFORE_ATTEMPT;
+    });
+  }
+
+  transfer(from: Claim, to: Claim): Promise<boolean> {
+    const args = [from.owner, to.owner, String(to.leaseMs), this.keys.lockChannel] as const;
+    return this.run(script.transfer, [this.keys.main], args, decodeFlag, IF_HELD);
+  }
+
+  withdraw({ owner }: Claim): Promise<unknown> {
+    const args = [clientOf(owner), this.keys.lockChannel] as const;
+    return this.run(script.withdraw, this.scriptKeys, args, Boolean);
+  }
+
+  attempt(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt> {
+    const { waitedMs, count, nextWaitedMs, previousOwner = '' } = backlog;
+    const args = [
+      claim.owner,
+      String(claim.leaseMs),
+      describe('limiter', claim),
+      mode,
+      this.keys.lockChannel,
+      String(this.limit),
+      String(Math.round(waitedMs)),
+      String(count),
+      nextWaitedMs === undefined ? '' : String(Math.round(nextWaitedMs)),
+      previousOwner,
+    ] as const;
+    return this.run(script.acquire, this.scriptKeys, args, decodeAdmission, IF_GRANTED);
+  }
+
+  renew({ owner }: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    const args = [owner, String(leaseMs), String(holdCount)] as const;
+    return this.run(
+      script.renew,
+      [this.keys.main],
+      args,
+      decodeFlag,
+      confirmationOfRenewal(leaseMs),
+    );
+  }
+
+  private get scriptKeys(): readonly [lock: string, queue: string] {
+    return [this.keys.main, this.keys.own('waiters')];
+  }
+}
+
+function decodeAdmission(reply: unknown, mayRunAgain: boolean): Attempt {
+  if (Array.isArray(reply) || Number(reply) === 0) return decodeAttempt(reply, mayRunAgain);
+  return { granted: true, nextRetryInMs: -1 - Number(reply), mayRunAgain };
+}
+
+export const limiter: Kind<Limiter> = {
+  rules: {
+    kind: 'limiter',
+    family: 'limiter',
+    access: 'exclusive',
+    hasSeveralHolders: true,
+    queueKey: (id) => id,
+    retry: WHILE_THERE_IS_ROOM,
+    handoff: ATTEMPT_WITH_RELEASE,
+  },
+  open: ({ server }, name, limit = 1) => new Limiter(server, name, limiter.rules, limit),
+};

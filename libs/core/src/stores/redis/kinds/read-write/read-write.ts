@@ -1,0 +1,94 @@
+import type { KindRules } from '../../../../model/kind-rules.js';
+import { longestLease } from '../../../../model/numbers.js';
+import { clientOf } from '../../../../model/owner.js';
+import type {
+  Attempt,
+  Claim,
+  Handoff,
+  Listener,
+  Release,
+  WaitMode,
+} from '../../../../model/store.js';
+import { ALL_TOGETHER } from '../../../../runtime/waiting/retry-policy.js';
+import { globalClock } from '../../../../time/clock.js';
+import { EXCLUSIVE } from '../shared/exclusive-lock.js';
+import {
+  decodeAttempt,
+  decodeFlag,
+  decodeRelease,
+  delayOf,
+  describe,
+  IF_GRANTED,
+} from '../shared/protocol.js';
+import { RedisLock } from '../shared/redis-lock.js';
+import { confirmationOfRenewal, kindOf } from '../shared/redis-primitive.js';
+import { script } from './read-write.lua.js';
+
+/** One side of a read-write lock. Each holder has a field in the hash and a lease key of its own. */
+class ReadWriteSide extends RedisLock {
+  release(claim: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {
+    const field = this.field(claim);
+    const args = [field, this.keys.tagged, this.keys.readWriteChannel, String(delayMs)] as const;
+    return this.run(script.release, this.scriptKeys(field), args, decodeRelease);
+  }
+
+  withdraw(claim: Claim): Promise<unknown> {
+    const args = [this.placeInQueue(claim), this.keys.readWriteChannel] as const;
+    return this.run(script.withdraw, [this.keys.main, this.keys.own('waiters')], args, Boolean);
+  }
+
+  override listen(_claim: Claim, listener: Listener): () => void {
+    const { readWriteChannel, slot } = this.keys;
+    return this.server.listen({ channels: [readWriteChannel], slot, delayOf }, listener);
+  }
+
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
+    const { kind } = this.rules;
+    const field = this.field(claim);
+    const keys = this.scriptKeys(field);
+    const holder = [field, this.keys.tagged, String(claim.leaseMs), describe(kind, claim)] as const;
+    const args = [...holder, mode, this.placeInQueue(claim), this.keys.readWriteChannel] as const;
+    if (kind === 'write') return this.run(script.write, keys, args, decodeAttempt, IF_GRANTED);
+    const waited = String(Math.floor(globalClock.now() - claim.askedAt));
+    const parent = claim.parentOwner ? `${claim.parentOwner}:write` : '';
+    return this.run(script.read, keys, [...args, waited, parent], decodeAttempt, IF_GRANTED);
+  }
+
+  renew(claim: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    const field = this.field(claim);
+    const keys = [this.keys.main, this.keys.leaseKey(field)] as const;
+    const args = [field, String(leaseMs), String(holdCount)] as const;
+    return this.run(script.renew, keys, args, decodeFlag, confirmationOfRenewal(leaseMs));
+  }
+
+  private field({ owner }: Claim): string {
+    return this.rules.kind === 'write' ? `${owner}:write` : owner;
+  }
+
+  private placeInQueue({ owner }: Claim): string {
+    return `${clientOf(owner)}:${this.rules.kind}`;
+  }
+
+  private scriptKeys(field: string): readonly [string, string, string] {
+    return [this.keys.main, this.keys.leaseKey(field), this.keys.own('waiters')];
+  }
+}
+
+function rulesOf(kind: 'read' | 'write'): KindRules {
+  return {
+    ...EXCLUSIVE,
+    kind,
+    family: 'rw',
+    // A reader inside a writer must not queue behind readers that wait for that writer.
+    queueKey: (id, { owner, parentOwner }) => (parentOwner ? owner : `${kind} ${id}`),
+    remainingLeaseMs: ({ holders }) => longestLease(holders.filter((it) => it.kind === kind)),
+  };
+}
+
+const shared = { access: 'shared', retry: ALL_TOGETHER } as const;
+export const read = kindOf(ReadWriteSide, { ...rulesOf('read'), ...shared });
+export const write = kindOf(ReadWriteSide, {
+  ...rulesOf('write'),
+  strength: 1,
+  makesUpForLostRaces: true,
+});

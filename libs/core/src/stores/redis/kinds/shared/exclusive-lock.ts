@@ -1,0 +1,30 @@
+import type { KindRules } from '../../../../model/kind-rules.js';
+import type { Claim } from '../../../../model/store.js';
+import type { Operations } from '../../server/script.js';
+import { NO_TURNS } from '../../../../runtime/waiting/handoff-policy.js';
+import { ONE_AT_A_TIME } from '../../../../runtime/waiting/retry-policy.js';
+import type { renew } from './exclusive.lua.js';
+import { decodeFlag } from './protocol.js';
+import { RedisLock } from './redis-lock.js';
+import { confirmationOfRenewal } from './redis-primitive.js';
+
+/** The rules that an exclusive kind starts from. */
+export const EXCLUSIVE = {
+  family: 'lock',
+  access: 'exclusive',
+  queueKey: (id) => id,
+  retry: ONE_AT_A_TIME,
+  handoff: NO_TURNS,
+} satisfies Partial<KindRules>;
+
+/** The kinds that are a hash with one owner. */
+export abstract class ExclusiveLock extends RedisLock {
+  /** The kind's own: only the operations of one script keep their order in a tick. */
+  protected abstract readonly script: Operations<{ renew: typeof renew }>;
+
+  renew({ owner }: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
+    const args = [owner, String(leaseMs), String(holdCount)] as const;
+    const confirmation = confirmationOfRenewal(leaseMs);
+    return this.run(this.script.renew, [this.keys.main], args, decodeFlag, confirmation);
+  }
+}

@@ -1,0 +1,96 @@
+import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import { readCount } from '../../../model/numbers.js';
+import type { RedisSource } from '../../../model/options.js';
+import { ignore } from '../../../model/support.js';
+import { dropWhenSilent } from './silence-watch.js';
+import { isClient, readRedisOptions } from './source.js';
+
+export type Client = Redis | Cluster;
+
+export interface Connection {
+  readonly client: Client;
+  /** Whether we made it, and so may reconnect and close it. */
+  readonly isOurs: boolean;
+  /** It ends for good when it drops, and its owner then opens another. */
+  readonly isReplaced?: boolean;
+}
+
+export function isCluster(client: Client): client is Cluster {
+  return client.isCluster;
+}
+
+/** Checks `source` and makes its client, but does not connect. */
+export function prepareConnection(
+  option: string,
+  source: RedisSource,
+  commandTimeoutMs: number,
+): Connection {
+  if (isClient(source)) return { client: source, isOurs: false };
+  const given = readRedisOptions(option, source);
+  const client = new Redis({
+    retryStrategy: (times) => Math.min(times * 50, 500),
+    failoverDetector: true,
+    sentinelReconnectStrategy: (times) => Math.min(times * 500, 5000),
+    ...timeouts(commandTimeoutMs),
+    ...given,
+    host: given.host?.trim() || undefined,
+    port: readCount(`${option}.port`, given.port, { min: 1, max: 65_535 }),
+    db: readCount(`${option}.db`, given.db, { min: 0 }),
+    lazyConnect: true,
+    enableOfflineQueue: true,
+  });
+  if (given.socketTimeout === undefined) dropWhenSilent(client, silenceLimitOf(commandTimeoutMs));
+  ignoreLaterSocketErrors(client);
+  return { client, isOurs: true };
+}
+
+/** ioredis listens for one error of each socket. A TLS socket can emit a second, ending the process. */
+export function ignoreLaterSocketErrors(redis: Redis): void {
+  redis.on('error', () => redis.stream?.off('error', ignore).on('error', ignore));
+}
+
+/** The connection that ioredis has to the primary that serves `slot`, if it knows one. */
+export function primaryFor(client: Client, slot: number): Redis | undefined {
+  if (!isCluster(client)) return client;
+  const address = client.slots[slot]?.[0];
+  return client.nodes().find((node) => addressOf(node) === address);
+}
+
+export function primariesOf(client: Client): Redis[] {
+  return isCluster(client) ? client.nodes('master') : [client];
+}
+
+/** The connections on which a client of ours hears of failovers. ioredis has no public way to them. */
+export function sentinelSubscribersOf({ client, isOurs }: Connection): Redis[] {
+  const { connector } = client as unknown as {
+    connector?: { failoverDetector?: { sentinels: readonly { client: Redis }[] } | null };
+  };
+  return (isOurs && connector?.failoverDetector?.sentinels.map((it) => it.client)) || [];
+}
+
+/** The database that the client means to be in, which follows the user's own `select()`. */
+export function databaseOf(client: Client): number {
+  return isCluster(client) ? 0 : Number(client.condition?.select ?? client.options.db ?? 0);
+}
+
+/** For messages and comparisons. It has no credentials in it. */
+export function addressOf(client: Client): string {
+  if (isCluster(client)) return 'the cluster';
+  const { sentinels, name, path, host, port } = client.options;
+  const first = sentinels?.[0];
+  return first ? `${name} (Sentinel ${first.host}:${first.port})` : (path ?? `${host}:${port}`);
+}
+
+/** A connection that stays silent this long is replaced. */
+export function silenceLimitOf(commandTimeoutMs: number): number {
+  return Math.min(Math.max(2 * commandTimeoutMs, 2000), 2 ** 31 - 1);
+}
+
+export function timeouts(commandTimeoutMs: number): RedisOptions {
+  const silenceMs = silenceLimitOf(commandTimeoutMs);
+  return {
+    connectTimeout: silenceMs,
+    sentinelCommandTimeout: silenceMs,
+    disconnectTimeout: 50,
+  };
+}

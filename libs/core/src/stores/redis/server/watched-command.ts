@@ -1,0 +1,69 @@
+import { Command } from 'ioredis';
+import { ignore } from '../../../model/support.js';
+
+export interface Receiver {
+  /** `mayBeRepeat`: it was sent again after a connection dropped, so it may have run twice. */
+  onReply(reply: unknown, mayBeRepeat: boolean, socket: Socket): void;
+  /** Redis answered with an error on `socket`, or ioredis gave up in a way that a retry may mend. */
+  onErrorReply(text: string, mayBeRepeat: boolean, socket?: Socket): void;
+  /** No answer came. */
+  onFailure(error: Error): void;
+}
+
+export interface Socket {
+  readonly destroyed?: boolean;
+}
+
+/** Has the last word on whether a command may be written to a socket. */
+export interface Gate {
+  admits(command: WatchedCommand, socket: Socket): boolean;
+}
+
+const PING = '*1\r\n$4\r\nPING\r\n';
+const UTF8 = { replyEncoding: 'utf8' } as const;
+
+/**
+ * A command that knows what ioredis does with it. Being made here, it also escapes the client's
+ * `keyPrefix`, which would otherwise go before derived keys and break Redisson's layout.
+ */
+export class WatchedCommand extends Command {
+  /** Where it was last written. */
+  socket: Socket | undefined;
+  mayBeRepeat = false;
+  /** `withheld`: the gate stopped it, and a copy may be sent later. `abandoned`: we gave up. */
+  state: 'live' | 'withheld' | 'abandoned' = 'live';
+
+  constructor(
+    name: string,
+    args: string[],
+    readonly deadline: number,
+    public receiver: Receiver | undefined,
+    private readonly gate: Gate,
+  ) {
+    // ioredis would flatten and convert them, which takes a tenth of a busy client's time.
+    super(name, [], UTF8);
+    this.args = args;
+  }
+
+  copy(): WatchedCommand {
+    const { name, args, deadline, receiver, gate } = this;
+    const copy = new WatchedCommand(name, args as string[], deadline, receiver, gate);
+    copy.socket = this.socket;
+    copy.mayBeRepeat = this.mayBeRepeat;
+    return copy;
+  }
+
+  override toWritable(socket: object): string | Buffer {
+    if (this.state === 'live' && !this.gate.admits(this, socket)) this.state = 'withheld';
+    // ioredis cannot take a command out of its queues, so one that must not run is made harmless.
+    if (this.state !== 'live') return PING;
+    this.mayBeRepeat ||= this.socket?.destroyed === true;
+    this.socket = socket;
+    return super.toWritable(socket);
+  }
+}
+
+// The user's client may be ioredis 6, which calls these, while our `Command` is from ioredis 5.
+for (const method of ['setReplyContext', 'extendTimeout']) {
+  if (!(method in Command.prototype)) Object.assign(WatchedCommand.prototype, { [method]: ignore });
+}

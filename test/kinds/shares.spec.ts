@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LockClient } from 'nestjs-rlock/core';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { type Claim, runtimeOf } from '../../libs/core/src/internal.js';
-import type { Waitable } from '../../libs/core/src/model/store.js';
+import type { Waitable } from '../../libs/core/src/model/store-queue.js';
 import type { Options } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { eventually } from '../support/eventually.js';

@@ -61,7 +61,7 @@ describe('a multi-lock that shares a member with an earlier one of its process',
     const first = await hold(multi('a+b'));
     for (const names of ['b+z', 'b+c', 'a+y', 'a+d']) ask(names);
     track(first.unlock());
-    expect(await attempts()).toEqual(['attempt b+z', 'attempt a+y']);
+    expect(await attempts()).toEqual(['attempt a+y', 'attempt b+z']);
   });
 
   it('does not move up when one between it and the first leaves', async () => {
@@ -175,7 +175,7 @@ describe('a multi-lock that finds a member busy, after an earlier one that share
     store.agreesToAll = true;
     controller.abort();
     await settle();
-    expect(runtimeOf(client).multiLockRefusals.size).toBe(0);
+    expect(runtimeOf(client).multiLocks.refusals.size).toBe(0);
   });
 });
 
@@ -187,5 +187,5 @@ it('remembers nothing of multi-locks that have ended', async () => {
   );
   await settle();
   expect(calls.map(({ value }) => value)).toEqual(['a+b', 'b+c', 'a+c']);
-  expect([runtimeOf(client).multiLockArrivals.size, clock.keepsProcessAlive]).toEqual([0, false]);
+  expect([runtimeOf(client).multiLocks.arrivals.size, clock.keepsProcessAlive]).toEqual([0, false]);
 });

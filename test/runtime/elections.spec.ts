@@ -188,7 +188,7 @@ describe('a term', () => {
 
   it('ends at shutdown, which waits for it, and no other begins', async () => {
     const { client, election, store } = await leading();
-    const shutdown = track(runtimeOf(client).beginShutdown());
+    const shutdown = track(runtimeOf(client).lifecycle.beginShutdown());
     election.start();
     const release = await store.next('release');
     expect([shutdown.state, election.isCandidate]).toEqual(['pending', false]);
@@ -211,7 +211,7 @@ describe('a term', () => {
     election.whileLeader(task);
     const closing = track(
       runtimeOf(client)
-        .beginShutdown()
+        .lifecycle.beginShutdown()
         .then(() => client.close()),
     );
     await clock.advance(999);

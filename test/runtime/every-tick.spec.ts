@@ -205,7 +205,7 @@ describe('a shutdown', () => {
     const work = async ({ signal }: JobRun) => reason.resolve(await aborted(signal));
     const { locks } = await start({ work, client: { shutdownTimeout: '5s' } });
     await goTo(10);
-    void runtimeOf(locks).beginShutdown();
+    void runtimeOf(locks).lifecycle.beginShutdown();
     await goTo(14.999);
     expect(warnings).toEqual([]);
     await goTo(15);
@@ -219,7 +219,7 @@ describe('a shutdown', () => {
     let signal: AbortSignal | undefined;
     const replica = await start({
       work: async (run) => {
-        await runtimeOf(replica.locks).beginShutdown();
+        await runtimeOf(replica.locks).lifecycle.beginShutdown();
         signal = run.signal;
       },
     });

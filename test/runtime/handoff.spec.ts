@@ -115,18 +115,18 @@ describe('a turn', () => {
     await clock.advance(20);
     track(first.value.unlock());
     cancel.abort();
-    await store.next('release', { handoff: 'subscribed' });
+    await store.accept('release', { handoff: 'subscribed' });
     await store.next('withdraw', { claim: { label: 'next' } });
   });
 
   it('does not stop a client that polls from looking, and its end starts the delays anew', async () => {
     const { store, clock, holder } = await contended({ wakeUp: 'poll' });
-    await clock.advance(127);
-    expect(await store.pending()).toEqual([]);
-    await clock.advance(1);
-    await store.refuse();
-    await clock.advance(8);
-    await store.refuse();
+    for (const delay of [8, 16]) {
+      await clock.advance(delay - 1);
+      expect(await store.pending()).toEqual([]);
+      await clock.advance(1);
+      await store.refuse();
+    }
     track(holder.unlock());
     const release = await store.next('release', { handoff: 'polling' });
     await release.answer({ held: true, retryInMs: 500 });
@@ -162,29 +162,51 @@ describe('backing off for a waiter elsewhere', () => {
     expect(await store.pending()).toEqual(['attempt a']);
   });
 
+  /** A caller that asks again and again has lost this many races, and has now been granted. */
+  async function afterLostRaces(count: number, isByOutsider = true, calls = Infinity) {
+    const rig = setUp();
+    const { lock, store } = rig;
+    track(
+      (async () => {
+        for (let left = calls; left > 0; left--)
+          await lock.withLock({ waitTime: Infinity }, () => {});
+      })(),
+    );
+    for (let left = count; left > 0; left--) {
+      await (await store.next('attempt')).answer({ granted: false, retryInMs: 999, isByOutsider });
+      store.wake();
+    }
+    await store.accept('attempt');
+    return rig;
+  }
+
   it.each([
     [1, 1],
     [3, 3],
     [20, 8],
-  ])('after %i refusals, is left out %i times', async (refusals, times) => {
-    const { lock, store, clock } = setUp();
-    track(
-      (async () => {
-        for (;;) await lock.withLock({ waitTime: Infinity }, () => {});
-      })(),
-    );
-    for (let left = refusals; left > 0; left--) {
-      await store.refuse();
-      store.wake();
-    }
-    let grants = 0;
-    for (; (await store.pending()).length > 0; grants++) {
+  ])('after %i races lost to Java, is left out %i times', async (refusals, times) => {
+    const { store, clock } = await afterLostRaces(refusals);
+    for (let left = times; left > 0; left--) {
+      await store.accept('release', { handoff: 'again' });
       await store.accept('attempt');
-      await (await store.next('release')).answer({ held: true, retryInMs: 50 });
     }
-    expect(grants).toBe(1 + times);
+    const release = await store.next('release', { handoff: 'none' });
+    await release.answer({ held: true, retryInMs: 50 });
+    expect(await store.pending()).toEqual([]);
     await clock.advance(50);
     expect(await store.pending()).toEqual(['attempt a']);
+  });
+
+  it('is not left out after waiting for a process that takes turns', async () => {
+    const { store } = await afterLostRaces(3, false);
+    await store.next('release', { handoff: 'none' });
+  });
+
+  it('gives up a lock that was kept for a caller who does not ask again', async () => {
+    const { store, clock } = await afterLostRaces(3, true, 1);
+    const { claim } = await store.accept('release', { handoff: 'again' });
+    await store.accept('withdraw', { claim });
+    expect([clock.timers.size, store.listeners.size]).toEqual([0, 0]);
   });
 
   it('does not hold back a caller who will not wait', async () => {
@@ -197,7 +219,7 @@ describe('backing off for a waiter elsewhere', () => {
   it('leaves no queue behind when the client closes', async () => {
     const { client } = await backingOff();
     await client.close();
-    expect(runtimeOf(client).queues['queues'].size).toBe(0);
+    expect(runtimeOf(client).queues['byKey'].size).toBe(0);
   });
 
   it('ends by itself', async () => {

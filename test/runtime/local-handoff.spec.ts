@@ -34,7 +34,7 @@ async function inTurn(count: number, { client, grant, calls = [] }: Scene = {}) 
     for (const [n, answer] of answers.entries()) {
       rig.clock.stall(2);
       await leave(n);
-      await (await rig.store.next('confirm')).answer(answer);
+      await (await rig.store.next('confirm')).answer({ contention: answer });
     }
   };
   return { ...rig, callers, leave, leaveWith, owner: attempt.claim.owner };
@@ -72,12 +72,12 @@ describe('a lock that is passed on in memory', () => {
     expect(store.listeners.size).toBe(0);
   });
 
-  it('ends the subscription of a queue that opened between two passes', async () => {
-    const { lock, store, leave, putToSleep } = await inTurn(3);
+  it('serves a caller who joins an empty queue between two passes, and ends its subscription', async () => {
+    const { lock, store, leave } = await inTurn(3);
     await leave(0);
     await leave(1);
     await store.accept('confirm');
-    const latecomer = await putToSleep(lock.lock());
+    const latecomer = track(lock.lock());
     await leave(2);
     expect([latecomer.state, store.listeners.size]).toEqual(['resolved', 1]);
     await store.accept('confirm');
@@ -347,8 +347,8 @@ describe('a turn of callers in memory', () => {
       clock.stall(1);
       await leave(n);
     }
-    await (await store.next('confirm')).answer('outsiders');
-    await (await store.next('confirm')).answer('nobody');
+    await (await store.next('confirm')).answer({ contention: 'outsiders' });
+    await (await store.next('confirm')).answer({ contention: 'nobody' });
     await leave(2);
     await store.next('release', { handoff: 'subscribed' });
   });

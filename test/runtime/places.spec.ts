@@ -184,7 +184,7 @@ describe('waiters that are not fair', () => {
     track(limiter.lock());
     const attempt = await store.next('attempt');
     track(holder.unlock());
-    await store.next('release', { handoff: 'local' });
+    await store.accept('release', { handoff: 'local' });
     await attempt.grant();
     expect(await store.pending()).toEqual(['withdraw a']);
   });

@@ -1,6 +1,6 @@
 import { LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { renewalTime } from '../../libs/core/src/runtime/leases/lease-times.js';
+import { renewalTime } from '../../libs/core/src/time/lease-times.js';
 import { range } from '../support/promises.js';
 import { setUp } from './support/set-up.js';
 

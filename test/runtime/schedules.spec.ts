@@ -351,7 +351,7 @@ describe('starting and stopping a schedule', () => {
 
   it('happens at shutdown, for good', async () => {
     const { client, store, schedule } = await started();
-    await runtimeOf(client).beginShutdown();
+    await runtimeOf(client).lifecycle.beginShutdown();
     schedule.start();
     expect([schedule.isStarted, await store.pending()]).toEqual([false, []]);
   });

@@ -155,7 +155,7 @@ describe('adopt()', () => {
     await store.accept('transfer', { claim: adoption.claim });
     expect(retry.value.isHeld).toBe(true);
     await clock.advance(30_000);
-    expect(runtimeOf(client).failedAdoptions.size).toBe(0);
+    expect(runtimeOf(client).adopter.failed.size).toBe(0);
   });
 
   it('gives the lock back if the outcome is unknown, and again only if it came late', async () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { renewalTime, trustedUntil } from '../../libs/core/src/runtime/leases/lease-times.js';
+import { renewalTime, trustedUntil } from '../../libs/core/src/time/lease-times.js';
 import { globalClock, realClock } from '../../libs/core/src/time/clock.js';
 import { DeadlineQueue } from '../../libs/core/src/time/deadline-queue.js';
 import { range } from '../support/promises.js';

@@ -6,14 +6,16 @@ import { JobReporter } from '../../libs/core/src/features/jobs/job-reporter.js';
 import { JobSchedule } from '../../libs/core/src/features/jobs/job-schedule.js';
 import { Handle } from '../../libs/core/src/runtime/leases/handle.js';
 import { Lease } from '../../libs/core/src/runtime/leases/lease.js';
-import * as leaseTimes from '../../libs/core/src/runtime/leases/lease-times.js';
-import { Releaser } from '../../libs/core/src/runtime/leases/releaser.js';
+import * as leaseTimes from '../../libs/core/src/time/lease-times.js';
+import { Releaser } from '../../libs/core/src/runtime/claims/releaser.js';
 import { Adoption } from '../../libs/core/src/features/tickets/adoption.js';
-import { Runtime } from '../../libs/core/src/runtime/runtime.js';
-import { NestedCall } from '../../libs/core/src/runtime/scopes/nested-call.js';
+import { Acquirer } from '../../libs/core/src/runtime/acquirer.js';
+import { Lifecycle } from '../../libs/core/src/runtime/lifecycle.js';
+import { NestedCalls } from '../../libs/core/src/runtime/scopes/nested-calls.js';
 import { ScopeMutex } from '../../libs/core/src/runtime/scopes/scope-mutex.js';
-import { LocalHandoff } from '../../libs/core/src/runtime/waiting/local-handoff.js';
-import { StorePlaces } from '../../libs/core/src/runtime/waiting/store-places.js';
+import { LocalHandoff } from '../../libs/core/src/stores/redis/turns/local-handoff.js';
+import { Places } from '../../libs/core/src/stores/shared/places.js';
+import { WaitQueue } from '../../libs/core/src/runtime/waiting/wait-queue.js';
 import { WaitQueues } from '../../libs/core/src/runtime/waiting/wait-queues.js';
 import { WakeUps } from '../../libs/core/src/runtime/waiting/wake-ups.js';
 import { DeadlineQueue } from '../../libs/core/src/time/deadline-queue.js';
@@ -25,6 +27,7 @@ import { Cell } from '../../libs/testing/src/memory/state.js';
 import { firstFailure, simulate, summary } from './simulate.js';
 import { Connection } from './world/connection.js';
 import type { Cases } from './world/report.js';
+import { Server } from './world/server.js';
 import { Subscription } from './world/subscription.js';
 import { Timeline } from './world/timeline.js';
 
@@ -118,22 +121,35 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a call re-enters although nobody awaits it': [
     /^exclusion/,
     () =>
-      replace(NestedCall.prototype, 'outerIfAwaiting', async function (this: NestedCall) {
-        return this['outer'];
-      }),
+      replace(
+        NestedCalls.prototype,
+        'outerIfAwaiting',
+        async function (this: NestedCalls, wanted, call) {
+          return this['outerOf'](wanted, call);
+        },
+      ),
     'unawaitedCalls',
   ],
   'a call that is not awaited is never served': [
     /^wake-up/,
-    () => replace(NestedCall.prototype, 'acquire', () => new Promise(() => {})),
+    () =>
+      wrap(Acquirer.prototype, 'acquire', function (acquire, wanted, call, ...rest) {
+        return this.heldIn(call.scope, wanted)
+          ? new Promise(() => {})
+          : acquire(wanted, call, ...rest);
+      }),
     'unawaitedCalls',
   ],
   'a waiting call does not notice that its holder has begun to await it': [
     /^settling|^deadlock/,
     () =>
-      replace(NestedCall.prototype, 'waitAsOrdinaryCaller', function (this: NestedCall) {
-        return this['acquire'](this['request']);
-      }),
+      replace(
+        NestedCalls.prototype,
+        'waitAsOrdinaryCaller',
+        function (this: NestedCalls, wanted, call) {
+          return this['dependencies'].acquirer.acquire(wanted, call);
+        },
+      ),
     'unawaitedCalls',
   ],
   'a loss aborts no signal': [/^notice of loss/, neverAbort, 'overruns'],
@@ -148,7 +164,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   ],
   'a branch that leaves wakes no other': [
     /^wake-up|^settling/,
-    () => replace(ScopeMutex.prototype, 'wakeAll'),
+    () => replace(ScopeMutex.prototype, 'admitWaiting'),
     'reentry',
   ],
   'no deadlock is broken': [
@@ -178,7 +194,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     () => {
       const open = Reflect.get(WakeUps.prototype, 'open');
       replace(WakeUps.prototype, 'open', function (this: WakeUps, ...args: never[]) {
-        if (!this.isOpen) Reflect.apply(open, this, args);
+        if (!this['subscription']) Reflect.apply(open, this, args);
       });
     },
   ],
@@ -229,44 +245,53 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     /^hand-off: .* on a confirmation sent/,
     () =>
       before(LocalHandoff.prototype, 'admits', (handoff) => {
-        handoff['confirmedAt'] = handoff['now']();
+        handoff['confirmedAt'] = handoff['services'].clock.now();
       }),
     'hotLock',
   ],
   'a caller that passes the lock on is not told of its loss': [
     /^notice of loss: .* its call succeeded/,
-    () => wrap(LocalHandoff.prototype, 'pass', (pass, endsAt) => pass(endsAt)?.then(() => true)),
+    () => wrap(LocalHandoff.prototype, 'pass', (pass, ...args) => pass(...args).then(() => true)),
     'hotLock',
   ],
-  'a fenced lock is passed on in memory': [
+  'tokens are passed on that the store has not kept': [
     /^fencing/,
     () =>
-      wrap(MemoryLock.prototype, 'attempt', async (attempt, ...args) => ({
-        ...(await attempt(...args)),
-        allowsLocalHandoff: true,
+      replace(Server.prototype, 'draw', (cell: Cell, count: number) => ({
+        next: cell.lastToken + 1,
+        last: cell.lastToken + count,
       })),
+    'hotLock',
+  ],
+  'tokens that have been used are given back': [
+    /^fencing/,
+    () =>
+      wrap(Server.prototype, 'returnTokens', (give, lock, claim, used) =>
+        give(lock, claim, used - 1),
+      ),
     'hotLock',
   ],
   'a lock is passed on before its holder has left': [
     /^hand-off: .* another caller still uses/,
     () =>
-      before(Handle.prototype, 'runAwaitedBy', (it) =>
-        it.acquisitions[0]!.lease.grant.localHandoff?.pass(0),
-      ),
+      wrap(WaitQueue.prototype, 'onGrant', function (onGrant, waiter, grant, sentAt) {
+        onGrant(waiter, grant, sentAt);
+        if (this.first) void grant.turn?.handoff?.pass(this, sentAt).catch(() => {});
+      }),
     'hotLock',
   ],
   "a lock is passed on in spite of handoff: 'confirmed'": [
     /^hand-off: .* no grant of its own/,
     () =>
-      wrap(Runtime.prototype, 'request', (request, ...args) => ({
-        ...request(...args),
-        allowsLocalHandoff: true,
+      wrap(Acquirer.prototype, 'claimFor', (claimFor, call) => ({
+        ...claimFor(call),
+        mayBePassed: true,
       })),
     'hotLock',
   ],
   'nothing follows a release that promised an attempt': [
     /^leftovers: . left a release that no waiter has heard of/,
-    () => replace(StorePlaces.prototype, 'close'),
+    () => replace(Places.prototype, 'close'),
     'limiter',
   ],
   'a limiter lets in one too many': [
@@ -304,13 +329,9 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a failed adoption renews its ticket in full, again and again': [
     /^tickets: The ticket has outlived/,
     () =>
-      before(Adoption.prototype, 'release', (it) => {
-        const settings = { value: { watchdogMs: Infinity } };
-        Object.assign(it, {
-          wasGivenBack: false,
-          runtime: Object.create(it['runtime'], { settings }),
-        });
-      }),
+      before(Adoption.prototype, 'release', (it) =>
+        Object.assign(it, { wasGivenBack: false, watchdogMs: Infinity }),
+      ),
     'ticket',
   ],
   'no term is renewed': [
@@ -392,19 +413,19 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a client that is closing refuses a run its next lock': [
     /^shutdown: .* cut short/,
     () =>
-      replace(Runtime.prototype, 'admits', function (this: Runtime) {
+      replace(Lifecycle.prototype, 'admits', function (this: Lifecycle) {
         return this.takesNewCalls;
       }),
     'jobInDeploy',
   ],
   'a shutdown does not wait for a run': [
     /^shutdown: .* told to stop/,
-    () => replace(Runtime.prototype, 'withinShutdownTimeout', async () => {}),
+    () => replace(Lifecycle.prototype, 'withinShutdownTimeout', async () => {}),
     'jobInDeploy',
   ],
   "a shutdown does not wait for a leader's task": [
     /^shutdown: .* lost its lease/,
-    () => replace(Runtime.prototype, 'withinShutdownTimeout', async () => {}),
+    () => replace(Lifecycle.prototype, 'withinShutdownTimeout', async () => {}),
     'electionInDeploy',
   ],
   'a term is released before its task has ended': [
@@ -416,8 +437,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     /^exclusion: .* the leader's work/,
     () =>
       wrap(Lease.prototype, 'lose', function (lose, reason: string) {
-        if (reason.includes('closed'))
-          this.runtime.queues.releaser.discard(this.primitive, this.claim);
+        if (reason.includes('closed')) this.services.releaser.discard(this.primitive, this.claim);
         return lose(reason);
       }),
     'electionInDeploy',

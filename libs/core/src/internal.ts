@@ -19,13 +19,18 @@ export type { JobSchedule } from './features/jobs/job-schedule.js';
 export { isGenerator } from './model/lazy-results.js';
 export type { Handle } from './runtime/leases/handle.js';
 export { watchIdle } from './runtime/leases/idle-watch.js';
+export type { ScopeHandle } from './runtime/scopes/lock-scope.js';
 export { awaitInScope, currentHandles, markScopeAsStream } from './runtime/scopes/lock-scope.js';
 export { describeCycle } from './model/deadlocks.js';
-export { KINDS, LOCK_KINDS } from './stores/redis/kinds/registry.js';
+export { LOCK_KINDS, RULES } from './kinds/rules.js';
 export type { KindRules } from './model/kind-rules.js';
 export { readCount, readDuration } from './model/numbers.js';
 export { checkOwners, clientOf, partyOf } from './model/owner.js';
-export * from './model/store.js';
+export * from './model/claim.js';
+export type * from './model/recorded-waits.js';
+export type * from './model/store-queue.js';
+export type * from './model/store.js';
+export { Places } from './stores/shared/places.js';
 export { ignore, messageOf, printable } from './model/support.js';
 export {
   addressOf,
@@ -39,5 +44,4 @@ export { Link } from './stores/redis/server/link.js';
 export { LockKeys } from './stores/redis/server/lock-keys.js';
 export { NEARLY_FULL } from './stores/redis/server/primary/data-loss.js';
 export { NO_TIME } from './stores/redis/server/script.js';
-export { IN_ORDER } from './runtime/waiting/retry-policy.js';
 export { type Clock, globalClock } from './time/clock.js';

@@ -82,7 +82,7 @@ export class LockTester {
     if (!cell.end(() => true)) {
       throw new LockUsageError(`${JSON.stringify(cell.name)} is not held, so it cannot be lost`);
     }
-    for (const lease of this.replicas.flatMap((it) => runtimeOf(it).leases())) {
+    for (const lease of this.replicas.flatMap((it) => runtimeOf(it).leases.all())) {
       if (lease.primitive.name === cell.name) lease.lose('LockTester took it away');
     }
   }
@@ -161,7 +161,7 @@ export class LockTester {
   /** The apps that share the store and are not closed, starting with this one. */
   private get replicas(): LockClient[] {
     const all = new Set([this.locks, ...this.state.clients]);
-    return [...all].filter((it) => it === this.locks || runtimeOf(it).takesNewCalls);
+    return [...all].filter((it) => it === this.locks || runtimeOf(it).lifecycle.takesNewCalls);
   }
 
   private async elect(name: LockName, winner: LockClient | undefined): Promise<void> {

@@ -1,15 +1,19 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from 'vitest';
-import { GRANTED, IN_ORDER, KINDS, RELEASED } from '../../../libs/core/src/internal.js';
+import { GRANTED, RELEASED, RULES } from '../../../libs/core/src/internal.js';
 import type { Claim, Listener, Primitives, Store } from '../../../libs/core/src/internal.js';
 import type { WaitReport, RecordedWaits } from '../../../libs/core/src/internal.js';
+import type { Clock, KindRules, LocalQueue } from '../../../libs/core/src/internal.js';
+import { Confirmations } from '../../../libs/core/src/stores/redis/turns/confirmations.js';
+import { openQueue } from '../../../libs/core/src/stores/redis/turns/turns.js';
 import { settle } from './manual-clock.js';
 
 const SUCCESS = {
   attempt: GRANTED,
   renew: true,
   release: RELEASED,
-  confirm: 'nobody',
+  confirm: { contention: 'nobody' },
+  returnTokens: undefined,
   transfer: true,
   enqueue: undefined,
   withdraw: undefined,
@@ -74,6 +78,7 @@ export class ScriptedStore implements Store {
   agreesToAll = false;
   isClosed = false;
   atomicMultiLock: Store['atomicMultiLock'];
+  openQueue!: Store['openQueue'];
   /** The claim that each subscription was opened for, oldest first. */
   readonly subscribed: Claim[] = [];
   /** The shard of each name that has one. */
@@ -85,7 +90,7 @@ export class ScriptedStore implements Store {
   constructor(private readonly recentLimit = 0) {}
 
   open<Row extends keyof Primitives>(kind: Row, name: string, limit?: number): Primitives[Row] {
-    const { rules } = KINDS[kind];
+    const rules = RULES[kind];
     const send = (method: Method, args = {}) => this.send(method, name, { kind, ...args });
     const primitive = {
       name,
@@ -95,7 +100,9 @@ export class ScriptedStore implements Store {
       shard: this.shards[name],
       attempt: (claim: Claim, mode: string, backlog: object) =>
         send('attempt', { claim, mode, backlog }),
-      confirm: (claim: Claim) => send('confirm', { claim }),
+      confirm: (claim: Claim, token: number, successors: number) =>
+        send('confirm', { claim, token, successors }),
+      returnTokens: (claim: Claim, lastUsed: number) => send('returnTokens', { claim, lastUsed }),
       transfer: (claim: Claim, to: Claim) => send('transfer', { claim, to }),
       claimTick: (claim: Claim, request: object) => send('claimTick', { claim, ...request }),
       renewRun: (claim: Claim, tick: number, leaseMs: number) =>
@@ -108,7 +115,7 @@ export class ScriptedStore implements Store {
       release: (claim: Claim, handoff: string, delayMs: number) =>
         send('release', { claim, handoff, delayMs }),
       withdraw: (claim: Claim) => send('withdraw', { claim }),
-      ...((kind === 'fair' || rules.retry === IN_ORDER) && {
+      ...((kind === 'fair' || rules.admits === 'inOrder') && {
         enqueue: (claim: Claim) => send('enqueue', { claim }),
       }),
       ...(kind === 'fair' && { channelKey: ({ owner }: Claim) => owner }),
@@ -122,11 +129,21 @@ export class ScriptedStore implements Store {
     return primitive as unknown as Primitives[Row];
   }
 
+  /** It takes turns as Redis does, by the client's clock. */
+  startedOn(clock: Clock): this {
+    const services = { clock, confirmations: new Confirmations(clock) };
+    this.openQueue = (rules: KindRules, queue: LocalQueue) => openQueue(rules, queue, services);
+    return this;
+  }
+
   /** From now on several members can be taken by one attempt, whose name joins theirs with `+`. */
   offerAtomicMultiLocks(result: { blocker?: number; fencingTokens?: number[] } = {}): void {
     this.atomicMultiLock = (members) => {
       const all = this.open('reentrant', members.map(({ name }) => name).join('+'));
-      return { ...all, blocker: 0, fencingTokens: [], ...result };
+      const attempt = async (...args: Parameters<typeof all.attempt>) => {
+        return { blocker: 0, fencingTokens: [], ...result, ...(await all.attempt(...args)) };
+      };
+      return { name: all.name, attempt, release: all.release.bind(all) };
     };
   }
 

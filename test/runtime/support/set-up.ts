@@ -30,7 +30,11 @@ export function setUp(
   onTestFinished(() => random.mockRestore());
   const warnings: string[] = [];
   const logger = { warn: (message: string) => void warnings.push(message) };
-  const client = new LockClient({ redis: 'unused', logger, ...options }, () => store, clock);
+  const client = new LockClient(
+    { redis: 'unused', logger, ...options },
+    () => store.startedOn(clock),
+    clock,
+  );
 
   return {
     client,

@@ -54,8 +54,8 @@ export function checkLeftovers({ server, report }: World, replica: Replica): voi
     'a release that no waiter has heard of': connection.claims.unannounced.size > 0,
     'a subscription': connection.subscriptions.size > 0,
     'a timer': runtime.deadlines.all().length > 0,
-    'a place among its multi-locks': runtime.multiLockArrivals.size > 0,
-    'a wait queue': runtime.queues['queues'].size > 0,
+    'a place among its multi-locks': runtime.multiLocks.arrivals.size > 0,
+    'a wait queue': runtime.queues['byKey'].size > 0,
     // After a time-out the place may be left to expire.
     "a place in the store's queue": !connection.hasTimedOut && server.queued().includes(id),
   };

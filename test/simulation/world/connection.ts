@@ -12,6 +12,9 @@ import {
   HEAD_START_MS,
   HEARTBEAT_MS,
 } from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
+import type { Clock, KindRules, LocalQueue, StoreQueue } from '../../../libs/core/src/internal.js';
+import { Confirmations as PendingConfirmations } from '../../../libs/core/src/stores/redis/turns/confirmations.js';
+import { openQueue } from '../../../libs/core/src/stores/redis/turns/turns.js';
 import { Confirmations } from '../checks/confirmations.js';
 import { Claims } from '../checks/leftovers.js';
 import type { Process } from './process.js';
@@ -24,6 +27,9 @@ import type { World } from './world.js';
 const OUTAGE_RETRY_MS = 200;
 /** More than any run makes. */
 const RECENT_RELEASES = 100;
+
+/** What Redis adds for locks that are passed on in memory. */
+const PASSING = new Set(['confirm', 'returnTokens']);
 
 /** One client's store: it carries every method of every primitive over the network. */
 export class Connection implements Store {
@@ -49,10 +55,20 @@ export class Connection implements Store {
   /** Nobody awaits an `enqueue`: the runtime counts on the connection to keep later commands behind it. */
   private enqueuedAt = 0;
 
+  private readonly turns;
+
   constructor(
     readonly world: World,
     readonly process: Process,
-  ) {}
+  ) {
+    const clock: Clock = process;
+    this.turns = { clock, confirmations: new PendingConfirmations(clock) };
+  }
+
+  /** It takes turns as Redis does. */
+  openQueue(rules: KindRules, queue: LocalQueue): StoreQueue {
+    return openQueue(rules, queue, this.turns);
+  }
 
   open<Row extends keyof Primitives>(kind: Row, name: string, limit?: number): Primitives[Row] {
     return this.remote(this.world.server.store.open(kind, name, limit) as never);
@@ -95,14 +111,15 @@ export class Connection implements Store {
     this.activeUntil.set(name, Math.max(this.activeUntil.get(name) ?? 0, until));
   }
 
-  private remote<Target extends Waitable>(target: Target): Target {
+  private remote<Target extends object>(target: Target): Target {
     return new Proxy(target, {
       get: (_, method: string) => {
-        if (method === 'channelKey') return hasOwnChannels(target) ? ownerOf : undefined;
+        if (method === 'channelKey')
+          return hasOwnChannels(target as Waitable) ? ownerOf : undefined;
         const value: unknown = Reflect.get(target, method);
-        if (typeof value !== 'function') return value;
-        if (method === 'listen') return this.listen.bind(this, target);
-        return (...args: unknown[]) => this.send({ target, method, args });
+        if (typeof value !== 'function' && !PASSING.has(method)) return value;
+        if (method === 'listen') return this.listen.bind(this, target as Waitable);
+        return (...args: unknown[]) => this.send({ target: target as Waitable, method, args });
       },
     });
   }
@@ -195,9 +212,10 @@ export class Connection implements Store {
     const attempt = { ...(answer as ServerAttempt), mayRunAgain: isRepeat };
     if (attempt.granted) return attempt;
     if (attempt.isBehindWaiters) {
-      const key = target.rules.queueKey(target.id, args[0] as Claim);
+      const key = target.rules.queueKey?.(target.id, args[0] as Claim) ?? target.id;
       this.behindWaiters.set(key, { name: target.name, until: timeline.now + attempt.retryInMs });
     }
+    if (kind === 'reentrant' && random.chance(0.1)) return { ...attempt, isByOutsider: true };
     const isUndecided = kind === 'red' && random.chance(0.2);
     return isUndecided ? { ...attempt, retryInMs: random.between(1, 10), isUndecided } : attempt;
   }

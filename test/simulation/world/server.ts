@@ -1,8 +1,10 @@
-import { clientOf, globalClock, GRANTED, RELEASED } from '../../../libs/core/src/internal.js';
+import { clientOf, globalClock, RELEASED } from '../../../libs/core/src/internal.js';
 import type {
   Attempt,
   Backlog,
   Claim,
+  Granted,
+  MultiAttempt,
   Waitable,
   WaitMode,
 } from '../../../libs/core/src/internal.js';
@@ -10,6 +12,11 @@ import {
   HEARTBEAT_MS,
   WAITER_LIFE_MS,
 } from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
+import type {
+  Confirmed,
+  PassableGrant,
+  TokenBlock,
+} from '../../../libs/core/src/stores/redis/turns/passable.js';
 import { type Cell, type Lease, MemoryState } from '../../../libs/testing/src/memory/state.js';
 import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
 import type { Timeline } from './timeline.js';
@@ -82,10 +89,13 @@ export class Server {
     return this.state.all().flatMap(({ queue }) => [...queue.keys()].map(clientOfPlace));
   }
 
-  execute({ target, method, args }: Command): Promise<unknown> {
+  async execute({ target, method, args }: Command): Promise<unknown> {
     const claim = args[0] as Claim;
     if (method === 'attempt')
       return this.attempt(target, claim, args[1] as WaitMode, args[2] as Backlog);
+    if (method === 'confirm')
+      return this.confirm(target, claim, args[1] as number, args[2] as number);
+    if (method === 'returnTokens') return this.returnTokens(target, claim, args[1] as number);
     if (method === 'release' && target.rules.kind === 'semaphore') this.undone.add(claim.owner);
     if (method === 'release') this.noteRelease(target.name, claim);
     if (method === 'enqueue') this.heartbeat(this.cell(target.name), claim);
@@ -101,28 +111,63 @@ export class Server {
     const { lastReleased } = this;
     const isTaken = (name: string, { owner }: Claim) =>
       this.state.cell(name).holders.some(({ claim }) => claim.owner !== owner);
-    const multiLock = {
-      id: 'multi',
+    return {
       name: members.map(({ name }) => name).join(),
-      rules: { ...members[0]!.rules, kind: 'multi', queueKey: (_: string, it: Claim) => it.owner },
-      blocker: 0,
-      fencingTokens: [] as (number | undefined)[],
-      async attempt(claim: Claim, _mode: WaitMode, backlog: Backlog): Promise<Attempt> {
+      rules: { kind: 'multi' },
+      async attempt(claim: Claim, _mode: WaitMode, backlog: Backlog): Promise<MultiAttempt> {
         const blocker = members.findIndex(({ name }) => isTaken(name, claim));
-        multiLock.blocker = Math.max(blocker, 0);
-        if (blocker !== -1) return { granted: false, retryInMs: 0 };
+        if (blocker !== -1) return { granted: false, retryInMs: 0, blocker };
         for (const { name } of members) lastReleased.delete(name);
         const grants = await Promise.all(members.map((it) => it.attempt(claim, 'none', backlog)));
-        multiLock.fencingTokens = grants.map((it) => (it.granted ? it.fencingToken : undefined));
-        return GRANTED;
+        return { granted: true, fencingTokens: grants.map((it) => (it as Granted).fencingToken) };
       },
       async release(claim: Claim) {
         await Promise.all(members.map((it) => it.release(claim, 'none', 0)));
         return RELEASED;
       },
-      listen: () => () => {},
     };
-    return multiLock;
+  }
+
+  /** Says when a grant may be passed on in memory, and keeps tokens for that. */
+  private passable(
+    { name, rules }: Waitable,
+    claim: Claim,
+    grant: Granted,
+    backlog: Backlog,
+  ): PassableGrant {
+    const cell = this.cell(name);
+    if (rules.kind === 'limiter') return { ...grant, allowsLocalHandoff: isAlone(cell, claim) };
+    if (rules.kind === 'reentrant') return { ...grant, allowsLocalHandoff: true };
+    const isLatest = rules.kind === 'fenced' && grant.fencingToken === cell.lastToken;
+    if (!isLatest || !claim.mayBePassed || backlog.count < 2) return grant;
+    return { ...grant, allowsLocalHandoff: true, spareTokens: this.draw(cell, backlog.count - 1) };
+  }
+
+  private confirm(
+    { name, rules }: Waitable,
+    claim: Claim,
+    token: number | undefined,
+    successors: number,
+  ): Confirmed | undefined {
+    const cell = this.state.cell(name);
+    const lease = cell.leases.get(claim.owner);
+    if (!lease) return undefined;
+    cell.renew(claim, claim.leaseMs, 1);
+    lease.claim = claim;
+    if (rules.kind === 'limiter')
+      return { contention: isAlone(cell, claim) ? 'nobody' : 'outsiders' };
+    const contention = cell.listeners.size > 1 ? 'processes' : 'nobody';
+    return { contention, spareTokens: token ? this.draw(cell, successors) : undefined };
+  }
+
+  private draw(cell: Cell, count: number): TokenBlock {
+    return { next: cell.lastToken + 1, last: (cell.lastToken += count) };
+  }
+
+  private returnTokens({ name }: Waitable, { owner }: Claim, lastUsed: number): void {
+    const cell = this.state.cell(name);
+    const drawnAtGrant = cell.leases.get(owner)?.fencingToken ?? Infinity;
+    if (drawnAtGrant <= lastUsed) cell.lastToken = Math.min(cell.lastToken, lastUsed);
   }
 
   private async attempt(
@@ -139,7 +184,8 @@ export class Server {
     if (target.enqueue && mode !== 'none') dropLeftovers(cell, claim);
     const attempt = await target.attempt(claim, mode, backlog);
     if (attempt.granted) this.lastReleased.delete(target.name);
-    if (attempt.granted || WITHOUT_HEARTBEAT.has(kind)) return attempt;
+    if (attempt.granted) return this.passable(target, claim, attempt, backlog);
+    if (WITHOUT_HEARTBEAT.has(kind)) return attempt;
     return {
       granted: false,
       retryInMs: Math.min(attempt.retryInMs, HEARTBEAT_MS),
@@ -173,6 +219,10 @@ function heartbeatOf(place: string): string {
 /** A limiter's place is the client's id itself. */
 function clientOfPlace(place: string): string {
   return place.includes(':') ? clientOf(place) : place;
+}
+
+function isAlone({ queue }: Cell, { owner }: Claim): boolean {
+  return [...queue.keys()].every((place) => place === clientOf(owner));
 }
 
 function isFairPlace(place: string): boolean {

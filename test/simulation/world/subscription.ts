@@ -63,7 +63,7 @@ export class Subscription {
     connection.process.at(timeline.now + delay, () => {
       if (generation !== this.generation) return;
       report.log?.(connection.process.name, `  ${what} (${target.name})`);
-      connection.behindWaiters.delete(target.rules.queueKey(target.id, this.claim));
+      connection.behindWaiters.delete(target.rules.queueKey?.(target.id, this.claim) ?? target.id);
       receive();
     });
   }

@@ -10,7 +10,7 @@ import type { ResolvedOptions } from '../model/settings.js';
 import type { LockPrimitive } from '../model/store.js';
 import { Campaign } from '../features/elections/campaign.js';
 import type { Term } from '../features/elections/term.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { Engine } from './engine.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork } from './checks.js';
 import { WeakRegistry } from './weak-registry.js';
@@ -18,7 +18,7 @@ import { WeakRegistry } from './weak-registry.js';
 /** An election is the fenced lock whose name is its own after this. */
 export const LEADER_KEY_PREFIX = 'rlock:leader:';
 const DEFAULT_LEASE_MS = 10_000;
-const registries = new WeakMap<Runtime, WeakRegistry<Election>>();
+const registries = new WeakMap<Engine, WeakRegistry<Election>>();
 
 /** Gives the lease, if the options name one. */
 export function readElectionOptions(options: LeaderElectionOptions = {}): number | undefined {
@@ -27,32 +27,32 @@ export function readElectionOptions(options: LeaderElectionOptions = {}): number
 }
 
 export class Election implements LeaderElection {
-  readonly #runtime: Runtime;
+  readonly #engine: Engine;
   readonly #lock: LockPrimitive;
   readonly #campaign: Campaign;
   #leaseMs: number | undefined;
 
   private constructor(
-    runtime: Runtime,
+    engine: Engine,
     readonly name: string,
   ) {
-    this.#runtime = runtime;
-    this.#lock = runtime.store.open('leader', LEADER_KEY_PREFIX + name);
-    this.#campaign = new Campaign(runtime, name, this.#lock, termOptions(name, DEFAULT_LEASE_MS));
-    if (!registries.has(runtime)) registries.set(runtime, new WeakRegistry());
+    this.#engine = engine;
+    this.#lock = engine.store.open('leader', LEADER_KEY_PREFIX + name);
+    this.#campaign = new Campaign(engine, name, this.#lock, termOptions(name, DEFAULT_LEASE_MS));
+    if (!registries.has(engine)) registries.set(engine, new WeakRegistry());
     this.#setKept(false);
   }
 
   /** The client's one election of this name. */
-  static of(runtime: Runtime, name: string, options?: LeaderElectionOptions): Election {
+  static of(engine: Engine, name: string, options?: LeaderElectionOptions): Election {
     const leaseMs = readElectionOptions(options);
-    const election = Election.find(runtime, name) ?? new Election(runtime, name);
+    const election = Election.find(engine, name) ?? new Election(engine, name);
     if (leaseMs !== undefined) election.#setLease(leaseMs);
     return election;
   }
 
-  static find(runtime: Runtime, name: string): Election | undefined {
-    return registries.get(runtime)?.get(name);
+  static find(engine: Engine, name: string): Election | undefined {
+    return registries.get(engine)?.get(name);
   }
 
   get isLeader(): boolean {
@@ -99,10 +99,10 @@ export class Election implements LeaderElection {
   }
 
   async leader(): Promise<Leader | null> {
-    const [holder] = (await this.#runtime.command(() => this.#lock.inspect())).holders;
+    const [holder] = (await this.#engine.lifecycle.command(() => this.#lock.inspect())).holders;
     if (!holder) return null;
     const { owner, fencingToken = 0, ageMs = 0 } = holder;
-    const isSelf = clientOf(owner) === clientOf(this.#runtime.nextOwner());
+    const isSelf = clientOf(owner) === clientOf(this.#engine.nextOwner());
     return { ...partyOf(owner), fencingToken, ageMs, isSelf };
   }
 
@@ -132,7 +132,7 @@ export class Election implements LeaderElection {
 
   /** One that is not kept is freed once the app has no reference to it either. */
   #setKept(isKept: boolean): void {
-    registries.get(this.#runtime)!.set(this.name, this, isKept);
+    registries.get(this.#engine)!.set(this.name, this, isKept);
   }
 
   #setLease(leaseMs: number): void {

@@ -6,7 +6,7 @@ import { readCount, readDuration, shown } from '../model/numbers.js';
 import type { ResolvedJobOptions } from '../model/settings.js';
 import { type JobWork, TickRunner } from '../features/jobs/tick-runner.js';
 import type { Ticks } from '../features/jobs/ticks.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { Engine } from './engine.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork, readChoice, readFlag } from './checks.js';
 
@@ -27,23 +27,23 @@ export function readJobOptions(options: JobOptions = {}): ResolvedJobOptions {
   };
 }
 
-export function openRunner(runtime: Runtime, name: string, options?: JobOptions, ticks?: () => Ticks): TickRunner {
+export function openRunner(engine: Engine, name: string, options?: JobOptions, ticks?: () => Ticks): TickRunner {
   const resolved = readJobOptions(options);
   const call = { waitTime: Infinity, watchdogTimeout: resolved.leaseMs, label: name };
   // A schedule does not wait through an outage. It asks for the latest tick when that is over.
-  const callOptions = readAcquireOptions(call, ticks ? undefined : runtime.settings);
-  return new TickRunner(runtime, runtime.store.open('job', name), resolved, callOptions, ticks);
+  const callOptions = readAcquireOptions(call, ticks ? undefined : engine.settings);
+  return new TickRunner(engine, engine.store.open('job', name), resolved, callOptions, ticks);
 }
 
 export class NamedJob implements Job {
   readonly #runner: TickRunner;
 
   constructor(
-    runtime: Runtime,
+    engine: Engine,
     readonly name: string,
     options: JobOptions | undefined,
   ) {
-    this.#runner = openRunner(runtime, name, options);
+    this.#runner = openRunner(engine, name, options);
   }
 
   async run<T>(tick: Date | number, work: JobWork<T>): Promise<JobResult<T>> {

@@ -20,7 +20,7 @@ export class CountDownLatch extends Synchronizer<LatchPrimitive> implements RCou
   }
 
   async await(options?: WaitOptions): Promise<boolean> {
-    const resolved = readAcquireOptions(options, unbounded(this.runtime.settings), WAIT_OPTIONS);
-    return this.runtime.waitFor(this.primitive, resolved);
+    const resolved = readAcquireOptions(options, unbounded(this.engine.settings), WAIT_OPTIONS);
+    return this.engine.locker.waitFor(this.primitive, resolved);
   }
 }

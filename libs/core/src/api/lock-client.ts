@@ -1,5 +1,5 @@
 import { RedisStore } from '../stores/redis/redis-store.js';
-import { LOCK_KINDS } from '../stores/redis/kinds/registry.js';
+import { LOCK_KINDS } from '../kinds/rules.js';
 import type { LeaderElection, LeaderElectionOptions } from '../model/elections.js';
 import { LockUsageError } from '../model/errors.js';
 import type { LockObserver } from '../model/events.js';
@@ -15,8 +15,7 @@ import type { RedLockOptions, SemaphoreOptions, WithLockOptions } from '../model
 import type { Settings } from '../model/settings.js';
 import type { Store } from '../model/store.js';
 import { readTicket } from '../model/ticket.js';
-import { Adoption } from '../features/tickets/adoption.js';
-import { Runtime } from '../runtime/runtime.js';
+import { createEngine, type Engine } from './engine.js';
 import { type Clock, globalClock } from '../time/clock.js';
 import { ADOPT_OPTIONS, readAcquireOptions } from './acquire-options.js';
 import { checkKeyName, checkName, checkOptions, readChoice, readFlag, readLimit } from './checks.js';
@@ -28,7 +27,7 @@ import { FencedLock, Limiter, Lock, type OrWork } from './lock.js';
 import { ExpirableSemaphore, Semaphore } from './semaphores.js';
 
 /** @internal */
-export type OpenStore = (settings: Settings) => Store;
+export type OpenStore = (settings: Settings, clock: Clock) => Store;
 
 /**
  * Makes locks. They have no state, so there is no need to keep or cache them. Every getter throws
@@ -37,18 +36,18 @@ export type OpenStore = (settings: Settings) => Store;
  */
 export class LockClient implements AsyncDisposable {
   // Not a `#` field, so that the client still works behind a proxy, as test spies make.
-  declare private readonly runtime: Runtime;
+  declare private readonly engine: Engine;
 
   /** @internal */
   constructor(
     options: LockClientOptions,
-    openStore: OpenStore = (it) => new RedisStore(it),
+    openStore: OpenStore = (...given) => new RedisStore(...given),
     clock: Clock = globalClock,
   ) {
     const settings = readClientOptions(options);
     // Not enumerable: logging the client must not print the connection's password.
-    Object.defineProperty(this, 'runtime', {
-      value: new Runtime(settings, openStore(settings), clock),
+    Object.defineProperty(this, 'engine', {
+      value: createEngine(settings, openStore(settings, clock), clock),
     });
   }
 
@@ -123,7 +122,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getFencedLock(name: LockName): RFencedLock {
-    const lock = new FencedLock(this.runtime, this.runtime.store.open('fenced', checkKeyName(name)));
+    const lock = new FencedLock(this.engine, this.engine.store.open('fenced', checkKeyName(name)));
     return lock as unknown as RFencedLock;
   }
 
@@ -164,7 +163,7 @@ export class LockClient implements AsyncDisposable {
       );
     }
     const isName = (it: unknown): it is LockName => typeof it === 'string' || Array.isArray(it);
-    return Lock.multi(this.runtime, members.map((it) => (isName(it) ? this.getLock(it) : it)));
+    return Lock.multi(this.engine, members.map((it) => (isName(it) ? this.getLock(it) : it)));
   }
 
   /**
@@ -200,7 +199,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getLimiter(name: LockName, limit: Numeric): RLimiter {
-    return new Limiter(this.runtime, checkKeyName(name), readLimit(limit));
+    return new Limiter(this.engine, checkKeyName(name), readLimit(limit));
   }
 
   /**
@@ -218,7 +217,7 @@ export class LockClient implements AsyncDisposable {
    */
   getSemaphore(name: LockName, options: SemaphoreOptions = {}): RSemaphore {
     const kind = isFair(options) ? 'fairSemaphore' : 'semaphore';
-    return new Semaphore(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
+    return new Semaphore(this.engine, this.engine.store.open(kind, checkKeyName(name)));
   }
 
   /**
@@ -239,7 +238,7 @@ export class LockClient implements AsyncDisposable {
     options: SemaphoreOptions = {},
   ): RPermitExpirableSemaphore {
     const kind = isFair(options) ? 'fairPermit' : 'permit';
-    return new ExpirableSemaphore(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
+    return new ExpirableSemaphore(this.engine, this.engine.store.open(kind, checkKeyName(name)));
   }
 
   /**
@@ -256,7 +255,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getCountDownLatch(name: LockName): RCountDownLatch {
-    return new CountDownLatch(this.runtime, this.runtime.store.open('latch', checkKeyName(name)));
+    return new CountDownLatch(this.engine, this.engine.store.open('latch', checkKeyName(name)));
   }
 
   /**
@@ -273,7 +272,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getJob(name: LockName, options?: JobOptions): Job {
-    return new NamedJob(this.runtime, checkName(name), options);
+    return new NamedJob(this.engine, checkName(name), options);
   }
 
   /**
@@ -291,7 +290,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getLeaderElection(name: LockName, options?: LeaderElectionOptions): LeaderElection {
-    return Election.of(this.runtime, checkName(name), options);
+    return Election.of(this.engine, checkName(name), options);
   }
 
   /**
@@ -315,9 +314,9 @@ export class LockClient implements AsyncDisposable {
     const read = readTicket(ticket);
     const { kind, name, limit, permits, label } = read.contents;
     const given = readAcquireOptions(options, undefined, ADOPT_OPTIONS);
-    const primitive = this.runtime.store.open(kind, checkKeyName(name), limit);
+    const primitive = this.engine.store.open(kind, checkKeyName(name), limit);
     const resolved = { ...given, permits, label: given.label ?? label };
-    return this.runtime.adopt(new Adoption(primitive, read, this.runtime), primitive, resolved);
+    return this.engine.adopter.adopt(primitive, read, resolved);
   }
 
   /**
@@ -325,7 +324,7 @@ export class LockClient implements AsyncDisposable {
    * @throws {@link LockUsageError} if `observer` has no `onEvent` method.
    */
   observe(observer: LockObserver): () => void {
-    if (typeof observer?.onEvent === 'function') return this.runtime.observers.add(observer);
+    if (typeof observer?.onEvent === 'function') return this.engine.observers.add(observer);
     throw new LockUsageError('An observer needs an onEvent method');
   }
 
@@ -334,7 +333,7 @@ export class LockClient implements AsyncDisposable {
    * @throws {@link LockUnavailableError} unless Redis, and a majority of any `nodes`, would grant a lock.
    */
   ping(): Promise<void> {
-    return this.runtime.command(() => this.runtime.store.ping());
+    return this.engine.lifecycle.command(() => this.engine.store.ping());
   }
 
   /**
@@ -342,7 +341,7 @@ export class LockClient implements AsyncDisposable {
    * to finish, and closes the connections that this client opened.
    */
   close(): Promise<void> {
-    return this.runtime.close();
+    return this.engine.lifecycle.close();
   }
 
   /** The same as `close()`, for `await using`. */
@@ -351,7 +350,7 @@ export class LockClient implements AsyncDisposable {
   }
 
   private single(kind: LockKind | 'redOnAllNodes', name: LockName): Lock {
-    return new Lock(this.runtime, this.runtime.store.open(kind, checkKeyName(name)));
+    return new Lock(this.engine, this.engine.store.open(kind, checkKeyName(name)));
   }
 }
 
@@ -378,8 +377,8 @@ export function createLockClient(options: LockClientOptions): LockClient {
 }
 
 /** @internal */
-export function runtimeOf(client: LockClient): Runtime {
-  return client['runtime'];
+export function runtimeOf(client: LockClient): Engine {
+  return client['engine'];
 }
 
 /**
@@ -398,8 +397,8 @@ export function lockOfKind(client: LockClient, kind: LockKind, name: string, lim
  * @internal
  */
 export function storedLock(client: LockClient, kind: LockKind, name: string): RLock {
-  const runtime = runtimeOf(client);
-  return new Lock(runtime, runtime.store.open(kind, checkName(name)));
+  const engine = runtimeOf(client);
+  return new Lock(engine, engine.store.open(kind, checkName(name)));
 }
 
 const GETTERS: Partial<Record<LockKind, (client: LockClient, name: string) => RLock>> = {

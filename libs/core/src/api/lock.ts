@@ -5,8 +5,9 @@ import type { RLock } from '../model/locks.js';
 import { longestLease } from '../model/numbers.js';
 import type { AcquireOptions, WithLockOptions } from '../model/options.js';
 import type { LockPrimitive } from '../model/store.js';
-import type { MultiLock } from '../runtime/multi-locks/multi-lock-acquirer.js';
-import type { Lockable, Runtime } from '../runtime/runtime.js';
+import type { MultiLock } from '../runtime/multi-locks/multi-locks.js';
+import type { Lockable } from '../runtime/locker.js';
+import type { Engine } from './engine.js';
 import { ACQUIRE_OPTIONS, readAcquireOptions, unbounded } from './acquire-options.js';
 import { checkWork } from './checks.js';
 
@@ -18,20 +19,20 @@ export type OrWork<Options, T> = Options | LockedWork<T> | undefined;
 /** Every `RLock`. A multi-lock has several members, and any other kind has one. */
 export class Lock implements RLock {
   readonly name: string;
-  readonly #runtime: Runtime;
+  readonly #engine: Engine;
   readonly #target: Lockable;
   readonly #members: readonly LockPrimitive[];
 
-  constructor(runtime: Runtime, target: LockPrimitive | MultiLock<LockPrimitive>) {
+  constructor(engine: Engine, target: LockPrimitive | MultiLock<LockPrimitive>) {
     this.name = target.name;
-    this.#runtime = runtime;
+    this.#engine = engine;
     this.#target = target;
     this.#members = 'members' in target ? target.members : [target];
   }
 
-  static multi(runtime: Runtime, locks: readonly unknown[]): Lock {
+  static multi(engine: Engine, locks: readonly unknown[]): Lock {
     const all = locks.flatMap((lock) => {
-      if (lock instanceof Lock && lock.#runtime === runtime) return lock.#members;
+      if (lock instanceof Lock && lock.#engine === engine) return lock.#members;
       throw new LockUsageError("A multi-lock's members must be names, or locks of the same client");
     });
     const members = distinctSorted(all);
@@ -41,24 +42,24 @@ export class Lock implements RLock {
       );
     }
     const name = members.map((member) => member.name).join(',');
-    return new Lock(runtime, { name, members });
+    return new Lock(engine, { name, members });
   }
 
   async lock(options?: AcquireOptions): Promise<LockHandle> {
-    const resolved = readAcquireOptions(options, unbounded(this.#runtime.settings), ACQUIRE_OPTIONS);
-    return this.#runtime.acquire(this.#target, resolved);
+    const resolved = readAcquireOptions(options, unbounded(this.#engine.settings), ACQUIRE_OPTIONS);
+    return this.#engine.locker.acquire(this.#target, resolved);
   }
 
   async tryLock(options?: AcquireOptions): Promise<LockHandle | null> {
-    const resolved = readAcquireOptions(options, this.#runtime.settings, ACQUIRE_OPTIONS);
-    return this.#runtime.tryAcquire(this.#target, resolved);
+    const resolved = readAcquireOptions(options, this.#engine.settings, ACQUIRE_OPTIONS);
+    return this.#engine.locker.tryAcquire(this.#target, resolved);
   }
 
   withLock<T>(options: OrWork<WithLockOptions, T>, work?: LockedWork<T>): Promise<T> {
     if (typeof options === 'function') return this.withLock(undefined, options);
     try {
-      const resolved = readAcquireOptions(options, this.#runtime.settings);
-      return this.#runtime.runLocked(this.#target, resolved, checkWork(work));
+      const resolved = readAcquireOptions(options, this.#engine.settings);
+      return this.#engine.locker.runLocked(this.#target, resolved, checkWork(work));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -73,7 +74,7 @@ export class Lock implements RLock {
   }
 
   getHoldCount(): number {
-    return Math.min(...this.#members.map((member) => this.#runtime.holdCount(member)));
+    return Math.min(...this.#members.map((member) => this.#engine.locker.holdCount(member)));
   }
 
   async remainTimeToLive(): Promise<number> {
@@ -86,7 +87,7 @@ export class Lock implements RLock {
 
   async forceUnlock(): Promise<boolean> {
     const forced = await this.#each((member) => member.forceUnlock());
-    await this.#runtime.verifyLeasesOf(this.#members);
+    await this.#engine.leases.verify(this.#members);
     return forced.includes(true);
   }
 
@@ -105,16 +106,16 @@ export class Lock implements RLock {
   }
 
   #each<T>(ask: (member: LockPrimitive) => Promise<T>): Promise<T[]> {
-    return this.#runtime.command(() => Promise.all(this.#members.map(ask)));
+    return this.#engine.lifecycle.command(() => Promise.all(this.#members.map(ask)));
   }
 }
 
 export class FencedLock extends Lock {
   readonly #lastToken: () => Promise<number>;
 
-  constructor(runtime: Runtime, primitive: LockPrimitive) {
-    super(runtime, primitive);
-    this.#lastToken = () => runtime.command(() => primitive.lastToken!());
+  constructor(engine: Engine, primitive: LockPrimitive) {
+    super(engine, primitive);
+    this.#lastToken = () => engine.lifecycle.command(() => primitive.lastToken!());
   }
 
   async getToken(): Promise<number | null> {
@@ -124,11 +125,11 @@ export class FencedLock extends Lock {
 
 export class Limiter extends Lock {
   constructor(
-    runtime: Runtime,
+    engine: Engine,
     name: string,
     readonly limit: number,
   ) {
-    super(runtime, runtime.store.open('limiter', name, limit));
+    super(engine, engine.store.open('limiter', name, limit));
   }
 }
 

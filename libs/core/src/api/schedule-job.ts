@@ -26,7 +26,7 @@ export function scheduleJob(
       `Two jobs are named ${JSON.stringify(name)}, so they would take each other's ticks. Give one of them another name.`,
     );
   }
-  const schedule = new JobSchedule(runner, ticks, work);
+  const schedule = new JobSchedule(runtimeOf(locks), runner, ticks, work);
   schedules.set(locks, (schedules.get(locks) ?? new Map<string, JobSchedule>()).set(name, schedule));
   return schedule;
 }

@@ -55,13 +55,13 @@ type Wanted = number | (PermitCount & WaitOptions) | undefined;
 
 export class Semaphore extends Pool<SemaphorePrimitive> implements RSemaphore {
   async acquire(permits?: Wanted): Promise<void> {
-    const askedAt = this.runtime.clock.now();
-    if (await this.take(permits, unbounded(this.runtime.settings))) return;
-    throw new LockBusyError(this.name, Math.round(this.runtime.clock.now() - askedAt));
+    const askedAt = this.engine.clock.now();
+    if (await this.take(permits, unbounded(this.engine.settings))) return;
+    throw new LockBusyError(this.name, Math.round(this.engine.clock.now() - askedAt));
   }
 
   tryAcquire(permits?: Wanted): Promise<boolean> {
-    return this.take(permits, this.runtime.settings);
+    return this.take(permits, this.engine.settings);
   }
 
   async release(permits?: number | PermitCount): Promise<void> {
@@ -74,19 +74,19 @@ export class Semaphore extends Pool<SemaphorePrimitive> implements RSemaphore {
 
   private async take(permits: Wanted, defaults: Defaults): Promise<boolean> {
     const resolved = readAcquireOptions(asOptions(permits), defaults, ['permits', ...WAIT_OPTIONS]);
-    return resolved.permits === 0 || this.runtime.waitFor(this.primitive, resolved);
+    return resolved.permits === 0 || this.engine.locker.waitFor(this.primitive, resolved);
   }
 }
 
 export class ExpirableSemaphore extends Pool<PermitPrimitive> implements RPermitExpirableSemaphore {
   async acquire(options?: PermitOptions): Promise<LockHandle> {
-    const { runtime, primitive } = this;
-    return runtime.acquire(primitive, readPermitOptions(options, unbounded(runtime.settings)));
+    const { engine, primitive } = this;
+    return engine.locker.acquire(primitive, readPermitOptions(options, unbounded(engine.settings)));
   }
 
   async tryAcquire(options?: PermitOptions): Promise<LockHandle | null> {
-    const { runtime, primitive } = this;
-    return runtime.tryAcquire(primitive, readPermitOptions(options, runtime.settings));
+    const { engine, primitive } = this;
+    return engine.locker.tryAcquire(primitive, readPermitOptions(options, engine.settings));
   }
 
   async release(permit: LockHandle): Promise<void> {
@@ -96,8 +96,8 @@ export class ExpirableSemaphore extends Pool<PermitPrimitive> implements RPermit
 
   async withPermit<T>(options: OrWork<PermitOptions & LossOptions, T>, work?: LockedWork<T>): Promise<T> {
     if (typeof options === 'function') return this.withPermit(undefined, options);
-    const resolved = readPermitOptions(options, this.runtime.settings, WITH_PERMIT_OPTIONS);
-    return this.runtime.runLocked(this.primitive, resolved, checkWork(work));
+    const resolved = readPermitOptions(options, this.engine.settings, WITH_PERMIT_OPTIONS);
+    return this.engine.locker.runLocked(this.primitive, resolved, checkWork(work));
   }
 
   acquiredPermits(): Promise<number> {

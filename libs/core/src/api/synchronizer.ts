@@ -1,16 +1,16 @@
 import type { CounterPrimitive } from '../model/store.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { Engine } from './engine.js';
 
 /** What the semaphores and the latch share: a named number in the store. */
 export abstract class Synchronizer<Primitive extends CounterPrimitive> {
   readonly name: string;
-  declare protected readonly runtime: Runtime;
+  declare protected readonly engine: Engine;
   declare protected readonly primitive: Primitive;
 
-  constructor(runtime: Runtime, primitive: Primitive) {
+  constructor(engine: Engine, primitive: Primitive) {
     this.name = primitive.name;
     // Not enumerable: logging this must not print the connection's password.
-    Object.defineProperties(this, { runtime: { value: runtime }, primitive: { value: primitive } });
+    Object.defineProperties(this, { engine: { value: engine }, primitive: { value: primitive } });
   }
 
   delete(): Promise<boolean> {
@@ -18,6 +18,6 @@ export abstract class Synchronizer<Primitive extends CounterPrimitive> {
   }
 
   protected command<T>(send: (primitive: Primitive, changeId: string) => Promise<T>): Promise<T> {
-    return this.runtime.command(() => send(this.primitive, this.runtime.nextOwner()));
+    return this.engine.lifecycle.command(() => send(this.primitive, this.engine.nextOwner()));
   }
 }

@@ -1,9 +1,10 @@
 // What the runtime asks of a store for jobs. Times are the store's, in milliseconds since 1970.
 
+import type { Claim, Release } from './claim.js';
 import type { JobOutcome, JobOverlap, JobRunner, JobSkipReason } from './jobs.js';
 import type { KindRules } from './kind-rules.js';
 import { partyOf } from './owner.js';
-import type { Claim, Listener, Release } from './store.js';
+import type { Listener } from './store-queue.js';
 
 /** A run that has ended with attempts left is kept for its retry this long, before later ticks go on. */
 export const RETRY_GRACE_MS = 1000;

@@ -42,6 +42,10 @@ export interface ResolvedOptions {
   readonly permits: number;
   readonly signal: AbortSignal | undefined;
   readonly label: string | undefined;
+  /** Hears how each of its attempts has ended. */
+  readonly onAttempt?: (wasRefused: boolean) => void;
+  /** It ends its own wait at a shutdown, by its `signal`, so closing does not reject it early. */
+  readonly endsOwnWait?: boolean;
 }
 
 /** `JobOptions` once checked, with every default filled in. */

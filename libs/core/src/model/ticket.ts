@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
+import type { Claim } from './claim.js';
 import { LockUsageError } from './errors.js';
 import { DETACHED_SUFFIX } from './owner.js';
-import type { Claim } from './store.js';
 
 const VERSION = 'rlock1';
 /** Above the longest name and label, in characters that JSON escapes. */
@@ -59,7 +59,7 @@ function contentsOf(payload: string): TicketContents | undefined {
 function ticketOf(payload: string, contents: TicketContents): Ticket {
   const { leaseMs, permits, label } = contents;
   const owner = hashOf(`owner ${payload}`, 22) + DETACHED_SUFFIX;
-  const claim = { owner, leaseMs, permits, label, askedAt: 0, parentOwner: undefined };
+  const claim = { owner, leaseMs, permits, label, askedAt: 0 };
   return { text: textOf(payload), contents, claim };
 }
 

@@ -1,19 +1,24 @@
 import type { LockCall, LockEvent, LockObserver } from '../model/events.js';
 import type { LockLogger } from '../model/options.js';
 import { messageOf } from '../model/support.js';
-import { runOutsideScope } from './scopes/lock-scope.js';
+import { runOutsideScope } from './scopes/async-context.js';
 
 /** An event, less what it says of its call. */
 type EventDetails<Event = LockEvent> = Event extends LockCall ? Omit<Event, keyof LockCall> : never;
 
 export class Observers {
   private observers: readonly LockObserver[] = [];
+  private calls = 0;
 
   constructor(private readonly logger: LockLogger) {}
 
   /** Nothing while nobody observes, so that `observers.active?.emit(…)` builds no event. */
   get active(): this | undefined {
     return this.observers.length > 0 ? this : undefined;
+  }
+
+  nextCallId(): number {
+    return ++this.calls;
   }
 
   add(observer: LockObserver): () => void {
@@ -36,7 +41,8 @@ export class Observers {
     });
   }
 
-  around<T>(call: LockCall, work: () => T): T {
+  around<T>({ id, name, kind, label }: LockCall, work: () => T): T {
+    const call = { id, name, kind, label };
     const wrappers = this.observers.filter((observer) => observer.around !== undefined);
     return wrappers.reduce<() => T>((inner, it) => () => it.around!(call, inner), work)();
   }

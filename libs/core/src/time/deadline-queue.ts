@@ -8,8 +8,7 @@ export abstract class Timer {
   dueAt = Infinity;
   /** Its index in the heap, or -1 while it is not set. */
   position = -1;
-
-  constructor(readonly keepsProcessAlive: boolean) {}
+  abstract readonly keepsProcessAlive: boolean;
 
   abstract fire(): void;
 }

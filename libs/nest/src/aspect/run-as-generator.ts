@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { LockLostError } from '../../../core/src/index.js';
-import { awaitInScope, currentHandles, type Handle } from '../../../core/src/internal.js';
+import { awaitInScope, currentHandles, type ScopeHandle } from '../../../core/src/internal.js';
 import { ignore, watchIdle } from '../../../core/src/internal.js';
 import type { Invocation } from './invocation.js';
 
@@ -9,7 +9,7 @@ type Step = ReturnType<Steps['next']>;
 
 /** A lock that stays held until `release` is called. */
 interface Acquisition {
-  readonly handle: Handle | undefined;
+  readonly handle: ScopeHandle | undefined;
   readonly scope: AsyncResource;
   readonly release: () => void;
   /** Releases as work that threw does, so that `releaseOnError` applies. */

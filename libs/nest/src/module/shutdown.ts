@@ -25,12 +25,12 @@ export class ShutdownCoordinator {
    */
   async begin(): Promise<void> {
     // A test may have replaced the service with a double.
-    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.beginShutdown()));
+    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.lifecycle.beginShutdown()));
   }
 
   /** None closes before all are idle, since a holder on one connection may need a lock on another. */
   private async close(): Promise<void> {
-    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.drain()));
+    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.lifecycle.drain()));
     await Promise.all(this.services.map((service) => service.close()));
   }
 

@@ -2,7 +2,6 @@ import {
   type Attempt,
   type Claim,
   GRANTED,
-  IN_ORDER,
   type WaitMode,
   type LatchPrimitive,
   NOT_HELD,
@@ -15,7 +14,7 @@ import { MemoryPrimitive } from './primitive.js';
 import type { Cell } from './state.js';
 
 abstract class MemoryCounter extends MemoryPrimitive {
-  readonly enqueue = this.rules.retry === IN_ORDER ? this.joinQueue : undefined;
+  readonly enqueue = this.rules.admits === 'inOrder' ? this.joinQueue : undefined;
 
   withdraw({ owner }: Claim): Promise<void> {
     return this.run((cell) => cell.leaveQueue(owner));

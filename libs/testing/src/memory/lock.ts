@@ -3,7 +3,6 @@ import {
   type Attempt,
   type Claim,
   clientOf,
-  type Contention,
   type LockPrimitive,
   NOT_HELD,
   partyOf,
@@ -31,7 +30,7 @@ export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
       if (isHeld || (isOpen && this.mayEnter(cell, claim))) {
         cell.queue.delete(place);
         const { fencingToken } = cell.leases.get(claim.owner) ?? cell.grant(claim, this.kind);
-        return { granted: true, fencingToken, allowsLocalHandoff: this.kind === 'reentrant' };
+        return { granted: true, fencingToken };
       }
       if (mode === 'none') this.leaveQueue(cell, claim);
       else if (this.queues) cell.joinQueue(place);
@@ -48,14 +47,6 @@ export class MemoryLock extends MemoryPrimitive implements LockPrimitive {
       lease.isUnattended = true;
       cell.wake();
       return RELEASED;
-    });
-  }
-
-  confirm(claim: Claim): Promise<Contention | undefined> {
-    return this.run((cell) => {
-      if (!cell.renew(claim, claim.leaseMs, 1)) return undefined;
-      cell.leases.get(claim.owner)!.claim = claim;
-      return cell.listeners.size > 1 ? 'processes' : 'nobody';
     });
   }
 

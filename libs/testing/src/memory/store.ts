@@ -1,6 +1,10 @@
 import {
   ignore,
-  KINDS,
+  type KindRules,
+  type LocalQueue,
+  Places,
+  RULES,
+  type StoreQueue,
   type Primitives,
   type RecordedWait,
   type RecordedWaits,
@@ -31,7 +35,11 @@ export class MemoryStore implements Store {
 
   open<Row extends keyof Primitives>(kind: Row, name: string, limit?: number): Primitives[Row] {
     const Class = kind in CLASSES ? CLASSES[kind as keyof typeof CLASSES] : MemoryLock;
-    return new Class(this.state, name, KINDS[kind].rules, limit) as never;
+    return new Class(this.state, name, RULES[kind], limit) as never;
+  }
+
+  openQueue(_rules: KindRules, queue: LocalQueue): StoreQueue {
+    return new Places(queue);
   }
 
   /** It gives every wait, whatever was searched for. */

@@ -1,13 +1,19 @@
+import type { AsyncResource } from 'node:async_hooks';
 import { type DeadlockCycle, describeCycle } from '../../model/deadlocks.js';
 import { LockDeadlockError } from '../../model/errors.js';
-import type { LockCall } from '../../model/events.js';
-import type { Primitive, RecordedWaits, WaitDetails, WaitReport } from '../../model/store.js';
+import { hasSeveralPlaces } from '../../model/kind-rules.js';
+import type { RecordedWaits, WaitDetails, WaitReport } from '../../model/recorded-waits.js';
+import type { Settings } from '../../model/settings.js';
+import type { Primitive, Store } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
-import { timerOf } from '../../time/deadline-queue.js';
 import { childController } from '../../runtime/abort.js';
-import type { AcquireRequest } from '../../runtime/acquirer.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { isAwaitedFrom, type LockScope, runOutsideScope } from '../../runtime/scopes/lock-scope.js';
+import type { LeaseServices } from '../../runtime/leases/lease.js';
+import type { Lifecycle } from '../../runtime/lifecycle.js';
+import type { WaitWatcher } from '../../runtime/locker.js';
+import type { Observers } from '../../runtime/observers.js';
+import { runInContextOf } from '../../runtime/scopes/async-context.js';
+import { isAwaitedFrom, type LockScope, type NestedCall } from '../../runtime/scopes/lock-scope.js';
+import { type DeadlineQueue, timerOf } from '../../time/deadline-queue.js';
 import { WaitGraph } from './wait-graph.js';
 
 /** A call that gets its lock sooner costs no command. */
@@ -18,8 +24,19 @@ const MAX_LOOK_MS = 10_000;
 /** Keeps one command short. The other waits follow at once, in the next. */
 const MAX_LOCKS_PER_EXCHANGE = 1000;
 
+interface Dependencies {
+  readonly store: Pick<Store, 'exchangeWaits'>;
+  readonly lifecycle: Pick<Lifecycle, 'command' | 'takesNewCalls'>;
+  /** Tells this client's leases from another's. */
+  readonly leases: LeaseServices;
+  readonly deadlines: DeadlineQueue;
+  readonly observers: Observers;
+  readonly settings: Pick<Settings, 'deadlocks' | 'logger'>;
+  readonly nextOwner: () => string;
+}
+
 interface LongWait {
-  readonly request: AcquireRequest;
+  readonly call: NestedCall;
   readonly wanted: readonly Primitive[];
   /** Only if it may be rejected to break a deadlock. */
   readonly controller: AbortController | undefined;
@@ -37,10 +54,10 @@ interface LongWait {
  * A cycle can only form when a wait is recorded. So each wait is recorded once, and only then is
  * what it waits for followed. After that, a process only tells the store that it is alive.
  */
-export class DeadlockDetector {
+export class DeadlockDetector implements WaitWatcher {
   private readonly waits = new Set<LongWait>();
-  /** For each multi-lock call, the member that it last had to wait for. */
-  private readonly blockers = new WeakMap<LockCall, Primitive>();
+  /** For each multi-lock call, by its context: the member that it last had to wait for. */
+  private readonly blockers = new WeakMap<AsyncResource, Primitive>();
   /** The name under which the store has this process's waits, and how many it has been given. */
   private registration: { readonly reporter: string; added: number } | undefined;
   /** Records that the store still has. */
@@ -49,25 +66,26 @@ export class DeadlockDetector {
   private isExchanging = false;
   private readonly timer = timerOf(() => void this.exchange(), false);
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly dependencies: Dependencies) {}
 
   /** Runs `acquire` for a call that may wait while its scope holds locks. */
   watch<T>(
     wanted: readonly Primitive[],
-    request: AcquireRequest,
-    acquire: (request: AcquireRequest) => Promise<T>,
+    call: NestedCall,
+    acquire: (call: NestedCall) => Promise<T>,
   ): Promise<T> {
-    const { settings, deadlines, clock } = this.runtime;
-    const { signal, options } = request;
+    const { settings, deadlines } = this.dependencies;
+    const { clock } = deadlines;
+    const { signal, options } = call;
     const mayDeadlock = options.waitMs > RECORD_AFTER_MS && wanted.some(isTracked);
-    if (settings.deadlocks === 'off' || !mayDeadlock || signal?.aborted) return acquire(request);
+    if (settings.deadlocks === 'off' || !mayDeadlock || signal?.aborted) return acquire(call);
 
     const hasNoLimit = options.waitMs === Infinity;
     const mayBreak =
       settings.deadlocks === 'break' || (settings.deadlocks === 'auto' && hasNoLimit);
     const [controller, unlink] = mayBreak ? childController(signal) : [];
     const wait: LongWait = {
-      request,
+      call,
       wanted,
       controller,
       awaiting: new Set(),
@@ -76,11 +94,11 @@ export class DeadlockDetector {
     };
     const timer = timerOf(() => {
       if (!hasNoLimit) return this.add(wait);
-      deadlines.set(timer, clock.now() + Math.min(clock.now() - request.askedAt, MAX_LOOK_MS));
+      deadlines.set(timer, clock.now() + Math.min(clock.now() - call.askedAt, MAX_LOOK_MS));
       void this.findAwaitingScopes(wait).then(() => this.add(wait));
     }, false);
     deadlines.set(timer, clock.now() + RECORD_AFTER_MS);
-    return acquire(controller ? { ...request, signal: controller.signal } : request).finally(() => {
+    return acquire(controller ? { ...call, signal: controller.signal } : call).finally(() => {
       deadlines.cancel(timer);
       this.waits.delete(wait);
       this.forget(wait);
@@ -89,59 +107,66 @@ export class DeadlockDetector {
     });
   }
 
-  onBlocked({ call, scope }: AcquireRequest, member: Primitive): void {
-    if (scope) this.blockers.set(call, member);
+  onBlocked({ context }: NestedCall, member: Primitive): void {
+    this.blockers.set(context, member);
   }
 
   /** Every deadlock that is recorded in the store. It takes two readings, a second apart. */
   async findAll(): Promise<DeadlockCycle[]> {
-    const { runtime } = this;
-    const report = { reporter: runtime.nextOwner(), added: [], ended: [], search: 'all' } as const;
-    const read = (): Promise<RecordedWaits> =>
-      runtime.command(() => runtime.store.exchangeWaits(report));
-    const before = await read();
+    const { deadlines, nextOwner } = this.dependencies;
+    const report = { reporter: nextOwner(), added: [], ended: [], search: 'all' } as const;
+    const before = await this.send(report);
     if (before.waits.length === 0) return [];
-    await new Promise<void>((resolve) => runtime.deadlines.after(RECORD_AFTER_MS, resolve, true));
-    const graph = new WaitGraph(await read(), before);
+    await new Promise<void>((resolve) => deadlines.after(RECORD_AFTER_MS, resolve, true));
+    const graph = new WaitGraph(await this.send(report), before);
     return graph.waits.map((wait) => graph.cycleEndingWith(wait)).filter((cycle) => !!cycle);
   }
 
   private add(wait: LongWait): void {
-    const { deadlines, clock } = this.runtime;
+    const { deadlines } = this.dependencies;
     if (wait.state === 'ended' || this.waits.has(wait)) return;
     this.waits.add(wait);
     // At once, so that waits are recorded in the order in which they began.
-    if (!this.isExchanging) deadlines.set(this.timer, clock.now());
+    if (!this.isExchanging) deadlines.set(this.timer, this.now());
   }
 
-  private async findAwaitingScopes({ request, awaiting }: LongWait): Promise<void> {
-    for (let scope = request.scope; scope; scope = scope.outer) {
+  private async findAwaitingScopes({ call, awaiting }: LongWait): Promise<void> {
+    for (let scope: LockScope | undefined = call.scope; scope; scope = scope.outer) {
       if (awaiting.has(scope)) continue;
       // If this scope is not waiting for the call, the scopes around it are not either.
-      if (!(await isAwaitedFrom(scope, request.scope!, request.isAwaitedBy!))) return;
+      if (!(await isAwaitedFrom(scope, call))) return;
       awaiting.add(scope);
     }
   }
 
   /** Reports to the store for as long as this process has long waits. */
   private async exchange(): Promise<void> {
-    const { runtime } = this;
+    const { lifecycle, deadlines } = this.dependencies;
     this.isExchanging = true;
     const report = this.nextReport();
     const recorded = [...this.waits].filter(({ record }) => record).length;
     // If the store is down, the waiters are told by their own attempts.
-    const reading = await runtime.command(() => runtime.store.exchangeWaits(report)).catch(ignore);
+    const reading = await this.send(report).catch(ignore);
     this.isExchanging = false;
     const isInStep = reading?.ownCount === recorded;
     if (isInStep) this.lookForCycles(reading);
     else this.startAgain();
-    if (this.waits.size + (runtime.takesNewCalls ? this.ended.length : 0) === 0) return;
+    if (this.waits.size + (lifecycle.takesNewCalls ? this.ended.length : 0) === 0) return;
     const hasMore = isInStep && [...this.waits].some(({ record }) => !record);
-    runtime.deadlines.set(this.timer, runtime.clock.now() + (hasMore ? 0 : EXCHANGE_MS));
+    deadlines.set(this.timer, this.now() + (hasMore ? 0 : EXCHANGE_MS));
+  }
+
+  private send(report: WaitReport): Promise<RecordedWaits> {
+    const { lifecycle, store } = this.dependencies;
+    return lifecycle.command(() => store.exchangeWaits(report));
+  }
+
+  private now(): number {
+    return this.dependencies.deadlines.clock.now();
   }
 
   private nextReport(): WaitReport {
-    const { clock, nextOwner } = this.runtime;
+    const { nextOwner } = this.dependencies;
     const registration = (this.registration ??= { reporter: nextOwner(), added: 0 });
     const added: WaitReport['added'][number][] = [];
     const search: string[] = [];
@@ -157,7 +182,7 @@ export class DeadlockDetector {
       if (details && !wait.record) {
         const id = `${registration.reporter}.${++registration.added}`;
         wait.record = { id, details };
-        added.push({ id, waitedMs: clock.now() - wait.request.askedAt, details });
+        added.push({ id, waitedMs: this.now() - wait.call.askedAt, details });
         locks += details.wants.length + details.holds.length;
       }
       if (wait.record && wait.state === 'suspect') search.push(wait.record.id);
@@ -196,34 +221,34 @@ export class DeadlockDetector {
   }
 
   private report(wait: LongWait, cycle: DeadlockCycle, isEndless: boolean): void {
-    const { settings, observers, clock } = this.runtime;
-    const { call, callerContext, askedAt } = wait.request;
+    const { settings, observers } = this.dependencies;
+    const { call } = wait;
     wait.state = 'reported';
     const controller = isEndless || settings.deadlocks === 'break' ? wait.controller : undefined;
     const remedy = controller ? 'The first of them is rejected' : 'Take them with one multi-lock';
-    callerContext.runInAsyncScope(runOutsideScope, undefined, () => {
+    runInContextOf(call, () => {
       settings.logger.warn(`Deadlock: ${describeCycle(cycle)}. ${remedy}.`);
       observers.emit(call, { type: 'deadlock', cycle });
     });
-    const waitedMs = Math.round(clock.now() - askedAt);
+    const waitedMs = Math.round(this.now() - call.askedAt);
     controller?.abort(new LockDeadlockError(call.name, waitedMs, cycle));
   }
 
-  private detailsOf({ request, wanted, awaiting }: LongWait): WaitDetails {
+  private detailsOf({ call, wanted, awaiting }: LongWait): WaitDetails {
     const holds: WaitDetails['holds'][number][] = [];
-    for (let scope = request.scope; scope; scope = scope.outer) {
-      for (const { lease, callId, renewMs } of scope.handle.isHeld
+    for (let scope: LockScope | undefined = call.scope; scope; scope = scope.outer) {
+      for (const { lease, call: holder, renewMs } of scope.handle.isHeld
         ? scope.handle.acquisitions
         : []) {
-        const isOurs = lease.runtime === this.runtime && isTracked(lease.primitive);
-        const hold = [lease.primitive.id, `${lease.claim.owner}/${callId}`] as const;
+        const isOurs = lease.services === this.dependencies.leases && isTracked(lease.primitive);
+        const hold = [lease.primitive.id, `${lease.claim.owner}/${holder.id}`] as const;
         if (isOurs) holds.push(renewMs > 0 && awaiting.has(scope) ? [...hold, true] : hold);
       }
     }
     // Other readers are in the way of a read lock only if it is what this call is waiting for.
-    const blocker = wanted.length === 1 ? wanted[0] : this.blockers.get(request.call);
+    const blocker = wanted.length === 1 ? wanted[0] : this.blockers.get(call.context);
     return {
-      label: request.call.label,
+      label: call.label,
       wants: wanted
         .filter((it) => isTracked(it) && (it.rules.access === 'exclusive' || it === blocker))
         .map(({ id, rules }) => [id, rules.kind]),
@@ -245,5 +270,5 @@ function countEndless({ holds }: WaitDetails): number {
 
 /** A waiter for a permit or a limiter is served by any holder's release, so a cycle proves nothing. */
 function isTracked({ rules }: Primitive): boolean {
-  return rules.access !== undefined && !rules.hasSeveralHolders;
+  return rules.access !== undefined && !hasSeveralPlaces(rules);
 }

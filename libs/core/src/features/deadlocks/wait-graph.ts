@@ -1,7 +1,7 @@
 import type { DeadlockCycle } from '../../model/deadlocks.js';
 import type { LockKind } from '../../model/inspection.js';
 import { partyOf } from '../../model/owner.js';
-import type { RecordedWait as Wait, RecordedWaits } from '../../model/store.js';
+import type { RecordedWait as Wait, RecordedWaits } from '../../model/recorded-waits.js';
 
 type Edge = {
   readonly from: Wait;

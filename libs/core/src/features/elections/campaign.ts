@@ -4,13 +4,23 @@ import type { ResolvedOptions } from '../../model/settings.js';
 import type { LockPrimitive } from '../../model/store.js';
 import { ignore, jittered, messageOf, runDetached } from '../../model/support.js';
 import { unlessAborted } from '../../runtime/abort.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { runOutsideScope } from '../../runtime/scopes/lock-scope.js';
-import type { Service } from '../../runtime/services.js';
-import { type LeaderTask, Term } from './term.js';
+import type { Lifecycle } from '../../runtime/lifecycle.js';
+import type { Locker } from '../../runtime/locker.js';
+import { runOutsideScope } from '../../runtime/scopes/async-context.js';
+import type { Service, Services } from '../../runtime/services.js';
+import type { Clock } from '../../time/clock.js';
+import { type LeaderTask, Term, type TermServices } from './term.js';
 
 const FIRST_BACK_OFF_MS = 1000;
 const MAX_BACK_OFF_MS = 30_000;
+
+export interface CampaignServices extends TermServices {
+  readonly locker: Pick<Locker, 'acquire'>;
+  readonly lifecycle: Pick<Lifecycle, 'isOpen' | 'command'>;
+  readonly services: Services;
+  readonly clock: Clock;
+  readonly nextOwner: () => string;
+}
 
 type Listener = (isLeader: boolean) => void;
 
@@ -35,7 +45,7 @@ export class Campaign implements Service {
   private readonly tasks = new Set<LeaderTask>();
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly engine: CampaignServices,
     private readonly name: string,
     private readonly lock: LockPrimitive,
     private options: ResolvedOptions,
@@ -64,13 +74,13 @@ export class Campaign implements Service {
   }
 
   start(): void {
-    const { runtime } = this;
-    if (this.isStarted || !runtime.isOpen) return;
-    runtime.services.add(this);
+    const { engine } = this;
+    if (this.isStarted || !engine.lifecycle.isOpen) return;
+    engine.services.add(this);
     const stop = new AbortController();
     const over = runDetached(() => this.state.over.then(() => this.run(stop.signal)));
     this.state = { name: 'started', over, stop };
-    void over.then(() => this.state.over === over && runtime.services.delete(this));
+    void over.then(() => this.state.over === over && engine.services.delete(this));
   }
 
   stop(): Promise<void> {
@@ -87,7 +97,7 @@ export class Campaign implements Service {
    * asks the store, since the leader may have left a moment ago, and then the call would run nowhere.
    */
   async whenDecided<T>(call: () => Promise<T>, ifFollower: () => T): Promise<T> {
-    const { clock } = this.runtime;
+    const { clock } = this.engine;
     const deadline = clock.now() + this.options.watchdogMs!;
     while (!this.term?.admitsCaller) {
       const { answers } = this;
@@ -124,26 +134,29 @@ export class Campaign implements Service {
   }
 
   private async run(signal: AbortSignal): Promise<void> {
-    const { runtime } = this;
+    const { engine } = this;
     for (let failures = 0; !signal.aborted;) {
-      const startedAt = runtime.clock.now();
+      const startedAt = engine.clock.now();
       const hasFailed = await this.serveTerm(signal).catch((error: unknown) => {
         if (!signal.aborted) this.warn(`could not be joined: ${messageOf(error)}`);
         return true;
       });
-      if (!hasFailed || runtime.clock.now() - startedAt > MAX_BACK_OFF_MS) failures = 0;
+      if (!hasFailed || engine.clock.now() - startedAt > MAX_BACK_OFF_MS) failures = 0;
       if (hasFailed) await this.backOff(failures++, signal);
     }
   }
 
   /** Says whether a task failed. */
   private async serveTerm(signal: AbortSignal): Promise<boolean> {
-    const acquiring = this.runtime.acquire(this.watchedLock(signal), { ...this.options, signal });
+    const onAttempt = (wasRefused: boolean): void => {
+      if (!signal.aborted) this.setRefused(wasRefused);
+    };
+    const acquiring = this.engine.locker.acquire(this.lock, { ...this.options, signal, onAttempt });
     const handle = await acquiring.finally(() => (this.wasRefused = false));
     if (signal.aborted || !handle.isHeld) return handle.unlock().catch(ignore).then(Boolean);
 
     const tasks = [...this.tasks];
-    const term = new Term(this.runtime, this.name, handle, () => this.announce(false));
+    const term = new Term(this.engine, this.name, handle, () => this.announce(false));
     this.term = term;
     this.released = term.ended.then(() => term.release());
     this.announce(true);
@@ -154,21 +167,6 @@ export class Campaign implements Service {
     return term.state === 'failed';
   }
 
-  /** Tells `wasRefused` how each attempt has ended. */
-  private watchedLock(signal: AbortSignal): LockPrimitive {
-    const attempt: LockPrimitive['attempt'] = async (...args) => {
-      let isRefused = false;
-      try {
-        const answer = await this.lock.attempt(...args);
-        isRefused = !answer.granted;
-        return answer;
-      } finally {
-        if (!signal.aborted) this.setRefused(isRefused);
-      }
-    };
-    return Object.assign(Object.create(this.lock) as LockPrimitive, { attempt });
-  }
-
   private setRefused(wasRefused: boolean): void {
     this.wasRefused = wasRefused;
     this.answers++;
@@ -176,7 +174,7 @@ export class Campaign implements Service {
   }
 
   private nextAnswerBy(deadline: number): Promise<void> {
-    const { deadlines, clock } = this.runtime;
+    const { deadlines, clock } = this.engine;
     return new Promise((resolve) => {
       const wake = (): void => {
         this.undecided.delete(wake);
@@ -189,11 +187,11 @@ export class Campaign implements Service {
   }
 
   private async isLedElsewhere(): Promise<boolean> {
-    const { runtime, lock } = this;
-    const { locked, holders, waiters } = await runtime.command(() => lock.inspect());
+    const { engine, lock } = this;
+    const { locked, holders, waiters } = await engine.lifecycle.command(() => lock.inspect());
     // With no holder, the lock is on its way to the first waiter.
     const [{ owner } = { owner: '' }] = [...holders, ...waiters];
-    return locked && !owner.startsWith(clientOf(runtime.nextOwner()));
+    return locked && !owner.startsWith(clientOf(engine.nextOwner()));
   }
 
   private nobodyLeads(): Error {
@@ -206,7 +204,7 @@ export class Campaign implements Service {
   }
 
   private async backOff(failures: number, signal: AbortSignal): Promise<void> {
-    const { deadlines } = this.runtime;
+    const { deadlines } = this.engine;
     const delayMs = jittered(Math.min(FIRST_BACK_OFF_MS * 2 ** failures, MAX_BACK_OFF_MS));
     let wake!: () => void;
     const woken = new Promise<void>((resolve) => (wake = resolve));
@@ -228,6 +226,6 @@ export class Campaign implements Service {
   }
 
   private warn(problem: string): void {
-    this.runtime.settings.logger.warn(`The election ${JSON.stringify(this.name)} ${problem}`);
+    this.engine.settings.logger.warn(`The election ${JSON.stringify(this.name)} ${problem}`);
   }
 }

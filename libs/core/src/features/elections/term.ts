@@ -2,13 +2,19 @@ import { inspect, types } from 'node:util';
 import type { LeaderTerm } from '../../model/elections.js';
 import { LockLostError } from '../../model/errors.js';
 import { refuseLazyResult } from '../../model/lazy-results.js';
+import type { Settings } from '../../model/settings.js';
 import { ignore } from '../../model/support.js';
 import type { Handle } from '../../runtime/leases/handle.js';
-import type { Runtime } from '../../runtime/runtime.js';
 import { currentScope, runInScope, scopeHolding } from '../../runtime/scopes/lock-scope.js';
 import { WaitGroup } from '../../runtime/wait-group.js';
+import type { DeadlineQueue } from '../../time/deadline-queue.js';
 
 export type LeaderTask = (term: LeaderTerm) => unknown;
+
+export interface TermServices {
+  readonly deadlines: DeadlineQueue;
+  readonly settings: Pick<Settings, 'logger' | 'shutdownTimeoutMs'>;
+}
 
 /** `failed`: a task threw. The lock is kept in every state until `release`. */
 type State = 'leading' | 'ended' | 'failed';
@@ -24,7 +30,7 @@ export class Term {
   private readonly work = new WaitGroup();
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: TermServices,
     private readonly name: string,
     private readonly handle: Handle,
     private readonly onEnd: () => void,
@@ -92,7 +98,7 @@ export class Term {
 
   /** Keeps the lock until its work has ended, so that the next leader does not run beside that. */
   async release(): Promise<void> {
-    const { deadlines, settings } = this.runtime;
+    const { deadlines, settings } = this.services;
     const timer = deadlines.after(settings.shutdownTimeoutMs || Infinity, () =>
       this.warn(
         'has work that ignores the end of its term, and keeps the next leader waiting. Watch term.signal.',
@@ -117,6 +123,6 @@ export class Term {
   }
 
   private warn(problem: string): void {
-    this.runtime.settings.logger.warn(`The leader of ${JSON.stringify(this.name)} ${problem}`);
+    this.services.settings.logger.warn(`The leader of ${JSON.stringify(this.name)} ${problem}`);
   }
 }

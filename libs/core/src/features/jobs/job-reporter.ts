@@ -1,7 +1,11 @@
 import type { LockCall } from '../../model/events.js';
 import { describeRun, type RunRecord, type TickAnswer } from '../../model/job-store.js';
 import type { TickRequest } from '../../model/job-store.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Settings } from '../../model/settings.js';
+import type { Observers } from '../../runtime/observers.js';
+import type { Services } from '../../runtime/services.js';
+import type { ThrottledLog } from '../../runtime/throttled-log.js';
+import type { DeadlineQueue } from '../../time/deadline-queue.js';
 import type { Ticks } from './ticks.js';
 
 /** Counting them takes time, and a job with a short period can miss millions. */
@@ -15,10 +19,14 @@ const REASONS = {
 } as const;
 
 type Reason = keyof typeof REASONS;
-type Dependencies = Pick<
-  Runtime,
-  'settings' | 'observers' | 'deadlines' | 'throttledLog' | 'services' | 'nextCallId'
->;
+
+export interface ReporterServices {
+  readonly settings: Pick<Settings, 'logger'>;
+  readonly observers: Observers;
+  readonly deadlines: DeadlineQueue;
+  readonly throttledLog: ThrottledLog;
+  readonly services: Services;
+}
 
 /** Logs what has become of the ticks of one job that did not run to their end, and emits the events. */
 export class JobReporter {
@@ -27,7 +35,7 @@ export class JobReporter {
   private readonly unlogged = new Map<Reason, number>();
 
   constructor(
-    private readonly runtime: Dependencies,
+    private readonly engine: ReporterServices,
     private readonly name: string,
   ) {
     this.quotedName = JSON.stringify(name);
@@ -55,7 +63,7 @@ export class JobReporter {
       );
     }
     if (otherSchedule !== undefined) {
-      this.runtime.throttledLog.warn(
+      this.engine.throttledLog.warn(
         `job ${this.name}`,
         `Job ${this.quotedName} has the schedule "${request.schedule}" here, and "${otherSchedule}" on another replica. ` +
           'The ticks of both are run. Unless a deploy is under way, give every replica the same schedule.',
@@ -76,7 +84,7 @@ export class JobReporter {
       record.tick,
       `was lost in attempt ${run.attempt}: its process, on ${run.host} pid ${run.pid}, died or was cut off from Redis`,
     );
-    this.runtime.observers.active?.emit(this.call(), { type: 'runLost', run });
+    this.engine.observers.active?.emit(this.call(), { type: 'runLost', run });
   }
 
   private onMissed({ nextAfter }: Ticks, after: number, before: number): void {
@@ -89,7 +97,7 @@ export class JobReporter {
 
   private onDropped(reason: Reason, tick: number, count: number): void {
     const event = { type: 'ticksDropped', reason, tick: new Date(tick), count } as const;
-    this.runtime.observers.active?.emit(this.call(), event);
+    this.engine.observers.active?.emit(this.call(), event);
     const unlogged = this.unlogged.get(reason);
     if (unlogged !== undefined) return void this.unlogged.set(reason, unlogged + count);
 
@@ -101,7 +109,7 @@ export class JobReporter {
 
   /** Ends with one line for all that it has held back, also at a shutdown. */
   private holdBackLog(reason: Reason): void {
-    const { deadlines, services } = this.runtime;
+    const { deadlines, services } = this.engine;
     const stop = (): void => {
       const count = this.unlogged.get(reason);
       this.unlogged.delete(reason);
@@ -118,11 +126,16 @@ export class JobReporter {
   }
 
   private call(): LockCall {
-    return { id: this.runtime.nextCallId(), name: this.name, kind: 'job', label: this.name };
+    return {
+      id: this.engine.observers.nextCallId(),
+      name: this.name,
+      kind: 'job',
+      label: this.name,
+    };
   }
 
   private log(message: string): void {
-    this.runtime.settings.logger.warn(message);
+    this.engine.settings.logger.warn(message);
   }
 }
 

@@ -3,8 +3,13 @@ import { LockUnavailableError } from '../../model/errors.js';
 import type { JobRecord } from '../../model/job-store.js';
 import type { JobOverlap } from '../../model/jobs.js';
 import { ignore, jittered, messageOf, runDetached } from '../../model/support.js';
-import { timerOf } from '../../time/deadline-queue.js';
-import type { Service } from '../../runtime/services.js';
+import { type DeadlineQueue, timerOf } from '../../time/deadline-queue.js';
+import type { Settings } from '../../model/settings.js';
+import type { Lifecycle } from '../../runtime/lifecycle.js';
+import type { Service, Services } from '../../runtime/services.js';
+import type { Clock } from '../../time/clock.js';
+import type { Pacer } from '../../time/pacer.js';
+import type { StoreClock } from './store-clock.js';
 import type { JobWork, TickRunner } from './tick-runner.js';
 import { latestTick, type Ticks } from './ticks.js';
 import { findUndone, LATE_LIMIT_MS } from './undone-ticks.js';
@@ -16,6 +21,16 @@ const READ_RETRY_MS = 1000;
 const MIN_FRESH_MS = 250;
 /** With a period shorter than a round trip, a tick on demand may never find an unused time. */
 const MAX_EXTRA_TICK_TRIES = 100;
+
+interface Dependencies {
+  readonly lifecycle: Pick<Lifecycle, 'isOpen'>;
+  readonly services: Services;
+  readonly deadlines: DeadlineQueue;
+  readonly clock: Clock;
+  readonly storeClock: StoreClock;
+  readonly pacer: Pacer;
+  readonly settings: Pick<Settings, 'defaultOutageMs'>;
+}
 
 /**
  * `starting`: no tick is planned until the store has told its time, since this machine's may be wrong.
@@ -34,13 +49,11 @@ export class JobSchedule implements Service {
   private plannedAfter = 0;
   private readonly fireNow = (): void => this.fire();
   private readonly reviewNow = (): void => void this.review();
-  private readonly tickTimer = timerOf(() => this.runner.runtime.pacer.run(this.fireNow), true);
-  private readonly reviewTimer = timerOf(
-    () => this.runner.runtime.pacer.run(this.reviewNow),
-    false,
-  );
+  private readonly tickTimer = timerOf(() => this.engine.pacer.run(this.fireNow), true);
+  private readonly reviewTimer = timerOf(() => this.engine.pacer.run(this.reviewNow), false);
 
   constructor(
+    private readonly engine: Dependencies,
     private readonly runner: TickRunner,
     private readonly ticks: () => Ticks,
     private readonly work: JobWork<unknown>,
@@ -51,17 +64,17 @@ export class JobSchedule implements Service {
   }
 
   start(): void {
-    const { runtime } = this.runner;
-    if (this.isStarted || !runtime.isOpen) return;
-    runtime.services.add(this);
-    this.state = { name: 'starting', stop: new AbortController(), startedAt: runtime.clock.now() };
-    runDetached(() => runtime.pacer.run(this.reviewNow));
+    const { engine } = this;
+    if (this.isStarted || !engine.lifecycle.isOpen) return;
+    engine.services.add(this);
+    this.state = { name: 'starting', stop: new AbortController(), startedAt: engine.clock.now() };
+    runDetached(() => engine.pacer.run(this.reviewNow));
   }
 
   /** Ends its waits for ticks. A run that has begun goes on, and so does one that is being granted. */
   stop(): void {
     if (this.state.name === 'stopped') return;
-    const { deadlines, services } = this.runner.runtime;
+    const { deadlines, services } = this.engine;
     this.state.stop.abort();
     this.state = { name: 'stopped' };
     this.nextTick = undefined;
@@ -102,19 +115,19 @@ export class JobSchedule implements Service {
    * If this machine's clock is wrong, the start may be misjudged by up to one round trip.
    */
   private planFromStart(startedAt: number): void {
-    const { clock, storeClock } = this.runner.runtime;
+    const { clock, storeClock } = this.engine;
     this.planAfter(storeClock.now() - Math.ceil(clock.now() - startedAt));
   }
 
   private sleep(): void {
-    const { deadlines, clock, storeClock } = this.runner.runtime;
+    const { deadlines, clock, storeClock } = this.engine;
     if (this.nextTick === undefined) return deadlines.cancel(this.tickTimer);
     const sleepMs = Math.min(this.nextTick - storeClock.now(), MAX_SLEEP_MS);
     deadlines.set(this.tickTimer, clock.now() + sleepMs);
   }
 
   private fire(): void {
-    const { storeClock } = this.runner.runtime;
+    const { storeClock } = this.engine;
     const [time, tick] = [storeClock.now(), this.nextTick];
     if (tick === undefined) return;
     if (tick > time) {
@@ -130,7 +143,7 @@ export class JobSchedule implements Service {
     const { runner } = this;
     await runner.read().catch(ignore);
     if (this.nextTick !== first) return;
-    this.runDue(latestTick(this.ticks().nextAfter, first, runner.runtime.storeClock.now()));
+    this.runDue(latestTick(this.ticks().nextAfter, first, this.engine.storeClock.now()));
   }
 
   private runDue(tick: number): void {
@@ -150,7 +163,7 @@ export class JobSchedule implements Service {
     const { runner } = this;
     if (this.state.name === 'stopped' || runner.isBusyWith(tick)) return;
     const { signal } = this.state.stop;
-    const { storeClock } = runner.runtime;
+    const { storeClock } = this.engine;
     const arrivesBy = Math.ceil(storeClock.now() + storeClock.roundTripMs + MIN_FRESH_MS);
     const next = this.ticks().nextAfter(tick);
     const staleAt = next && Math.max(next, arrivesBy);
@@ -192,7 +205,7 @@ export class JobSchedule implements Service {
       return;
     }
     if (stop.signal.aborted) return;
-    const time = this.runner.runtime.storeClock.now();
+    const time = this.engine.storeClock.now();
     if (this.state.name === 'starting') this.planFromStart(this.state.startedAt);
     else if (this.state.name === 'unanswered') this.planAfter(record.time);
     else if (time < this.plannedAfter) this.planAfter(time);
@@ -213,7 +226,7 @@ export class JobSchedule implements Service {
   }
 
   private reviewIn(ms: number): void {
-    const { deadlines, clock } = this.runner.runtime;
+    const { deadlines, clock } = this.engine;
     const dueAt = clock.now() + ms;
     if (dueAt < this.reviewTimer.dueAt) deadlines.set(this.reviewTimer, dueAt);
   }
@@ -221,7 +234,7 @@ export class JobSchedule implements Service {
   private runUndone(record: JobRecord): void {
     const { runner } = this;
     const { catchUp, attempts, leaseMs } = runner.options;
-    const { settings, clock } = runner.runtime;
+    const { settings, clock } = this.engine;
     const usualMs = catchUp === undefined ? LATE_LIMIT_MS : catchUp ? Infinity : 0;
     const maxLateMs = Math.max(usualMs, settings.defaultOutageMs);
     const { retry, catchUpOn, drop, reviewAt } = findUndone(record, {

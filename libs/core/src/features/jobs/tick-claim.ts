@@ -1,9 +1,11 @@
+import { FinalRefusal, NoEffectError } from '../../model/claim.js';
+import type { Attempt, Claim, Granted, Refused, Release } from '../../model/claim.js';
 import { LockUnavailableError } from '../../model/errors.js';
 import type { JobPrimitive, TickAnswer, TickStep } from '../../model/job-store.js';
 import type { JobOutcome, JobSkipReason } from '../../model/jobs.js';
 import type { KindRules } from '../../model/kind-rules.js';
-import type { Attempt, Claim, Listener, Primitive, Release } from '../../model/store.js';
-import { NoEffectError } from '../../model/store.js';
+import type { Listener } from '../../model/store-queue.js';
+import type { Primitive } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
 
 /** A tick that is further away comes from a clock that is wrong, and is not waited for. */
@@ -19,22 +21,33 @@ export type SendStep = (
   formerOwners: string[],
 ) => Promise<TickAnswer>;
 
+export interface TickGrant extends Granted {
+  /** Which attempt at the tick it is. */
+  readonly attempt: number;
+}
+
+export class TickSkipped extends FinalRefusal {
+  constructor(
+    name: string,
+    readonly reason: JobSkipReason,
+    /** The tick had been kept for this call, so another replica has taken it over. */
+    readonly wasReserved: boolean,
+  ) {
+    super(name, 0);
+  }
+}
+
 /** One call's try for one attempt at one tick, in the shape that the runtime waits for and renews. */
 export class TickClaim implements Primitive {
   readonly name: string;
   /** Unique, so that it waits in a queue of its own. */
   readonly id = `job:${++claims}`;
   readonly rules: KindRules;
-  /** Which attempt at the tick it was granted. */
-  attemptNumber = 0;
-  /** Why it was refused for good. */
-  skipReason: JobSkipReason | undefined;
   /** What its release reports. Nothing until the work has run. */
   outcome: JobOutcome | undefined;
   /** Whether the store has answered any of its attempts. */
   wasAnswered = false;
-  /** Whether the tick has been kept for it, so that another replica could only take that over. */
-  wasReserved = false;
+  private wasReserved = false;
   private owners: readonly string[] = [];
   private attemptInFlight: Promise<unknown> | undefined;
   private readonly cancellation = new AbortController();
@@ -94,7 +107,7 @@ export class TickClaim implements Primitive {
     }
   }
 
-  private async claimTick(claim: Claim): Promise<Attempt> {
+  private async claimTick(claim: Claim): Promise<TickGrant | Refused> {
     const formerOwners = this.owners.filter((it) => it !== claim.owner).slice(-MAX_FORMER_OWNERS);
     this.owners = [...formerOwners, claim.owner];
     const first = await this.send('reserve', claim, formerOwners);
@@ -103,12 +116,17 @@ export class TickClaim implements Primitive {
     const answer = first.type === 'reserved' ? await this.start(claim, formerOwners) : first;
     const mayRunAgain = first.mayRunAgain || answer.mayRunAgain;
     if (answer.type === 'granted') {
-      this.attemptNumber = answer.attempt;
-      return { granted: true, fencingToken: answer.fencingToken, mayRunAgain };
+      const { attempt, fencingToken } = answer;
+      return { granted: true, attempt, fencingToken, mayRunAgain };
     }
-    if (answer.type === 'skipped') this.skipReason = answer.reason;
-    else if (answer.type === 'early' && answer.retryInMs > MAX_EARLY_MS) this.skipReason = 'early';
-    else return { granted: false, retryInMs: answer.retryInMs, mayRunAgain };
-    return { granted: false, retryInMs: 0, isFinal: true, mayRunAgain };
+    if (answer.type === 'skipped') return this.skipped(answer.reason, mayRunAgain);
+    if (answer.type === 'early' && answer.retryInMs > MAX_EARLY_MS)
+      return this.skipped('early', mayRunAgain);
+    return { granted: false, retryInMs: answer.retryInMs, mayRunAgain };
+  }
+
+  private skipped(reason: JobSkipReason, mayRunAgain: boolean | undefined): Refused {
+    const final = new TickSkipped(this.name, reason, this.wasReserved);
+    return { granted: false, retryInMs: 0, final, mayRunAgain };
   }
 }

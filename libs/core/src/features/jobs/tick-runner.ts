@@ -4,15 +4,19 @@ import type { JobPrimitive, JobRecord, Registration } from '../../model/job-stor
 import type { JobOverlap, JobResult, JobRun } from '../../model/jobs.js';
 import { refuseLazyResult } from '../../model/lazy-results.js';
 import type { ResolvedJobOptions, ResolvedOptions } from '../../model/settings.js';
-import { type Claim, closedError } from '../../model/store.js';
+import { type Claim, closedError } from '../../model/claim.js';
 import { messageOf } from '../../model/support.js';
 import { childController, onAbort } from '../../runtime/abort.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Handle } from '../../runtime/leases/handle.js';
+import type { Lifecycle } from '../../runtime/lifecycle.js';
+import type { Locker } from '../../runtime/locker.js';
 import { currentHandles } from '../../runtime/scopes/lock-scope.js';
 import type { Service } from '../../runtime/services.js';
+import type { Clock } from '../../time/clock.js';
 import { runsByHandle } from './current-job.js';
-import { JobReporter } from './job-reporter.js';
-import { type SendStep, TickClaim } from './tick-claim.js';
+import { JobReporter, type ReporterServices } from './job-reporter.js';
+import type { StoreClock } from './store-clock.js';
+import { type SendStep, TickClaim, type TickGrant, TickSkipped } from './tick-claim.js';
 import type { Ticks } from './ticks.js';
 
 export type JobWork<T> = (run: JobRun) => T | PromiseLike<T>;
@@ -32,6 +36,14 @@ export interface Asking {
   readonly staleAt?: number | undefined;
 }
 
+export interface RunnerServices extends ReporterServices {
+  readonly locker: Pick<Locker, 'runLocked'>;
+  readonly lifecycle: Pick<Lifecycle, 'command'>;
+  readonly storeClock: StoreClock;
+  readonly clock: Clock;
+  readonly nextOwner: () => string;
+}
+
 /** One call of `run`, as a shutdown sees it. */
 interface Call extends Service {
   /** Aborts when it is to ask for no further attempt. */
@@ -46,13 +58,13 @@ export class TickRunner {
   private readonly claims = new Set<TickClaim>();
 
   constructor(
-    readonly runtime: Runtime,
+    private readonly engine: RunnerServices,
     private readonly job: JobPrimitive,
     readonly options: ResolvedJobOptions,
     private readonly callOptions: ResolvedOptions,
     private readonly ticks: (() => Ticks) | undefined,
   ) {
-    this.reporter = new JobReporter(runtime, job.name);
+    this.reporter = new JobReporter(engine, job.name);
   }
 
   /** Whether a tick has been asked for, and the store has not said anything of it yet. */
@@ -67,7 +79,7 @@ export class TickRunner {
 
   /** It takes part in every attempt at the tick, and rejects if the last one is its own and fails. */
   run<T>(tick: number, work: JobWork<T>, asking: Asking = {}): Promise<TickResult<T>> {
-    const { services } = this.runtime;
+    const { services } = this.engine;
     const [controller, unlink] = childController(asking.signal);
     let onEnd!: () => void;
     const ended = new Promise<void>((resolve) => (onEnd = resolve));
@@ -96,21 +108,20 @@ export class TickRunner {
 
   /** Gives up a tick that will not run, or a run that has lapsed, so that it is reported once. */
   async drop(tick: number): Promise<void> {
-    const { runtime, options } = this;
+    const { engine, options } = this;
     const claim: Claim = {
-      owner: runtime.nextOwner(),
+      owner: engine.nextOwner(),
       leaseMs: options.leaseMs,
       permits: 1,
       label: undefined,
-      askedAt: runtime.clock.now(),
-      parentOwner: undefined,
+      askedAt: engine.clock.now(),
     };
-    await runtime.command(() => this.stepsFor(tick, {})('drop', claim, []));
+    await engine.lifecycle.command(() => this.stepsFor(tick, {})('drop', claim, []));
   }
 
   read(registration?: Registration): Promise<JobRecord> {
-    const { runtime, job } = this;
-    return runtime.command(() => runtime.storeClock.read(() => job.read(registration)));
+    const { engine, job } = this;
+    return engine.lifecycle.command(() => engine.storeClock.read(() => job.read(registration)));
   }
 
   private async runAttempts<T>(
@@ -124,18 +135,23 @@ export class TickRunner {
       call.stopped.throwIfAborted();
       const claim = new TickClaim(this.job, tick, this.stepsFor(tick, asking));
       const unlink = onAbort(call.stopped, () => void claim.cancel(call.stopped.reason));
-      const callOptions = { ...this.callOptions, signal: claim.signal };
+      const callOptions = { ...this.callOptions, signal: claim.signal, endsOwnWait: true };
+      let attempt = 0;
       this.claims.add(claim);
       try {
-        const run = (handle: LockHandle): Promise<T> => this.runWork(claim, handle, work, call);
-        return { ran: true, result: await this.runtime.runLocked(claim, callOptions, run) };
+        const run = (handle: Handle): Promise<T> => {
+          ({ attempt } = handle.acquisitions[0]!.lease.grant as TickGrant);
+          return this.runWork(claim, attempt, handle, work, call);
+        };
+        return { ran: true, result: await this.engine.locker.runLocked(claim, callOptions, run) };
       } catch (error) {
-        const { skipReason: reason, outcome, attemptNumber } = claim;
-        const wasTakenOver = claim.wasReserved || failure !== undefined;
-        if (reason) return { ran: false, reason, wasTakenOver, failure };
-        if (!outcome || attemptNumber >= attempts) throw error;
+        if (attempt === 0 && error instanceof TickSkipped) {
+          const wasTakenOver = error.wasReserved || failure !== undefined;
+          return { ran: false, reason: error.reason, wasTakenOver, failure };
+        }
+        if (attempt === 0 || attempt >= attempts) throw error;
         failure = { error };
-        const problem = `failed in attempt ${attemptNumber} of ${attempts}: ${messageOf(error)}`;
+        const problem = `failed in attempt ${attempt} of ${attempts}: ${messageOf(error)}`;
         this.reporter.warn(tick, problem);
       } finally {
         this.claims.delete(claim);
@@ -145,7 +161,7 @@ export class TickRunner {
   }
 
   private stepsFor(tick: number, { overlap = this.options.overlap, staleAt }: Asking): SendStep {
-    const { storeClock, clock } = this.runtime;
+    const { storeClock, clock } = this.engine;
     const ticks = this.ticks?.();
     const nextTick = ticks?.nextAfter(tick);
     const fixed = { tick, nextTick, overlap, staleAt, attempts: this.options.attempts };
@@ -160,12 +176,13 @@ export class TickRunner {
 
   private async runWork<T>(
     claim: TickClaim,
+    attempt: number,
     handle: LockHandle,
     work: JobWork<T>,
     call: Call,
   ): Promise<T> {
     const { name } = claim;
-    const { deadlines } = this.runtime;
+    const { deadlines } = this.engine;
     const { timeoutMs = Infinity } = this.options;
     const [controller, unlink] = childController(handle.signal);
     const timer = deadlines.after(timeoutMs, () => {
@@ -179,7 +196,7 @@ export class TickRunner {
     const run: JobRun = {
       name,
       tick: new Date(claim.tick),
-      attempt: claim.attemptNumber,
+      attempt,
       fencingToken: handle.fencingToken!,
       get signal() {
         // Reading the handle's own notices a lease that has run out during a stall.

@@ -1,59 +1,65 @@
-import type { AsyncResource } from 'node:async_hooks';
+import type { Claim } from '../../model/claim.js';
 import { LockLostError } from '../../model/errors.js';
-import type { Claim } from '../../model/store.js';
 import { ignore } from '../../model/support.js';
-import type { AcquireRequest } from '../acquirer.js';
-import { runOutsideScope } from '../scopes/lock-scope.js';
+import type { Call } from '../call.js';
+import { runInContextOf } from '../scopes/async-context.js';
 import { type Guard, ScopeMutex } from '../scopes/scope-mutex.js';
-import type { Handle } from './handle.js';
-import type { Lease } from './lease.js';
+import type { Lease, LeaseHolder } from './lease.js';
+
+/** Who hears what happens to an acquisition's lease. */
+export type LeaseListener = Pick<LeaseHolder, 'onLoss' | 'onRenewalFailure'>;
+
+/** What only an acquisition has that is nested, has calls nested in it, or is part of a multi-lock. */
+interface Links {
+  /** Its guard on the outer acquisition's mutex. */
+  guard?: Guard | undefined;
+  mutex?: ScopeMutex;
+  /** A second lease on the same claim, for a call that asks more of it than the outer one does. */
+  stricter?: Acquisition;
+  /** Called at its release, and at its loss. */
+  onEnd?: () => void;
+}
 
 /** One call's share of one lease: the first, or a re-entry. */
-export class Acquisition {
+export class Acquisition implements LeaseHolder {
   /** The handle that it is part of, once the call has all its locks. */
-  handle: Handle | undefined;
-  /** The lease to renew with while it is open, or 0. */
+  handle: LeaseListener | undefined;
   renewMs: number;
-  readonly callId: number;
   isOpen = true;
-  /** Called at its release, and at its loss. */
-  onEnd: (() => void) | undefined;
-  /** A second lease on the same claim, for a call that asks more of it than the outer one does. */
-  stricter: Acquisition | undefined;
-  private readonly callerContext: AsyncResource;
-  private ownMutex: ScopeMutex | undefined;
+  links: Links | undefined;
 
   constructor(
     readonly lease: Lease,
-    request: AcquireRequest,
-    /** Its guard on the outer acquisition's mutex, if it is nested in one. */
-    public guard?: Guard,
+    readonly call: Call,
+    guard?: Guard,
   ) {
-    this.renewMs = request.renewMs;
-    this.callId = request.call.id;
-    this.callerContext = request.callerContext;
+    this.renewMs = call.renewMs;
+    this.links = guard && { guard };
     lease.addHolder(this);
   }
 
   /** What the calls nested in this one take first. */
   get mutex(): ScopeMutex {
-    return (this.ownMutex ??= new ScopeMutex(this.lease.primitive.name, () => this.releaseGuard()));
+    return ((this.links ??= {}).mutex ??= new ScopeMutex(() => this.releaseGuard()));
+  }
+
+  link(links: Links): void {
+    this.links = { ...this.links, ...links };
   }
 
   /** Rejects if the lease was lost, or if the store did not answer. `ticket` takes the lock over. */
   release(ticket?: Claim): Promise<void> {
     const released = this.lease.removeHolder(this, ticket);
     this.isOpen = false;
-    this.stricter?.release().catch(ignore);
-    this.ownMutex?.disable();
-    this.onEnd?.();
+    if (!this.links) return released;
+    this.links.stricter?.release().catch(ignore);
+    this.onEnd();
     this.releaseGuard();
     return released;
   }
 
   onLoss(loss: LockLostError): void {
-    this.ownMutex?.disable();
-    this.onEnd?.();
+    this.onEnd();
     this.runInCallerContext(() => this.handle?.onLoss(loss));
   }
 
@@ -62,14 +68,20 @@ export class Acquisition {
   }
 
   runInCallerContext(work: () => void): void {
-    this.callerContext.runInAsyncScope(runOutsideScope, undefined, work);
+    runInContextOf(this.call, work);
+  }
+
+  private onEnd(): void {
+    this.links?.mutex?.disable();
+    this.links?.onEnd?.();
   }
 
   /** The guard is kept until the calls nested in this one have ended too. */
   private releaseGuard(): void {
-    if (this.isOpen || this.ownMutex?.isFree === false) return;
-    this.guard?.mutex.unlock(this.guard.claim);
-    this.guard = undefined;
+    const { links } = this;
+    if (this.isOpen || !links?.guard || links.mutex?.isFree === false) return;
+    links.guard.unlock();
+    links.guard = undefined;
   }
 }
 

@@ -1,48 +1,53 @@
 import { LockLostError, LockUsageError } from '../../model/errors.js';
-import type { LockCall } from '../../model/events.js';
-import type { LockHandle } from '../../model/handle.js';
 import { type LockName, lockKey } from '../../model/lock-key.js';
 import { readDuration, shown } from '../../model/numbers.js';
 import type { DetachOptions, Duration } from '../../model/options.js';
+import type { Settings } from '../../model/settings.js';
 import { messageOf } from '../../model/support.js';
-import type { AcquireRequest } from '../acquirer.js';
-import type { Runtime } from '../runtime.js';
+import type { Clock } from '../../time/clock.js';
+import type { Call } from '../call.js';
+import type { Observers } from '../observers.js';
+import { runOutsideScope } from '../scopes/async-context.js';
 import type { Frame } from '../scopes/await-trace.js';
-import { runInScope, runOutsideScope } from '../scopes/lock-scope.js';
+import { runInScope, type ScopeHandle } from '../scopes/lock-scope.js';
 import { type Acquisition, releaseAll } from './acquisition.js';
+import { ticketFor } from './detach.js';
 import type { Lease } from './lease.js';
-import { ticketFor } from '../../features/tickets/adoption.js';
+
+export interface HandleServices {
+  readonly clock: Clock;
+  readonly observers: Observers;
+  readonly settings: Pick<Settings, 'logger'>;
+}
+
+/** For a handle with many members, made on demand. */
+const acquisitionsById = new WeakMap<Handle, Map<string, Acquisition>>();
+const tokensByName = new WeakMap<Handle, Map<LockName, number>>();
 
 /** What the caller holds: one acquisition, or one for each member of a multi-lock. */
-export class Handle implements LockHandle {
+export class Handle implements ScopeHandle {
   readonly name: string;
   // Private at run time too: users log handles, and these lead to the connection's password.
-  readonly #runtime: Runtime;
-  readonly #call: LockCall;
+  readonly #services: HandleServices;
+  readonly #call: Call;
   readonly #acquisitions: readonly Acquisition[];
   readonly #acquiredAt: number;
-  /** Others stay out until this time, by `holdAtLeast`. 0 for no such time. */
-  #keepUntil: number;
-  #byLockId: Map<string, Acquisition> | undefined;
-  #tokens: Map<LockName, number> | undefined;
   #isReleased = false;
   #loss: LockLostError | undefined;
   /** Made on demand: most holders never read `signal`. */
   #controller: AbortController | undefined;
 
-  constructor(runtime: Runtime, request: AcquireRequest, acquisitions: Acquisition[], at: number) {
-    const { call, options } = request;
-    this.#runtime = runtime;
+  constructor(services: HandleServices, call: Call, acquisitions: Acquisition[], at: number) {
+    this.#services = services;
     this.#call = call;
     this.#acquisitions = acquisitions;
     this.#acquiredAt = at;
     this.name = call.name;
-    this.#keepUntil = options.holdAtLeastMs && at + options.holdAtLeastMs;
-    for (const acquisition of acquisitions)
-      acquisition.handle = (acquisition.stricter ?? acquisition).handle = this;
+    for (const it of acquisitions) it.handle = (it.links?.stricter ?? it).handle = this;
   }
 
   get fencingToken(): number | undefined {
+    if (this.#acquisitions.length === 1) return this.#acquisitions[0]!.lease.grant.fencingToken;
     const [first, second] = this.#fencedLeases();
     if (!second) return first?.grant.fencingToken;
     throw new LockUsageError(
@@ -53,10 +58,11 @@ export class Handle implements LockHandle {
 
   tokenOf(key: LockName): number {
     const name = Array.isArray(key) ? lockKey(...key) : key;
-    this.#tokens ??= new Map(
-      this.#fencedLeases().map(({ primitive, grant }) => [primitive.name, grant.fencingToken!]),
-    );
-    const token = this.#tokens.get(name);
+    const tokens =
+      tokensByName.get(this) ??
+      new Map(this.#fencedLeases().map((it) => [it.primitive.name, it.grant.fencingToken!]));
+    tokensByName.set(this, tokens);
+    const token = tokens.get(name);
     if (token !== undefined) return token;
     throw new LockUsageError(
       `This handle has no fenced lock named ${shown(name)}. Pass tokenOf() the key of one of its locks, and take that as a fenced lock`,
@@ -70,7 +76,7 @@ export class Handle implements LockHandle {
   /** How long it would still be held if no renewal succeeded. */
   get trustedForMs(): number {
     const ends = this.#acquisitions.map(({ lease }) => lease.trustedUntil);
-    return Math.min(...ends) - this.#runtime.clock.now();
+    return Math.min(...ends) - this.#services.clock.now();
   }
 
   get isReleased(): boolean {
@@ -96,7 +102,9 @@ export class Handle implements LockHandle {
     const leaseMs = readDuration('leaseTime', leaseTime, { min: 1 });
     if (leaseMs === undefined) throw new LockUsageError('extend() needs a leaseTime');
     this.assertHeld();
-    const leases = this.#acquisitions.flatMap((it) => [it.lease, it.stricter?.lease ?? []].flat());
+    const leases = this.#acquisitions.flatMap((it) =>
+      [it.lease, it.links?.stricter?.lease ?? []].flat(),
+    );
     await Promise.all(leases.map((lease) => lease.refresh(leaseMs)));
   }
 
@@ -109,20 +117,18 @@ export class Handle implements LockHandle {
   /** `frame` must await the result, since that is how a nested call proves that it is awaited. */
   runAwaitedBy<T>(frame: Frame, work: (handle: this) => T): T {
     this.assertHeld();
-    const observers = this.#runtime.observers.active;
+    const observers = this.#services.observers.active;
     if (!observers) return runInScope(this, work, frame);
     return observers.around(this.#call, () => runInScope(this, work, frame));
   }
 
   unlock(): Promise<void> {
-    if (this.#isReleased) return Promise.resolve();
-    this.#isReleased = true;
-    const keepUntil = this.#keepUntil;
-    if (keepUntil) {
-      for (const { lease } of this.#acquisitions)
-        lease.keepUntil = Math.max(lease.keepUntil, keepUntil);
-    }
-    return this.#reportEnd(releaseAll(this.#acquisitions), false);
+    return this.#release(this.#call.options.holdAtLeastMs);
+  }
+
+  /** Frees the lock at once, whatever `holdAtLeast` says. */
+  unlockNow(): Promise<void> {
+    return this.#release(0);
   }
 
   async detach(options: DetachOptions): Promise<string> {
@@ -133,15 +139,10 @@ export class Handle implements LockHandle {
       );
     }
     this.assertHeld();
-    const ticket = ticketFor(this.#acquisitions, this.#keepUntil > 0, leaseMs);
+    const ticket = ticketFor(this.#acquisitions, this.#call.options.holdAtLeastMs > 0, leaseMs);
     this.#isReleased = true;
     await this.#reportEnd(this.#acquisitions[0]!.release(ticket.claim), true);
     return ticket.text;
-  }
-
-  /** Its release will free the lock at once. */
-  cancelHoldAtLeast(): void {
-    this.#keepUntil = 0;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -150,8 +151,12 @@ export class Handle implements LockHandle {
 
   /** In constant time, however many members it has. */
   acquisitionOf(lockId: string): Acquisition | undefined {
-    this.#byLockId ??= new Map(this.#acquisitions.map((it) => [it.lease.primitive.id, it]));
-    return this.#byLockId.get(lockId);
+    const all = this.#acquisitions;
+    if (all.length === 1) return all[0]!.lease.primitive.id === lockId ? all[0] : undefined;
+    const byId =
+      acquisitionsById.get(this) ?? new Map(all.map((it) => [it.lease.primitive.id, it]));
+    acquisitionsById.set(this, byId);
+    return byId.get(lockId);
   }
 
   /** A release that merely failed is logged: the work itself was safe. */
@@ -159,7 +164,7 @@ export class Handle implements LockHandle {
     if (error instanceof LockLostError) {
       throw result === undefined ? error : new LockLostError(error.lockName, error.reason, result);
     }
-    this.#runtime.settings.logger.warn(
+    this.#services.settings.logger.warn(
       `Lock ${JSON.stringify(this.name)} could not be released, and will be free within its lease: ${messageOf(error)}`,
     );
   }
@@ -170,16 +175,26 @@ export class Handle implements LockHandle {
     // The other members of a multi-lock must expire even if `unlock` is never called.
     for (const acquisition of this.#acquisitions) acquisition.renewMs = 0;
     const heldMs = this.#heldMs();
-    this.#runtime.observers.active?.emit(this.#call, { type: 'lost', heldMs, error });
+    this.#services.observers.active?.emit(this.#call, { type: 'lost', heldMs, error });
     runOutsideScope(() => this.#controller?.abort(error));
   }
 
   onRenewalFailure(error: unknown): void {
-    this.#runtime.observers.active?.emit(this.#call, { type: 'renewalFailed', error });
+    this.#services.observers.active?.emit(this.#call, { type: 'renewalFailed', error });
+  }
+
+  #release(holdAtLeastMs: number): Promise<void> {
+    if (this.#isReleased) return Promise.resolve();
+    this.#isReleased = true;
+    if (holdAtLeastMs > 0) {
+      for (const { lease } of this.#acquisitions)
+        lease.keepUntil = Math.max(lease.keepUntil, this.#acquiredAt + holdAtLeastMs);
+    }
+    return this.#reportEnd(releaseAll(this.#acquisitions), false);
   }
 
   #reportEnd(released: Promise<void>, detached: boolean): Promise<void> {
-    const observers = this.#runtime.observers.active;
+    const observers = this.#services.observers.active;
     if (!observers) return released;
     const event = { type: 'released', heldMs: this.#heldMs() } as const;
     return released.then(
@@ -198,13 +213,13 @@ export class Handle implements LockHandle {
   }
 
   #heldMs(): number {
-    return this.#runtime.clock.now() - this.#acquiredAt;
+    return this.#services.clock.now() - this.#acquiredAt;
   }
 
   #detectLoss(): LockLostError | undefined {
     if (this.#isReleased) return this.#loss;
-    for (const { lease, stricter } of this.#acquisitions) {
-      const loss = lease.detectLoss() ?? stricter?.lease.detectLoss();
+    for (const { lease, links } of this.#acquisitions) {
+      const loss = lease.detectLoss() ?? links?.stricter?.lease.detectLoss();
       // It may have been lost before this handle was there to be told.
       if (loss) this.onLoss(loss);
     }

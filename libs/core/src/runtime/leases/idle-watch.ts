@@ -1,6 +1,6 @@
 import { LockLostError } from '../../model/errors.js';
 import { ignore } from '../../model/support.js';
-import type { Handle } from './handle.js';
+import type { ScopeHandle } from '../scopes/lock-scope.js';
 
 /** Nothing tells a generator that its consumer has dropped it. This many idle leases stand for that. */
 const MAX_IDLE_LEASES = 10;
@@ -10,12 +10,12 @@ const MAX_IDLE_LEASES = 10;
  * long, unless the returned function is called first. A fixed lease ends by itself.
  */
 export function watchIdle(
-  handle: Handle,
+  handle: ScopeHandle,
   label: string,
   onDropped: (error: LockLostError) => void,
 ): () => void {
   const { lease, renewMs } = handle.acquisitions[0]!;
-  const { deadlines, settings } = lease.runtime;
+  const { deadlines, settings } = lease.services;
   const maxIdleMs = renewMs * MAX_IDLE_LEASES;
   if (maxIdleMs === 0) return ignore;
   const timer = deadlines.after(maxIdleMs, () => {

@@ -1,17 +1,40 @@
+import { KeyCollisionError } from '../../model/claim.js';
+import type { Claim, Ending, Granted, Verdict } from '../../model/claim.js';
 import { LockLostError } from '../../model/errors.js';
-import { type Claim, KeyCollisionError, type Primitive } from '../../model/store.js';
+import type { Settings } from '../../model/settings.js';
+import type { Primitive } from '../../model/store.js';
 import { jittered, messageOf, printable } from '../../model/support.js';
-import { Timer } from '../../time/deadline-queue.js';
-import type { Runtime } from '../runtime.js';
-import type { Grant } from '../waiting/waiter.js';
-import type { Acquisition } from './acquisition.js';
-import { checkTime, renewalTime, trustedUntil } from './lease-times.js';
-import type { Verdict } from './releaser.js';
+import { type DeadlineQueue, Timer } from '../../time/deadline-queue.js';
+import { checkTime, renewalTime, trustedUntil } from '../../time/lease-times.js';
+import type { OnVerdict, Releaser } from '../claims/releaser.js';
+import type { WaitGroup } from '../wait-group.js';
+import type { WaitQueues } from '../waiting/wait-queues.js';
+import type { Renewals } from './renewals.js';
 
 const MAX_RETRY_MS = 1000;
 export const GONE =
   'it is no longer held in Redis (forced open, expired, evicted, or lost in a restart or a ' +
   'failover). If your app also writes or deletes a key of this name, set the prefix option';
+
+/** What all the leases of a client share. */
+export interface LeaseServices {
+  readonly deadlines: DeadlineQueue;
+  readonly renewals: Renewals;
+  /** Counts the leases that are held or renewing. */
+  readonly active: WaitGroup;
+  readonly queues: Pick<WaitQueues, 'release' | 'afterRelease' | 'track'>;
+  readonly releaser: Pick<Releaser, 'discard' | 'transfer'>;
+  readonly settings: Pick<Settings, 'logger' | 'longHoldMs'>;
+}
+
+/** One call that relies on a lease. */
+export interface LeaseHolder {
+  /** The lease to renew with while it holds, or 0. */
+  readonly renewMs: number;
+  onLoss(loss: LockLostError): void;
+  onRenewalFailure(error: unknown): void;
+  runInCallerContext(work: () => void): void;
+}
 
 /** docs/architecture.md has the diagram. `failure` is why the last renewal failed, if it did. */
 type State =
@@ -22,15 +45,16 @@ type State =
       readonly renewal: Promise<void>;
       readonly holdCount: number;
     }
-  | { readonly name: 'releasing' | 'released'; readonly release: Promise<void> }
+  | { readonly name: 'released'; readonly release: Promise<void> }
   | { readonly name: 'lost'; readonly error: LockLostError };
 
 const HELD: State = { name: 'held' };
+const NOBODY: readonly LeaseHolder[] = [];
 
 /** One grant in the store, to its release or loss. As a timer, it fires to renew, check or expire. */
 export class Lease extends Timer {
-  /** The first acquisition, and its re-entries. */
-  holders: readonly Acquisition[] = [];
+  /** The first call, and its re-entries. */
+  holders = NOBODY;
   /** Others stay out until this time, however early the last holder leaves. */
   keepUntil = 0;
   trustedUntil: number;
@@ -38,22 +62,26 @@ export class Lease extends Timer {
   private hasWarned = false;
 
   constructor(
-    readonly runtime: Runtime,
+    readonly services: LeaseServices,
     readonly primitive: Primitive,
     readonly claim: Claim,
-    readonly grant: Grant,
-    leaseMs = claim.leaseMs,
+    readonly grant: Granted,
+    /** When the command that granted it was sent. */
+    private readonly provenAt: number,
   ) {
-    super(false);
-    this.trustedUntil = trustedUntil(grant.sentAt, leaseMs);
-    runtime.activeLeases.add();
-    if (grant.localHandoff) grant.localHandoff.holder = this;
+    super();
+    this.trustedUntil = trustedUntil(provenAt, claim.leaseMs);
+    services.active.add();
+    grant.turn?.handoff?.onStart(this);
+  }
+
+  get keepsProcessAlive(): boolean {
+    return false;
   }
 
   /** Loses the lease if its time is up, so that a stalled holder need not wait for the timer. */
-  detectLoss(): LockLostError | undefined {
-    if (this.isActive && this.runtime.clock.now() >= this.trustedUntil)
-      return this.lose(this.whyExpired());
+  detectLoss(time = this.now()): LockLostError | undefined {
+    if (time >= this.trustedUntil && this.isActive) return this.lose(this.whyExpired());
     return this.state.name === 'lost' ? this.state.error : undefined;
   }
 
@@ -62,43 +90,46 @@ export class Lease extends Timer {
     if (loss) throw loss;
   }
 
-  addHolder(holder: Acquisition): void {
+  addHolder(holder: LeaseHolder): void {
     // Not `push`, which would make room for 16 more in each of many leases.
-    this.holders = this.holders.length === 0 ? [holder] : [...this.holders, holder];
-    if (this.holders.length === 1) this.scheduleRenewal(this.grant.sentAt);
+    this.holders = this.holders === NOBODY ? [holder] : [...this.holders, holder];
+    if (this.holders.length === 1) this.scheduleRenewal(this.provenAt);
   }
 
   /** Rejects if the lease was lost, or if the store did not answer. `ticket` takes the lock over. */
-  removeHolder(holder: Acquisition, ticket?: Claim): Promise<void> {
+  removeHolder(holder: LeaseHolder, ticket?: Claim): Promise<void> {
     const loss = this.detectLoss();
-    this.holders = this.holders.toSpliced(this.holders.lastIndexOf(holder), 1);
-    if (this.holders.length > 0) {
+    if (this.holders.length > 1) {
+      this.holders = this.holders.toSpliced(this.holders.lastIndexOf(holder), 1);
       return this.refresh(0).catch((error: unknown) => {
         if (error instanceof LockLostError) holder.onLoss(error);
         throw error;
       });
     }
+    this.holders = NOBODY;
     if (!loss) return this.release(holder, ticket);
     holder.onLoss(loss);
     // Redis may keep it a little longer than we trusted it. The answer would change nothing.
-    if (!this.keepUntil) this.runtime.queues.releaser.discard(this.primitive, this.claim);
+    if (!this.keepUntil && this.ownsClaim)
+      this.services.releaser.discard(this.primitive, this.claim);
     return Promise.reject(loss);
   }
 
   /** Records the hold count and makes the lease at least `leaseMs`. Rejects if it is lost. */
   async refresh(leaseMs: number, isRenewal = false): Promise<void> {
-    this.assertNotLost();
-    const sentAt = this.runtime.clock.now();
+    const sentAt = this.now();
+    const loss = this.detectLoss(sentAt);
+    if (loss) throw loss;
     const [stateAtSend, holdCount] = [this.state, this.holders.length];
     let held: boolean;
     try {
-      held = await this.primitive.renew(this.claim, leaseMs, holdCount);
+      held = await this.sendRenewal(leaseMs, holdCount);
     } catch (error) {
       throw error instanceof KeyCollisionError ? this.lose(error.message) : error;
     }
     // After the release has been sent, only its own answer means anything. A renewal must not wait
     // for that answer, since the release may be waiting for the renewal.
-    if ('release' in this.state) return held || isRenewal ? undefined : this.state.release;
+    if (this.state.name === 'released') return held || isRenewal ? undefined : this.state.release;
     if (!held) throw this.lose(GONE);
     const { state } = this;
     if (state === stateAtSend && state.name === 'renewing' && state.holdCount !== holdCount) {
@@ -117,10 +148,10 @@ export class Lease extends Timer {
     if (this.state.name === 'lost') return this.state.error;
     const error = new LockLostError(this.primitive.name, reason);
     this.end({ name: 'lost', error });
-    this.grant.localHandoff?.onLoss(this);
+    this.grant.turn?.handoff?.onLoss(this);
     this.warn(error.message);
     for (const holder of this.holders) holder.onLoss(error);
-    this.runtime.queues.wake(this.primitive, this.claim);
+    this.services.queues.afterRelease(this.primitive, this.claim, 0);
     return error;
   }
 
@@ -130,13 +161,13 @@ export class Lease extends Timer {
 
   /** The store may have lost it. A renewal that is in flight will show that too. */
   checkNow(): void {
-    if (this.state.name === 'held') this.runtime.deadlines.set(this, this.runtime.clock.now());
+    if (this.state.name === 'held') this.services.deadlines.set(this, this.now());
   }
 
   fire(): void {
     if (this.detectLoss()) return;
-    this.runtime.deadlines.set(this, this.trustedUntil);
-    this.runtime.renewals.request(this);
+    this.services.deadlines.set(this, this.trustedUntil);
+    this.services.renewals.request(this);
   }
 
   /** A fixed lease is renewed for 0 ms, which only shows whether the store still has it. */
@@ -150,17 +181,28 @@ export class Lease extends Timer {
     if (renewMs > 0) this.warnOfLongHold();
   }
 
+  /** Whether its end is the end of the claim. */
+  protected get ownsClaim(): boolean {
+    return true;
+  }
+
+  protected sendRenewal(leaseMs: number, holdCount: number): Promise<boolean> {
+    return this.primitive.renew(this.claim, leaseMs, holdCount);
+  }
+
   private get isActive(): boolean {
     return this.state.name === 'held' || this.state.name === 'renewing';
   }
 
   private get renewMs(): number {
-    return this.holders.reduce((longest, { renewMs }) => Math.max(longest, renewMs), 0);
+    let longest = 0;
+    for (const { renewMs } of this.holders) longest = Math.max(longest, renewMs);
+    return longest;
   }
 
   private async renew(leaseMs: number): Promise<void> {
-    const { clock, renewals } = this.runtime;
-    const sentAt = clock.now();
+    const { renewals } = this.services;
+    const sentAt = this.now();
     renewals.onStart();
     try {
       await this.refresh(leaseMs, true);
@@ -182,53 +224,47 @@ export class Lease extends Timer {
 
   private scheduleRetry(failure: unknown): void {
     const delay = jittered(Math.min((this.renewMs || Infinity) / 10, MAX_RETRY_MS));
-    this.hold({ name: 'held', failure }, this.runtime.clock.now() + delay);
+    this.hold({ name: 'held', failure }, this.now() + delay);
     if (this.renewMs > 0) for (const holder of this.holders) holder.onRenewalFailure(failure);
   }
 
   private hold(state: State, renewAt: number): void {
     this.state = state;
-    this.runtime.deadlines.set(this, Math.min(renewAt, this.trustedUntil));
+    this.services.deadlines.set(this, Math.min(renewAt, this.trustedUntil));
   }
 
-  private release(last: Acquisition, ticket: Claim | undefined): Promise<void> {
-    const { trustedUntil: leaseEndsAt } = this;
-    const { localHandoff } = this.grant;
-    const fail = (reason: string): never => {
-      const loss = this.lose(reason);
+  private release(last: LeaseHolder, ticket: Claim | undefined): Promise<void> {
+    const release = this.sendRelease(ticket, (verdict) => {
+      if (verdict === true || this.hadRunOut(verdict, ticket)) return;
+      const loss = this.lose(verdict || (this.grant.turn?.handoff?.collision ?? GONE));
       last.onLoss(loss);
       throw loss;
-    };
-    const done = (held: Verdict): void => {
-      if (typeof held === 'string') return fail(held);
-      // A lease that ran out while the release was on its way still covered all the work.
-      if (held || (!ticket && this.runtime.clock.now() >= leaseEndsAt))
-        return this.end({ name: 'released', release });
-      fail(localHandoff?.collision ?? GONE);
-    };
-    const passed = ticket || this.keepUntil ? undefined : localHandoff?.pass(leaseEndsAt);
-    const release: Promise<void> = passed ? passed.then(done) : this.sendRelease(ticket, done);
-    if (!passed) localHandoff?.onRelease(release);
-    this.end({ name: 'releasing', release });
+    });
+    this.grant.turn?.handoff?.onEnd(this, release);
+    this.end({ name: 'released', release });
     return release;
   }
 
-  private sendRelease(ticket: Claim | undefined, done: (held: Verdict) => void): Promise<void> {
-    const { primitive, claim, state, keepUntil, trustedUntil: leaseEndsAt, grant } = this;
-    const { releaser, storeCalls } = this.runtime.queues;
-    if (ticket) return releaser.transfer(primitive, claim, ticket, done);
-    const options = { turn: (grant.localHandoff ?? grant).turn, leaseEndsAt, keepUntil };
-    if (!keepUntil || state.name !== 'renewing')
-      return releaser.release(primitive, claim, options, done);
+  /** A lease that ran out while its release was on its way still covered all the work. */
+  private hadRunOut(verdict: Verdict, ticket: Claim | undefined): boolean {
+    return verdict === false && !ticket && this.now() >= this.trustedUntil;
+  }
+
+  private sendRelease(ticket: Claim | undefined, onVerdict: OnVerdict): Promise<void> {
+    const { primitive: target, claim, state, keepUntil, provenAt } = this;
+    const { queues, releaser } = this.services;
+    if (!this.ownsClaim) return Promise.resolve();
+    if (ticket) return releaser.transfer(target, claim, ticket, onVerdict);
+    const [leaseEndsAt, { turn }] = [this.trustedUntil, this.grant];
+    const ending: Ending<Primitive> = { target, claim, provenAt, leaseEndsAt, keepUntil, turn };
+    if (!keepUntil || state.name !== 'renewing') return queues.release(ending, onVerdict);
     // A renewal that overtook a delayed release would stretch it to a whole lease.
-    return storeCalls.track(
-      state.renewal.then(() => releaser.release(primitive, claim, options, done)),
-    );
+    return queues.track(state.renewal.then(() => queues.release(ending, onVerdict)));
   }
 
   private end(state: State): void {
-    if (this.isActive) this.runtime.activeLeases.done();
-    this.runtime.deadlines.cancel(this);
+    if (this.isActive) this.services.active.done();
+    this.services.deadlines.cancel(this);
     this.state = state;
   }
 
@@ -240,9 +276,9 @@ export class Lease extends Timer {
   }
 
   private warnOfLongHold(): void {
-    const { longHoldMs } = this.runtime.settings;
+    const { longHoldMs } = this.services.settings;
     if (this.hasWarned || this.primitive.rules.isLongLived) return;
-    if (this.runtime.clock.now() < this.grant.sentAt + longHoldMs) return;
+    if (this.now() < this.provenAt + longHoldMs) return;
     this.hasWarned = true;
     const by = this.claim.label ? ` by ${printable(this.claim.label)}` : '';
     this.warn(
@@ -253,8 +289,12 @@ export class Lease extends Timer {
 
   /** With no holder left, this runs under the last one's `unlock`, in its context already. */
   private warn(message: string): void {
-    const log = (): void => this.runtime.settings.logger.warn(message);
+    const log = (): void => this.services.settings.logger.warn(message);
     if (this.holders[0]) this.holders[0].runInCallerContext(log);
     else log();
+  }
+
+  private now(): number {
+    return this.services.deadlines.clock.now();
   }
 }

@@ -1,5 +1,5 @@
 import type { Primitive } from '../../model/store.js';
-import { hasOneHolder, Place } from './place.js';
+import { Admission, hasOneHolder } from './admission.js';
 
 /** The multi-lock call of this process that holds a lock or is asking for it, and those that wait. */
 interface Demand {
@@ -18,15 +18,14 @@ export type Arrivals = Map<string, Demand>;
  * A call that takes its members one by one joins the second queue only once it holds the first
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
  */
-export class Arrival extends Place {
+export class Arrival extends Admission {
   private readonly demands = new Map<string, Demand>();
 
   constructor(
     private readonly arrivals: Arrivals,
-    name: string,
     members: readonly Primitive[],
   ) {
-    super(name);
+    super();
     for (const { id } of members.filter(hasOneHolder)) {
       const demand = arrivals.get(id) ?? { admitted: undefined, waiting: new Set() };
       arrivals.set(id, demand);

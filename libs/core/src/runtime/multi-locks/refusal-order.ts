@@ -1,5 +1,5 @@
 import type { Primitive } from '../../model/store.js';
-import { hasOneHolder, Place } from './place.js';
+import { Admission, hasOneHolder } from './admission.js';
 
 /** By a lock's id: the multi-lock calls that want it, and have found a member busy. Earliest first. */
 export type Refusals = Map<string, Set<Refusal>>;
@@ -10,17 +10,16 @@ export type Refusals = Map<string, Set<Refusal>>;
  * Otherwise, under load, the calls that hold the name that sorts first would always find their other
  * members taken, and nearly every caller would end up in that name's queue.
  */
-export class Refusal extends Place {
+export class Refusal extends Admission {
   private readonly lockIds: readonly string[];
   /** For how many members another call is ahead. */
   private blockers = 0;
 
   constructor(
     private readonly refusals: Refusals,
-    name: string,
     members: readonly Primitive[],
   ) {
-    super(name);
+    super();
     this.lockIds = members.filter(hasOneHolder).map(({ id }) => id);
     for (const id of this.lockIds) {
       const calls = refusals.get(id) ?? new Set();

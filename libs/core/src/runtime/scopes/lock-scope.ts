@@ -1,12 +1,20 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import type { AsyncLocalStorage } from 'node:async_hooks';
 import type { LockHandle } from '../../model/handle.js';
+import type { Call } from '../call.js';
 import type { Acquisition } from '../leases/acquisition.js';
-import type { Handle } from '../leases/handle.js';
+import { scopeStorage } from './async-context.js';
 import type { Frame, IsAwaitedBy } from './await-trace.js';
+
+/** What a scope needs of its handle. */
+export interface ScopeHandle extends LockHandle {
+  readonly isReleased: boolean;
+  readonly acquisitions: readonly Acquisition[];
+  acquisitionOf(lockId: string): Acquisition | undefined;
+}
 
 /** The handles that the calling code runs inside, innermost first. */
 export interface LockScope {
-  readonly handle: Handle;
+  readonly handle: ScopeHandle;
   outer: LockScope | undefined;
   /** The function that awaits the scope's work. Nothing if the work is a stream, which has none. */
   frame: Frame | undefined;
@@ -14,7 +22,13 @@ export interface LockScope {
   readonly isImplicit: boolean;
 }
 
-const storage = new AsyncLocalStorage<LockScope | undefined>();
+/** A call that is made inside a lock. */
+export interface NestedCall extends Call {
+  readonly scope: LockScope;
+  readonly isAwaitedBy: IsAwaitedBy;
+}
+
+const storage = scopeStorage as AsyncLocalStorage<LockScope | undefined>;
 
 export function currentScope(): LockScope | undefined {
   return skipReleased(storage.getStore());
@@ -37,11 +51,11 @@ export function currentLock(): LockHandle | undefined {
 }
 
 /** The handles that the calling code runs inside, innermost first. */
-export function* currentHandles(): Generator<Handle> {
+export function* currentHandles(): Generator<ScopeHandle> {
   for (let scope = currentScope(); scope; scope = skipReleased(scope.outer)) yield scope.handle;
 }
 
-export function runInScope<H extends Handle, T>(
+export function runInScope<H extends ScopeHandle, T>(
   handle: H,
   work: (handle: H) => T,
   frame?: Frame,
@@ -72,18 +86,17 @@ export function markScopeAsStream(): void {
 /** The innermost scope of `handle`, from `innermost` outwards. */
 export function scopeHolding(
   innermost: LockScope | undefined,
-  handle: Handle | undefined,
+  handle: object | undefined,
 ): LockScope | undefined {
   let scope = innermost;
   while (scope && scope.handle !== handle) scope = scope.outer;
   return scope;
 }
 
-/** Whether the work of `holder` is waiting for a call that was made in the scope `innermost`. */
+/** Whether the work of `holder` is waiting for this call. */
 export async function isAwaitedFrom(
   holder: LockScope,
-  innermost: LockScope,
-  isAwaitedBy: IsAwaitedBy,
+  { scope: innermost, isAwaitedBy }: NestedCall,
 ): Promise<boolean> {
   // A function that returns the call's promise begins to listen to it one microtask later.
   await Promise.resolve();
@@ -92,11 +105,6 @@ export async function isAwaitedFrom(
   for (let scope = innermost; scope !== holder && scope.outer; scope = scope.outer)
     frame = scope.outer.frame ?? frame;
   return !frame || isAwaitedBy(frame);
-}
-
-/** For users' listeners, which must not re-enter the locks of the call that they hear about. */
-export function runOutsideScope(work: () => void): void {
-  storage.run(undefined, work);
 }
 
 /** The innermost open acquisition of this lock that `matches`. */

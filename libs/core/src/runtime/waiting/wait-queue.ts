@@ -1,27 +1,37 @@
-import { LockUnavailableError } from '../../model/errors.js';
-import type { HandoffPolicy, Turn } from '../../model/kind-rules.js';
-import { type Claim, type Handoff, NoEffectError, type WaitMode } from '../../model/store.js';
+import { NoEffectError } from '../../model/claim.js';
+import type { Attempt, Claim, Ending, Granted, Refused, WaitMode } from '../../model/claim.js';
+import { LockUnavailableError, LockUsageError } from '../../model/errors.js';
+import type { LocalQueue, StoreQueue, Waitable } from '../../model/store-queue.js';
 import { jittered } from '../../model/support.js';
-import { Timer } from '../../time/deadline-queue.js';
-import { type Outcome, sendAttempt } from './attempt.js';
-import { LocalHandoff } from './local-handoff.js';
-import { pollDelay } from './retry-policy.js';
-import { StorePlaces } from './store-places.js';
-import type { WaitQueues } from './wait-queues.js';
+import { type DeadlineQueue, Timer } from '../../time/deadline-queue.js';
+import type { Attempts, Failure } from '../claims/attempts.js';
+import type { OnVerdict, Releaser } from '../claims/releaser.js';
+import type { WaitGroup } from '../wait-group.js';
 import { WaiterList } from './waiter-list.js';
-import type { Grant, Waiter } from './waiter.js';
+import type { Waiter, WaiterEvents } from './waiter.js';
 import { WakeUps } from './wake-ups.js';
 
 const OUTAGE_RETRY_MS = 200;
 /** Enough to keep the store busy. If it fails them all, each costs a pass over the waiters. */
 const MAX_ATTEMPTS_IN_FLIGHT = 256;
-/** The most that a lone caller makes up for, so that it cannot starve Java in turn. */
-const MAX_LOST_RACES = 8;
 
-/** docs/architecture.md has the diagram. */
+/** What all the wait queues of a client share. */
+export interface QueueServices {
+  readonly deadlines: DeadlineQueue;
+  readonly attempts: Attempts;
+  readonly releaser: Releaser;
+  readonly storeCalls: WaitGroup;
+  readonly alwaysPolls: boolean;
+  readonly nextOwner: () => string;
+}
+
+/**
+ * docs/architecture.md has the diagram. `until` is when the next attempt is due, and wake-ups
+ * bring it forward. `backingOff`: this process has just released, and lets others go first.
+ */
 type State =
-  | { readonly name: 'attempting'; inFlight: number }
-  | { readonly name: 'idle' | 'subscribing' | 'sleeping' | 'backingOff' | 'closed' };
+  | { readonly name: 'attempting'; until: number; inFlight: number }
+  | { readonly name: 'sleeping' | 'backingOff' | 'closed'; until: number };
 
 /**
  * The wait loop: this process's callers for one name, in arrival order. The first talks to the
@@ -30,55 +40,64 @@ type State =
  * A caller whose time is up is not told "busy" from memory. It makes the queue try once more, so
  * that a store that is down is reported as such.
  */
-export class WaitQueue extends Timer {
-  private state: State = { name: 'idle' };
+export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
+  readonly keepsProcessAlive = true;
+  private state: State;
   private readonly waiters = new WaiterList();
   private readonly wakeUps: WakeUps;
-  private readonly places: StorePlaces;
-  /** When the next attempt is due: 0 is at once, `Infinity` not known yet. Wake-ups lower it. */
-  private retryAt = 0;
-  private attemptsSent = 0;
+  private readonly inStore: StoreQueue;
+  /** Whether the store has had no room since it last let everybody in. */
   private wasRefused = false;
-  /** Refusals since this process last had the lock, and those that it has yet to make up for. */
-  private lostRaces = 0;
   /** When the first of an unbroken run of failed attempts was sent. */
   private outageSince: number | undefined;
-  /** The turn that the next grant continues. */
-  private turn: Turn | undefined;
+  /** Their callers may ask again once they are answered, so the queue stays open for them. */
+  private releasesInFlight = 0;
 
   constructor(
-    readonly key: string,
-    private readonly queues: WaitQueues,
+    private readonly services: QueueServices,
+    openInStore: (queue: LocalQueue) => StoreQueue,
+    private readonly onClosed: () => void,
   ) {
-    super(true);
-    this.wakeUps = new WakeUps(queues.polls);
-    this.places = new StorePlaces(queues);
+    super();
+    this.state = { name: 'sleeping', until: this.now() };
+    this.wakeUps = new WakeUps(services.alwaysPolls, (afterMs) => this.wake(afterMs));
+    this.inStore = openInStore(this);
   }
 
-  /** How many waiters have time left. */
+  get first(): Waiter | undefined {
+    return this.waiters.first;
+  }
+
   get length(): number {
     return this.waiters.waitingCount;
   }
 
-  /** The waiter that a lease of this process could pass to in memory. */
-  get successor(): Waiter | undefined {
-    return this.state.name === 'attempting' ? undefined : this.waiters.first;
+  get waitMode(): WaitMode {
+    return this.first ? this.modeOf(this.first) : 'none';
+  }
+
+  /** Takes in a caller whose attempt was sent before there was a queue. */
+  takeOver(waiter: Waiter): void {
+    waiter.events = this;
+    this.waiters.push(waiter);
+    this.markAttempting(waiter);
   }
 
   join(waiter: Waiter): void {
+    waiter.events = this;
     const triesAtOnce =
       this.state.name === 'attempting'
         ? this.mayTryInParallel(waiter) && !this.waiters.nextToAttempt
-        : !this.waiters.first && (waiter.state === 'overdue' || this.retryAt === 0);
+        : !this.first && this.state.until <= this.now();
     this.waiters.push(waiter);
     if (triesAtOnce) return this.attempt(waiter);
-    if (waiter.state === 'overdue') return this.onDeadline(waiter);
-    this.queues.deadlines.set(waiter, waiter.limit.deadline);
-    this.places.enqueue(waiter, (error) => this.onCancel(waiter, error));
-    this.advance();
-  }
-
-  fire(): void {
+    if (waiter.state === 'waiting') {
+      this.services.deadlines.set(waiter, waiter.call.deadline);
+      // An outage is left for the first waiter to find.
+      this.inStore.join(waiter)?.catch((error: unknown) => {
+        if (error instanceof LockUsageError && !waiter.hasLeft) this.onCancel(waiter, error);
+      });
+    }
     this.advance();
   }
 
@@ -87,258 +106,236 @@ export class WaitQueue extends Timer {
     this.advance();
   }
 
-  onDeadline(waiter: Waiter): void {
-    this.waiters.markOverdue(waiter, this.attemptsSent);
+  fire(): void {
     this.advance();
   }
 
-  onCancel(waiter: Waiter, reason: unknown): void {
-    this.giveUp(waiter).reject(reason);
-    this.advance();
-  }
-
-  rejectWaiters(error: unknown, applies: (waiter: Waiter) => boolean): void {
-    for (const waiter of this.waiters.toArray().filter(applies)) this.giveUp(waiter).reject(error);
-    this.advance();
-  }
-
-  /** Says who follows a lease of this process that is about to be released. */
-  chooseHandoff(policy: HandoffPolicy, released: Parameters<HandoffPolicy['choose']>[0]): Handoff {
-    const { first } = this.waiters;
-    const mode = first ? this.waitMode(first) : 'none';
-    if (!first || mode === 'none') return 'none';
-    const waiting = { mode, nextLeaseMs: first.claim.leaseMs };
-    const handoff = policy.choose(released, waiting, this.now());
-    if (handoff !== 'none') this.places.add(first);
-    this.turn = handoff === 'local' ? released.turn : undefined;
-    return handoff;
-  }
-
-  /** A release has made room for one more waiter, besides those whose attempts are in flight. */
-  attemptForNext(): void {
-    const next = this.hasRoomInFlight && this.waiters.nextToAttempt;
-    if (next && next.state === 'waiting') this.attempt(next);
-    else this.wake(0);
-  }
-
-  /** Lets the successor in on a claim that this process holds already. */
-  passTo(successor: Waiter, claim: Claim, grant: Grant): void {
-    successor.claim = claim;
-    this.remove(successor).resolve(grant);
-    if (this.waiters.first) return;
-    // Those who passed it on may ask again once they are confirmed.
-    this.state = { name: 'idle' };
-    this.queues.deadlines.cancel(this);
-  }
-
-  /** A caller often asks again within the tick, so the subscription is kept for that long. */
-  closeIfIdleAfterTick(): void {
-    if (this.state.name !== 'idle') return;
-    this.queues.deadlines.clock.nextTick(() => this.state.name === 'idle' && this.close());
+  /** Ends a lease of this process. The store chooses who follows. */
+  release(ending: Ending<Waitable>, onVerdict: OnVerdict): Promise<void> {
+    const passed = this.mayPass(ending) ? this.inStore.pass(ending) : undefined;
+    const released = passed ? passed.then(onVerdict) : this.sendRelease(ending, onVerdict);
+    this.releasesInFlight++;
+    released.then(this.onReleaseEnded, this.onReleaseEnded);
+    return released;
   }
 
   /** This process has released, and should leave the lock to others for `afterMs`. */
   afterRelease(afterMs: number): void {
     this.wakeUps.resetPolls();
-    this.wake(this.wakeUps.delay(afterMs));
+    const delayMs = this.wakeUps.delay(afterMs);
+    const isUnused = !this.first && this.state.name === 'sleeping';
+    if (isUnused && afterMs > 0 && afterMs < Infinity)
+      this.state = { name: 'backingOff', until: this.now() + afterMs };
+    this.wake(isUnused ? afterMs : delayMs);
   }
 
-  /** Makes a new queue hold back its first attempt, so that a waiter elsewhere gets in first. */
-  backOff(ms: number): void {
-    this.state = { name: 'backingOff' };
-    this.retryAt = this.now() + ms;
+  admitFirst(claim: Claim, grant: Granted, provenAt: number): void {
+    const waiter = this.remove(this.first!);
+    waiter.claim = claim;
+    waiter.enter(grant, provenAt);
+    if (!this.first) this.services.deadlines.cancel(this);
+  }
+
+  track<T>(command: Promise<T>): Promise<T> {
+    return this.services.storeCalls.track(command);
+  }
+
+  rejectWaiters(error: unknown, applies: (waiter: Waiter) => boolean): void {
+    for (const waiter of this.waiters.toArray().filter(applies)) this.giveUp(waiter).fail(error);
     this.advance();
   }
 
-  /** Makes a new queue race for the lock at once, if a caller asks again within the tick. */
-  makeUpFor(lostRaces: number): void {
-    this.lostRaces = lostRaces - 1;
-    this.closeIfIdleAfterTick();
+  /** Closes now if nobody waits, and with no attempt in flight. */
+  closeIfEmpty(): void {
+    if (this.first || this.state.name === 'attempting' || this.state.name === 'closed') return;
+    this.state = { name: 'closed', until: Infinity };
+    this.services.deadlines.cancel(this);
+    this.wakeUps.close();
+    this.onClosed();
+    this.inStore.close();
   }
+
+  onDeadline(waiter: Waiter): void {
+    this.waiters.markOverdue(waiter);
+    this.advance();
+  }
+
+  onCancel(waiter: Waiter, reason: unknown): void {
+    this.giveUp(waiter).fail(reason);
+    this.advance();
+  }
+
+  onAnswer(waiter: Waiter, sent: Attempt, sentAt: number): void {
+    const { mode, number } = waiter.attempt!;
+    waiter.attempt = this.outageSince = undefined;
+    const answer = this.inStore.onAnswer(waiter, mode, sent, sentAt);
+    if (answer.granted) this.onGrant(waiter, answer, sentAt);
+    else this.onRefusal(waiter, answer, sentAt, mode, number);
+    this.afterAttempt(answer.granted);
+  }
+
+  onFailure(waiter: Waiter, { error, isTooSlow }: Failure, sentAt: number): void {
+    const time = this.now();
+    waiter.attempt = undefined;
+    if (!(error instanceof NoEffectError)) {
+      this.inStore.leave(waiter);
+      // Its release may arrive late, so a later attempt needs a new owner.
+      waiter.claim = { ...waiter.claim, owner: this.services.nextOwner() };
+    }
+    // A lease that is shorter than a round trip is no outage. Retries would hold up the others.
+    const isOutage = !isTooSlow && error instanceof LockUnavailableError;
+    const since = (this.outageSince = isOutage ? (this.outageSince ?? sentAt) : undefined);
+    // Others of its kind would meet the same failure, one time-out after another.
+    const isAffected = (it: Waiter): boolean =>
+      it === waiter || (!isTooSlow && it.target.rules === waiter.target.rules);
+    this.rejectWaiters(error, (it) => {
+      const stays = since !== undefined && it.waitsThroughOutage(since, time);
+      return isAffected(it) && !it.attempt && !stays;
+    });
+    if (waiter.state === 'waiting') this.services.deadlines.set(waiter, waiter.call.deadline);
+    const pauses = isOutage && this.first && isAffected(this.first);
+    this.state.until = pauses ? time + jittered(OUTAGE_RETRY_MS) : time;
+    this.afterAttempt(false);
+  }
+
+  /** Called after every event. The end of the last attempt in flight makes up for those it skips. */
+  private advance(mayBeAskedAgain = false): void {
+    const { state, first, waiters } = this;
+    if (state.name === 'attempting' || state.name === 'closed') return;
+    const isDue = state.until <= this.now();
+    if (first && (isDue || waiters.hasOverdue)) return this.attempt(first);
+    if (state.name === 'sleeping' && first) this.wakeUps.open(first);
+    const { deadlines } = this.services;
+    if (first || (state.name === 'backingOff' && !isDue)) return deadlines.set(this, state.until);
+    deadlines.cancel(this);
+    if (this.releasesInFlight > 0) return;
+    // A caller often asks again within the tick, so the subscription is kept for that long.
+    if (mayBeAskedAgain) deadlines.clock.nextTick(() => this.first || this.advance());
+    else this.closeIfEmpty();
+  }
+
+  private attempt(waiter: Waiter): void {
+    const mode = this.markAttempting(waiter);
+    this.services.attempts.send(waiter, mode, this.waiters.backlogOf(waiter, this.now()));
+  }
+
+  private markAttempting(waiter: Waiter): WaitMode {
+    if (this.state.name !== 'attempting') {
+      this.state = { name: 'attempting', until: Infinity, inFlight: 0 };
+      this.services.deadlines.cancel(this);
+    }
+    this.state.inFlight++;
+    const mode = this.modeOf(waiter);
+    this.waiters.markAttempting(waiter, mode);
+    this.inStore.onAttempt(waiter, mode);
+    return mode;
+  }
+
+  private afterAttempt(wasGranted: boolean): void {
+    const { state } = this;
+    if (state.name !== 'attempting' || --state.inFlight > 0) return;
+    this.state = { name: 'sleeping', until: state.until };
+    this.advance(wasGranted && state.until > this.now());
+  }
+
+  private onGrant(waiter: Waiter, grant: Granted, sentAt: number): void {
+    const { target, claim } = waiter;
+    const { admits } = target.rules;
+    // Whatever has woken the queue meanwhile, the only place is now taken.
+    if (admits === 'one') this.state.until = Infinity;
+    if (grant.nextRetryInMs) this.putOff(grant.nextRetryInMs);
+    else this.retryWithin(0);
+    if (waiter.hasLeft) return this.services.releaser.discard(target, claim);
+
+    this.remove(waiter).enter(grant, sentAt);
+    if (admits === 'all') this.wasRefused = false;
+    if (admits === 'one') this.answerOverdue(Infinity);
+    for (let next; this.mayTryInParallel(waiter) && (next = this.waiters.nextToAttempt);)
+      this.attempt(next);
+  }
+
+  private onRefusal(
+    waiter: Waiter,
+    { retryInMs, final }: Refused,
+    sentAt: number,
+    mode: WaitMode,
+    attemptNumber: number,
+  ): void {
+    const time = this.now();
+    // The holder's lease kept running while the answer was on its way, or this process stalled.
+    this.putOff(Math.max(0, retryInMs - (time - sentAt)));
+    // Whoever has joined since is not yet queued in the store.
+    if (mode === 'none') this.retryWithin(0);
+    if (waiter.hasLeft) this.leaveStore(waiter, true);
+    else if (final) this.giveUp(waiter).fail(final);
+    else if (waiter.call.deadline <= time) this.giveUp(waiter).answerBusy();
+    // Its timer is set only now, so that taking a free lock needs none.
+    else this.services.deadlines.set(waiter, waiter.call.deadline);
+    this.answerOverdue(attemptNumber);
+  }
+
+  /** An attempt that leaves no room also answers those whose time was up before it was sent. */
+  private answerOverdue(attemptNumber: number): void {
+    if (!this.waiters.hasOverdue) return;
+    for (const it of this.waiters.overdueBefore(attemptNumber)) this.giveUp(it).answerBusy();
+  }
+
+  /** Not while an attempt is in flight or may yet arrive, since that could be granted as well. */
+  private mayPass({ claim }: Ending): boolean {
+    const { releaser } = this.services;
+    if (!this.first || this.state.name === 'attempting') return false;
+    return !releaser.expectsLateAttempt(claim) && !releaser.expectsLateAttempt(this.first.claim);
+  }
+
+  private sendRelease(ending: Ending<Waitable>, onVerdict: OnVerdict): Promise<void> {
+    const handoff = this.inStore.handoffOf(ending);
+    const released = this.services.releaser.release(ending, handoff, onVerdict);
+    if (handoff !== 'local') return released;
+    // The next attempt travels with the release, in one round trip.
+    const hasRoom = ending.target.rules.admits !== 'one' && this.hasRoomInFlight;
+    const next = hasRoom ? this.waiters.nextToAttempt : undefined;
+    if (next?.state === 'waiting') this.attempt(next);
+    else this.wake(0);
+    return released;
+  }
+
+  private readonly onReleaseEnded = (): void => {
+    if (--this.releasesInFlight === 0 && !this.first) this.advance(true);
+  };
 
   /** Whether attempts are in flight, and one more may join them. */
   private get hasRoomInFlight(): boolean {
     return this.state.name === 'attempting' && this.state.inFlight < MAX_ATTEMPTS_IN_FLIGHT;
   }
 
-  private mayTryInParallel({ target }: Waiter): boolean {
-    const isInDoubt = this.wasRefused || this.outageSince !== undefined;
-    return this.hasRoomInFlight && target.rules.retry.triesInParallel(isInDoubt);
+  private mayTryInParallel({ target: { rules } }: Waiter): boolean {
+    if (this.wasRefused || this.outageSince !== undefined) return false;
+    return (rules.admits === 'several' || rules.admits === 'all') && this.hasRoomInFlight;
   }
 
-  /** Called after every event. The end of the last attempt in flight makes up for those it skips. */
-  private advance(): void {
-    const { name } = this.state;
-    if (name === 'attempting' || name === 'closed') return;
-    if (name !== 'idle' || this.waiters.first) this.enterNextState();
-  }
-
-  private enterNextState(): void {
-    const { first, overdue } = this.waiters;
-    const isDue = this.retryAt === 0 || this.retryAt <= this.now();
-    if (first && (isDue || overdue?.size)) return this.attempt(first);
-    if (this.state.name === 'backingOff' && !isDue) return this.sleep('backingOff');
-    if (!first) return this.close();
-    this.wakeUps.open(first, this);
-    this.sleep(this.wakeUps.status === 'pending' ? 'subscribing' : 'sleeping');
-  }
-
-  private sleep(name: 'subscribing' | 'sleeping' | 'backingOff'): void {
-    this.state = { name };
-    this.queues.deadlines.set(this, this.retryAt);
-  }
-
-  private attempt(waiter: Waiter): void {
-    const { deadlines, storeCalls } = this.queues;
-    if (this.state.name !== 'attempting' || this.state.inFlight === 0) {
-      this.state = { name: 'attempting', inFlight: 0 };
-      this.retryAt = Infinity;
-      deadlines.cancel(this);
-    }
-    const { state } = this;
-    const mode = this.waitMode(waiter);
-    const number = ++this.attemptsSent;
-    if (mode !== 'none') this.places.add(waiter);
-    const { added } = this.places;
-    state.inFlight++;
-    waiter.hasAttemptInFlight = true;
-    storeCalls.add();
-    sendAttempt(this.queues, waiter, mode, (outcome) => {
-      waiter.hasAttemptInFlight = false;
-      if (outcome.type !== 'failed') this.outageSince = undefined;
-      const leftQueue =
-        outcome.type === 'granted' || (outcome.type === 'refused' && mode === 'none');
-      if (leftQueue) this.places.forget(waiter, added);
-      if (outcome.type === 'granted') this.onGrant(waiter, outcome);
-      else if (outcome.type === 'refused') this.onRefusal(waiter, number, mode, outcome);
-      else this.onFailure(waiter, outcome);
-      if (--state.inFlight === 0) this.afterAttempts(outcome);
-      storeCalls.done();
-    });
-  }
-
-  private afterAttempts({ type }: Outcome): void {
-    // A grant puts off the next attempt only if a release will say when to try.
-    const awaitsRelease = type === 'granted' && this.retryAt > 0;
-    if (!awaitsRelease || this.waiters.first || !this.wakeUps.isOpen) return this.enterNextState();
-    this.state = { name: 'idle' };
-    this.closeIfIdleAfterTick();
-  }
-
-  private close(): void {
-    this.state = { name: 'closed' };
-    this.queues.deadlines.cancel(this);
-    this.wakeUps.close();
-    this.queues.onClosed(this);
-    this.places.close();
-  }
-
-  private onGrant(waiter: Waiter, grant: Outcome & { type: 'granted' }): void {
-    const { target, claim, limit } = waiter;
-    const { sentAt, answer } = grant;
-    const { fencingToken, nextRetryInMs } = answer;
-    if (nextRetryInMs !== undefined) this.places.add(waiter);
-    if (nextRetryInMs) this.putOff(nextRetryInMs);
-    else this.retryAt = 0;
-    if (waiter.state === 'settled') return this.queues.releaser.discard(target, claim);
-
-    const turn = target.rules.handoff.turnOfGrant(this.turn, this.now());
-    this.turn = undefined;
-    const localHandoff =
-      answer.allowsLocalHandoff &&
-      limit.allowsLocalHandoff &&
-      !this.queues.releaser.expectsLateAttempt(claim)
-        ? new LocalHandoff(this.queues, target, claim, sentAt, turn)
-        : undefined;
-    if (this.lostRaces > 0 && target.rules.makesUpForLostRaces)
-      this.queues.lostRaces.set(claim, Math.min(this.lostRaces, MAX_LOST_RACES));
-    this.lostRaces = 0;
-    this.remove(waiter).resolve({ sentAt, fencingToken, turn, localHandoff });
-    const others = target.rules.retry.afterGrant(this.wasRefused);
-    if (others !== 'next') this.wasRefused = false;
-    if (others === 'nobody') {
-      for (const overdue of this.waiters.overdue?.keys() ?? []) this.giveUp(overdue).resolve(null);
-    }
-    for (let next; this.mayTryInParallel(waiter) && (next = this.waiters.nextToAttempt);) {
-      this.attempt(next);
-    }
-    // In a turn, the release of this grant says when to try next.
-    const sleepMs = this.wakeUps.isPolling ? pollDelay(Infinity) : claim.leaseMs;
-    if (turn) this.retryAt = this.now() + sleepMs;
-  }
-
-  private onRefusal(
-    waiter: Waiter,
-    number: number,
-    mode: WaitMode,
-    refusal: Outcome & { type: 'refused' },
-  ): void {
-    this.lostRaces++;
-    this.putOff(refusal.retryInMs);
-    // Whoever has joined since is not yet queued in the store.
-    if (mode === 'none') this.retryAt = 0;
-    else this.places.add(waiter);
-    if (waiter.state === 'settled') this.leaveStore(waiter, true);
-    else if (refusal.isFinal || waiter.limit.deadline <= this.now())
-      this.giveUp(waiter).resolve(null);
-    // Its timer is set only now, so that taking a free lock needs none.
-    else this.queues.deadlines.set(waiter, waiter.limit.deadline);
-    // The refusal also answers those whose time was up before it was asked for.
-    for (const [overdue, attemptsBefore] of this.waiters.overdue ?? []) {
-      const isAnswered = attemptsBefore < number && !overdue.hasAttemptInFlight;
-      if (isAnswered) this.giveUp(overdue).resolve(null);
-    }
-  }
-
-  private onFailure(waiter: Waiter, outcome: Outcome & { type: 'failed' | 'tooSlow' }): void {
-    const { type, error, sentAt } = outcome;
-    const { target, claim } = waiter;
-    const time = this.now();
-    if (!(error instanceof NoEffectError)) {
-      this.queues.releaser.discard(target, claim);
-      this.places.leave(waiter);
-      // The release may arrive late, so a later attempt needs a new owner.
-      waiter.claim = { ...claim, owner: this.queues.nextOwner() };
-    }
-    // A lease that is shorter than a round trip is no outage. Retries would hold up the others.
-    const isOutage = type === 'failed' && error instanceof LockUnavailableError;
-    const since = isOutage ? (this.outageSince ??= sentAt) : undefined;
-    // Others of its kind would meet the same failure, one time-out after another.
-    const isAffected = (it: Waiter): boolean =>
-      it === waiter || (type === 'failed' && it.target.rules === target.rules);
-    this.rejectWaiters(error, (it) => {
-      const stays = since !== undefined && it.waitsThroughOutage(since, time);
-      return isAffected(it) && !it.hasAttemptInFlight && !stays;
-    });
-    if (waiter.state === 'waiting') this.queues.deadlines.set(waiter, waiter.limit.deadline);
-    const { first } = this.waiters;
-    this.retryAt = isOutage && first && isAffected(first) ? time + jittered(OUTAGE_RETRY_MS) : 0;
-  }
-
-  /** Removes a waiter that got no grant. */
+  /** Removes a waiter that gets no grant. */
   private giveUp(waiter: Waiter): Waiter {
-    const wasFirst = waiter === this.waiters.first;
-    if (!this.remove(waiter).hasAttemptInFlight) this.leaveStore(waiter, wasFirst);
+    const wasFirst = waiter === this.first;
+    if (!this.remove(waiter).attempt) this.leaveStore(waiter, wasFirst);
     return waiter;
   }
 
   private leaveStore(waiter: Waiter, wasFirst: boolean): void {
     // The next waiter has a place of its own, and may have a better chance there.
-    if (wasFirst && waiter.hasOwnPlace) this.retryAt = 0;
-    this.places.leave(waiter);
+    if (this.inStore.leave(waiter) && wasFirst) this.retryWithin(0);
+    this.services.releaser.discardIfLate(waiter.target, waiter.claim);
   }
 
   private remove(waiter: Waiter): Waiter {
     this.waiters.remove(waiter);
-    this.queues.deadlines.cancel(waiter);
-    waiter.stopWatchingSignal?.();
+    this.services.deadlines.cancel(waiter);
     return waiter;
   }
 
   /** An attempt speaks for its own waiter if each has a place, and otherwise for all of them. */
-  private waitMode({ target, state }: Waiter): WaitMode {
-    if (target.enqueue ? state !== 'waiting' : this.waiters.waitingCount === 0) return 'none';
-    return this.wakeUps.isPolling ? 'polling' : 'subscribed';
+  private modeOf({ target, state }: Waiter): WaitMode {
+    const waits = target.enqueue ? state === 'waiting' : this.length > 0;
+    return waits ? this.wakeUps.mode : 'none';
   }
 
   /** The store has no room for this queue's next waiter. */
@@ -348,10 +345,10 @@ export class WaitQueue extends Timer {
   }
 
   private retryWithin(ms: number): void {
-    this.retryAt = Math.min(this.retryAt, ms === 0 ? 0 : this.now() + ms);
+    this.state.until = Math.min(this.state.until, this.now() + ms);
   }
 
   private now(): number {
-    return this.queues.deadlines.clock.now();
+    return this.services.deadlines.clock.now();
   }
 }

@@ -1,73 +1,114 @@
-import type { Claim, Waitable } from '../../model/store.js';
-import type { DeadlineQueue } from '../../time/deadline-queue.js';
-import { Releaser } from '../leases/releaser.js';
-import { WaitGroup } from '../wait-group.js';
-import { WaitQueue } from './wait-queue.js';
-import { type Accept, type Grant, Waiter, type WaitLimit } from './waiter.js';
+import type { Attempt, Claim, Ending } from '../../model/claim.js';
+import type { Waitable } from '../../model/store-queue.js';
+import type { Store } from '../../model/store.js';
+import type { Call } from '../call.js';
+import { ALONE, type Failure } from '../claims/attempts.js';
+import type { OnVerdict } from '../claims/releaser.js';
+import { type QueueServices, WaitQueue } from './wait-queue.js';
+import { type Accept, Waiter, type WaiterEvents } from './waiter.js';
 
-/** Every wait queue of a client. Each claim starts with `wait`, and ends with the `releaser`. */
-export class WaitQueues {
-  readonly storeCalls = new WaitGroup();
-  readonly releaser: Releaser = new Releaser(this);
-  /** For a claim that was granted only after it had lost races for the lock: how many. */
-  readonly lostRaces = new WeakMap<Claim, number>();
-  isClosed = false;
-  private readonly queues = new Map<string, WaitQueue>();
+/**
+ * Where every wait for the store begins, and every lease ends.
+ *
+ * A caller that is alone on its lock has no queue: it sends one attempt, and enters on the answer.
+ * Anything else that happens to it, such as a refusal or a second caller, opens a `WaitQueue`.
+ */
+export class WaitQueues implements WaiterEvents {
+  private readonly byKey = new Map<string, Waiter | WaitQueue>();
+  private isClosed = false;
 
   constructor(
-    readonly deadlines: DeadlineQueue,
-    readonly polls: boolean,
-    readonly nextOwner: () => string,
+    private readonly services: QueueServices,
+    private readonly store: Pick<Store, 'openQueue'>,
   ) {}
 
   /** Gives what `accept` makes of the grant, or `null` if it was still refused at the deadline. */
-  wait<T>(target: Waitable, claim: Claim, limit: WaitLimit, accept: Accept<T>): Promise<T | null> {
-    return new Promise((resolve, reject) => {
-      limit.signal?.throwIfAborted();
-      const queue = this.queueOf(target, claim) ?? this.open(target, claim);
-      const answer = (grant: Grant | null): void => resolve(grant && accept(grant, waiter.claim));
-      const waiter: Waiter = new Waiter(target, claim, limit, queue, answer, reject);
-      queue.join(waiter);
-    });
+  wait<T>(target: Waitable, claim: Claim, call: Call, accept: Accept<T>): Promise<T | null> {
+    return new Promise<unknown>((resolve, reject) => {
+      call.signal?.throwIfAborted();
+      const key = keyOf(target, claim);
+      const waiter = new Waiter(this, key, target, claim, call, accept, resolve, reject);
+      const queue = this.queueAt(key);
+      if (queue) return queue.join(waiter);
+      this.byKey.set(key, waiter);
+      const { attempts, alwaysPolls } = this.services;
+      const mode = waiter.state === 'overdue' ? 'none' : alwaysPolls ? 'polling' : 'subscribed';
+      attempts.send(waiter, mode, ALONE);
+    }) as Promise<T | null>;
   }
 
-  queueOf({ rules, id }: Waitable, claim: Claim): WaitQueue | undefined {
-    return this.queues.get(rules.queueKey(id, claim));
+  release(ending: Ending<Waitable>, onVerdict: OnVerdict): Promise<void> {
+    const { target, claim, turn } = ending;
+    const key = keyOf(target, claim);
+    const queue = this.queueAt(key) ?? (turn && this.open(key, target));
+    if (queue) return queue.release(ending, onVerdict);
+    return this.services.releaser.release(ending, 'none', onVerdict);
   }
 
-  wake(target: Waitable, claim: Claim): void {
-    this.queueOf(target, claim)?.wake(0);
-  }
-
-  /** This process has released, and should leave the lock to others for `retryInMs`. */
+  /** A claim of this process has ended. It should leave the lock to others for `retryInMs`. */
   afterRelease(target: Waitable, claim: Claim, retryInMs: number): void {
-    const queue = this.queueOf(target, claim);
-    if (queue) return queue.afterRelease(retryInMs);
-    if (retryInMs === 0 || retryInMs === Infinity || this.isClosed) return;
-    const lostRaces = this.lostRaces.get(claim);
-    if (lostRaces) this.open(target, claim).makeUpFor(lostRaces);
-    else this.open(target, claim).backOff(retryInMs);
+    const key = keyOf(target, claim);
+    const backsOff = retryInMs > 0 && retryInMs < Infinity && !this.isClosed;
+    const queue = this.queueAt(key) ?? (backsOff ? this.open(key, target) : undefined);
+    queue?.afterRelease(retryInMs);
+  }
+
+  /** Makes closing the client wait for a command. */
+  track<T>(command: Promise<T>): Promise<T> {
+    return this.services.storeCalls.track(command);
   }
 
   rejectWaiters(error: unknown, applies: (waiter: Waiter) => boolean): void {
-    for (const queue of this.queues.values()) queue.rejectWaiters(error, applies);
+    for (const key of [...this.byKey.keys()]) this.queueAt(key)?.rejectWaiters(error, applies);
   }
 
-  /** Rejects every waiter, and stops retrying releases. */
   close(error: unknown): void {
     this.isClosed = true;
     this.rejectWaiters(error, () => true);
-    // A queue that is backing off would wait for a timer that closing cancels.
-    for (const queue of this.queues.values()) queue.wake(0);
+    for (const key of [...this.byKey.keys()]) this.queueAt(key)?.closeIfEmpty();
   }
 
-  onClosed({ key }: WaitQueue): void {
-    this.queues.delete(key);
+  onAnswer(waiter: Waiter, answer: Attempt, sentAt: number): void {
+    const leavesNothingBehind = answer.granted
+      ? answer.nextRetryInMs === undefined
+      : waiter.state === 'overdue' && !answer.mayRunAgain && !answer.final;
+    if (!leavesNothingBehind) return this.queueAt(waiter.key)!.onAnswer(waiter, answer, sentAt);
+    this.byKey.delete(waiter.key);
+    if (answer.granted) waiter.enter(answer, sentAt);
+    else waiter.answerBusy();
   }
 
-  private open({ rules, id }: Waitable, claim: Claim): WaitQueue {
-    const queue = new WaitQueue(rules.queueKey(id, claim), this);
-    this.queues.set(queue.key, queue);
+  onFailure(waiter: Waiter, failure: Failure, sentAt: number): void {
+    this.queueAt(waiter.key)!.onFailure(waiter, failure, sentAt);
+  }
+
+  onCancel(waiter: Waiter, reason: unknown): void {
+    this.queueAt(waiter.key)!.onCancel(waiter, reason);
+  }
+
+  /** A caller that is alone has no timer. */
+  onDeadline(): void {}
+
+  /** Opens one if a caller has been alone there so far. */
+  private queueAt(key: string): WaitQueue | undefined {
+    const found = this.byKey.get(key);
+    if (!(found instanceof Waiter)) return found;
+    const queue = this.open(key, found.target);
+    queue.takeOver(found);
     return queue;
   }
+
+  private open(key: string, { rules }: Waitable): WaitQueue {
+    const queue = new WaitQueue(
+      this.services,
+      (it) => this.store.openQueue(rules, it),
+      () => this.byKey.delete(key),
+    );
+    this.byKey.set(key, queue);
+    return queue;
+  }
+}
+
+function keyOf({ rules, id }: Waitable, claim: Claim): string {
+  return rules.queueKey ? rules.queueKey(id, claim) : id;
 }

@@ -1,65 +1,95 @@
-import type { Turn } from '../../model/kind-rules.js';
-import type { Claim, Waitable } from '../../model/store.js';
+import type { Attempt, Claim, Granted, WaitMode } from '../../model/claim.js';
+import type { Waitable } from '../../model/store-queue.js';
 import { Timer } from '../../time/deadline-queue.js';
 import { onAbort } from '../abort.js';
-import type { LocalHandoff } from './local-handoff.js';
-import type { WaitQueue } from './wait-queue.js';
-
-export interface WaitLimit {
-  readonly deadline: number;
-  readonly signal: AbortSignal | undefined;
-  /** How long it waits through an outage of the store. */
-  readonly outageMs: number;
-  /** Whether its lease may be passed to it, and on from it, in memory. */
-  readonly allowsLocalHandoff: boolean;
-  /** Whether it is made inside a lock, whose holder may go on while the client is closing. */
-  readonly isInsideLock: boolean;
-}
-
-export interface Grant {
-  /** When the attempt was sent: the lease cannot have started before. */
-  readonly sentAt: number;
-  readonly fencingToken: number | undefined;
-  readonly turn: Turn | undefined;
-  readonly localHandoff?: LocalHandoff | undefined;
-}
+import type { Call } from '../call.js';
+import type { Asker, Failure } from '../claims/attempts.js';
 
 /** Runs as a grant arrives, so that no grant is ever without a lease to watch it. */
-export type Accept<T> = (grant: Grant, claim: Claim) => T;
+export type Accept<T> = (claim: Claim, grant: Granted, provenAt: number) => T;
 
-/** One caller in a wait queue. As a timer, it fires at its deadline. */
-export class Waiter extends Timer {
+/** Who decides what becomes of a waiter. */
+export interface WaiterEvents {
+  onAnswer(waiter: Waiter, answer: Attempt, sentAt: number): void;
+  onFailure(waiter: Waiter, failure: Failure, sentAt: number): void;
+  onDeadline(waiter: Waiter): void;
+  onCancel(waiter: Waiter, reason: unknown): void;
+}
+
+/** One caller that has not been answered. As a timer, it fires at its deadline. */
+export class Waiter extends Timer implements Asker {
   /** `overdue`: its time is up, and it only waits for the store's answer. */
   state: 'waiting' | 'overdue' | 'settled';
-  hasAttemptInFlight = false;
-  /** Whether the store's own queue may have a place for its claim. */
-  hasOwnPlace = false;
+  /** Its attempt, while one is in flight. A queue numbers them as it sends them. */
+  attempt: { readonly mode: WaitMode; readonly number: number } | undefined;
   previous: Waiter | undefined;
   next: Waiter | undefined;
-  readonly stopWatchingSignal: (() => void) | undefined;
+  private readonly stopWatchingSignal: (() => void) | undefined;
 
   constructor(
+    /** Changes once, if a wait queue takes it in while its first attempt is in flight. */
+    public events: WaiterEvents,
+    /** Waiters with the same key share a queue. */
+    readonly key: string,
     readonly target: Waitable,
     /** Replaced after an attempt whose outcome is unknown. */
     public claim: Claim,
-    readonly limit: WaitLimit,
-    readonly queue: WaitQueue,
-    /** `null` says that it stayed busy. */
-    readonly resolve: (grant: Grant | null) => void,
-    readonly reject: (error: unknown) => void,
+    readonly call: Call,
+    private readonly accept: Accept<unknown>,
+    private readonly resolve: (accepted: unknown) => void,
+    private readonly reject: (error: unknown) => void,
   ) {
-    super(true);
-    const { signal, deadline } = limit;
-    this.state = deadline <= claim.askedAt ? 'overdue' : 'waiting';
-    this.stopWatchingSignal = signal && onAbort(signal, () => queue.onCancel(this, signal.reason));
+    super();
+    const { signal } = call;
+    this.state = call.deadline <= call.askedAt ? 'overdue' : 'waiting';
+    this.stopWatchingSignal =
+      signal && onAbort(signal, () => this.events.onCancel(this, signal.reason));
+  }
+
+  get keepsProcessAlive(): boolean {
+    return true;
+  }
+
+  get hasLeft(): boolean {
+    return this.state === 'settled';
+  }
+
+  enter(grant: Granted, provenAt: number): void {
+    this.settle();
+    this.resolve(this.accept(this.claim, grant, provenAt));
+  }
+
+  answerBusy(): void {
+    this.settle();
+    this.resolve(null);
+  }
+
+  fail(error: unknown): void {
+    this.settle();
+    this.reject(error);
   }
 
   waitsThroughOutage(since: number, time: number): boolean {
-    const { deadline, outageMs } = this.limit;
-    return time < Math.min(deadline, Math.max(since, this.claim.askedAt) + outageMs);
+    const { deadline, askedAt, options } = this.call;
+    return time < Math.min(deadline, Math.max(since, askedAt) + options.outageMs);
+  }
+
+  onAnswer(answer: Attempt, sentAt: number): void {
+    this.call.options.onAttempt?.(!answer.granted);
+    this.events.onAnswer(this, answer, sentAt);
+  }
+
+  onFailure(failure: Failure, sentAt: number): void {
+    this.call.options.onAttempt?.(false);
+    this.events.onFailure(this, failure, sentAt);
   }
 
   fire(): void {
-    this.queue.onDeadline(this);
+    this.events.onDeadline(this);
+  }
+
+  private settle(): void {
+    this.state = 'settled';
+    this.stopWatchingSignal?.();
   }
 }

@@ -1,18 +1,19 @@
+import { RULES } from '../../kinds/rules.js';
+import type { KindRules } from '../../model/kind-rules.js';
+import type { RecordedWaits, WaitDetails, WaitReport } from '../../model/recorded-waits.js';
 import type { Settings } from '../../model/settings.js';
-import type {
-  Primitives,
-  RecordedWaits,
-  Store,
-  WaitDetails,
-  WaitReport,
-} from '../../model/store.js';
+import type { LocalQueue, StoreQueue } from '../../model/store-queue.js';
+import type { Primitives, Store } from '../../model/store.js';
 import { runDetached } from '../../model/support.js';
+import type { Clock } from '../../time/clock.js';
+import { atomicMultiLockOf } from './kinds/reentrant/atomic-multi-lock.js';
+import { OPENERS } from './kinds/registry.js';
+import { waits } from './kinds/shared/waits.lua.js';
 import { prepareConnection } from './server/connection.js';
 import { Nodes } from './server/nodes.js';
 import { Server } from './server/server.js';
-import { atomicMultiLockOf } from './kinds/reentrant/atomic-multi-lock.js';
-import { KINDS } from './kinds/registry.js';
-import { waits } from './kinds/shared/waits.lua.js';
+import { Confirmations } from './turns/confirmations.js';
+import { openQueue } from './turns/turns.js';
 
 /** A primary that crashes loses the last few milliseconds of writes. */
 const RELEASES_LOST_BY_CRASH = 250;
@@ -23,9 +24,14 @@ const RELEASES_LOST_BY_SENTINEL = 25_000;
 export class RedisStore implements Store {
   readonly server: Server;
   readonly nodes: Nodes;
+  readonly confirmations: Confirmations;
   readonly atomicMultiLock = atomicMultiLockOf;
 
-  constructor(settings: Settings) {
+  constructor(
+    settings: Settings,
+    readonly clock: Clock,
+  ) {
+    this.confirmations = new Confirmations(clock);
     const { redis, nodes, commandTimeoutMs } = settings;
     const main = prepareConnection('redis', redis, commandTimeoutMs);
     const others = nodes.map((it, i) => prepareConnection(`nodes[${i}]`, it, commandTimeoutMs));
@@ -35,7 +41,11 @@ export class RedisStore implements Store {
   }
 
   open<Row extends keyof Primitives>(kind: Row, name: string, limit?: number): Primitives[Row] {
-    return KINDS[kind].open(this, name, limit);
+    return OPENERS[kind](this, name, RULES[kind], limit);
+  }
+
+  openQueue(rules: KindRules, queue: LocalQueue): StoreQueue {
+    return openQueue(rules, queue, this);
   }
 
   exchangeWaits({ reporter, added, ended, search }: WaitReport): Promise<RecordedWaits> {

@@ -1,39 +1,51 @@
-import type { LockKind } from '../../../model/inspection.js';
-import type { LockPrimitive, Primitives } from '../../../model/store.js';
-import { fairPermit, permit } from './expiring-permits/expiring-permits.js';
-import { fair } from './fair/fair.js';
-import { fenced } from './fenced/fenced.js';
-import { job } from './job/job.js';
-import { latch } from './latch/latch.js';
-import { leader } from './leader/leader.js';
-import { limiter } from './limiter/limiter.js';
-import { read, write } from './read-write/read-write.js';
-import { red, redOnAllNodes } from './red/red.js';
-import { reentrant } from './reentrant/reentrant.js';
-import { fairSemaphore, semaphore } from './semaphore/semaphore.js';
-import type { Kind } from './shared/redis-primitive.js';
+import type { KindRules } from '../../../model/kind-rules.js';
+import type { Primitives } from '../../../model/store.js';
+import type { Nodes } from '../server/nodes.js';
+import type { Server } from '../server/server.js';
+import type { Confirmations } from '../turns/confirmations.js';
+import { ExpiringPermits } from './expiring-permits/expiring-permits.js';
+import { FairLock } from './fair/fair.js';
+import { FencedLock } from './fenced/fenced.js';
+import { RedisJob } from './job/job.js';
+import { Latch } from './latch/latch.js';
+import { Limiter } from './limiter/limiter.js';
+import { ReadWriteSide } from './read-write/read-write.js';
+import { RedLock } from './red/red.js';
+import { ReentrantLock } from './reentrant/reentrant.js';
+import { Semaphore } from './semaphore/semaphore.js';
 
-/** A row here gives a kind every `RLock` method, the decorators' `kind` and `forFeature`. */
-const LOCKS = {
-  reentrant,
-  fair,
+interface Parts {
+  readonly server: Server;
+  readonly nodes: Nodes;
+  readonly confirmations: Confirmations;
+}
+
+type Open<Opened> = (parts: Parts, name: string, rules: KindRules, limit?: number) => Opened;
+
+function onMainServer<Opened>(
+  Class: new (server: Server, name: string, rules: KindRules) => Opened,
+): Open<Opened> {
+  return ({ server }, name, rules) => new Class(server, name, rules);
+}
+
+const fenced: Open<FencedLock> = ({ server, confirmations }, name, rules) =>
+  new FencedLock(server, name, rules, confirmations);
+
+/** How each kind is opened on Redis. */
+export const OPENERS: { readonly [Row in keyof Primitives]: Open<Primitives[Row]> } = {
+  reentrant: onMainServer(ReentrantLock),
+  fair: onMainServer(FairLock),
   fenced,
-  read,
-  write,
-  red,
-  limiter,
-} satisfies Record<string, Kind<LockPrimitive>>;
-
-export const LOCK_KINDS = Object.keys(LOCKS) as readonly LockKind[];
-
-export const KINDS: { readonly [Row in keyof Primitives]: Kind<Primitives[Row]> } = {
-  ...LOCKS,
-  redOnAllNodes,
-  leader,
-  job,
-  semaphore,
-  fairSemaphore,
-  permit,
-  fairPermit,
-  latch,
+  read: onMainServer(ReadWriteSide),
+  write: onMainServer(ReadWriteSide),
+  red: ({ nodes }, name, rules) => new RedLock(nodes, name, rules, nodes.majority),
+  redOnAllNodes: ({ nodes }, name, rules) => new RedLock(nodes, name, rules, nodes.servers.length),
+  limiter: ({ server }, name, rules, limit = 1) => new Limiter(server, name, rules, limit),
+  leader: fenced,
+  job: onMainServer(RedisJob),
+  semaphore: onMainServer(Semaphore),
+  fairSemaphore: onMainServer(Semaphore),
+  permit: onMainServer(ExpiringPermits),
+  fairPermit: onMainServer(ExpiringPermits),
+  latch: onMainServer(Latch),
 };

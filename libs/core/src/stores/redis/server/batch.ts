@@ -1,5 +1,5 @@
 import { LockUnavailableError } from '../../../model/errors.js';
-import { NoEffectError, UnconfirmedError } from '../../../model/store.js';
+import { NoEffectError, UnconfirmedError } from '../../../model/claim.js';
 import { ignore } from '../../../model/support.js';
 import { realClock } from '../../../time/clock.js';
 import { connectionTimers } from '../../../time/deadline-queue.js';

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { Listener } from '../../../model/store.js';
+import type { Listener } from '../../../model/store-queue.js';
 import { ignore, jittered } from '../../../model/support.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
 import { addressOf, isCluster, primaryFor, type Client } from './connection.js';

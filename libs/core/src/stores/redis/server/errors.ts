@@ -1,5 +1,5 @@
 import { LockUnavailableError, LockUsageError, type LockError } from '../../../model/errors.js';
-import { KeyCollisionError } from '../../../model/store.js';
+import { KeyCollisionError } from '../../../model/claim.js';
 import { messageOf } from '../../../model/support.js';
 
 /** Starts the message of a script that refuses a key on purpose. */

@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import { setImmediate } from 'node:timers';
 import { LockUnavailableError, LockUsageError } from '../../../model/errors.js';
-import { closedError, NoEffectError } from '../../../model/store.js';
+import { closedError, NoEffectError } from '../../../model/claim.js';
 import { ignore } from '../../../model/support.js';
 import { realClock } from '../../../time/clock.js';
 import { connectionTimers, timerOf } from '../../../time/deadline-queue.js';

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Settings } from '../../../model/settings.js';
-import type { Listener } from '../../../model/store.js';
+import type { Listener } from '../../../model/store-queue.js';
 import { runDetached } from '../../../model/support.js';
 import { Batcher } from './batcher.js';
 import { Channels, type Topic } from './channels.js';

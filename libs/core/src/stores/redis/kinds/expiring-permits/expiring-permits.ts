@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import type { Attempt, Claim, Release, WaitMode } from '../../../../model/store.js';
-import { FAIR_PERMITS, PERMITS, Pool } from '../shared/pool.js';
+import type { Attempt, Claim, Release, WaitMode } from '../../../../model/claim.js';
+import { Pool } from '../shared/pool.js';
 import { decodeFlag, decodeRelease, IF_GRANTED, IF_HELD } from '../shared/protocol.js';
-import { confirmationOfRenewal, kindOf } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { script } from './expiring-permits.lua.js';
 
 /** Permits under a lease: each is a member of a sorted set, scored by its expiry. */
-class ExpiringPermits extends Pool {
+export class ExpiringPermits extends Pool {
   protected readonly script = script;
   private readonly scriptKeys = [this.keys.main, this.keys.permitExpiries] as const;
 
@@ -66,6 +66,3 @@ class ExpiringPermits extends Pool {
 function permitsOf({ owner, permits }: Claim): readonly [claimId: string, permits: string] {
   return [createHash('sha256').update(owner).digest('base64url').slice(0, 12), String(permits)];
 }
-
-export const permit = kindOf(ExpiringPermits, { ...PERMITS, kind: 'permit', family: 'permit' });
-export const fairPermit = kindOf(ExpiringPermits, { ...permit.rules, ...FAIR_PERMITS });

@@ -1,18 +1,11 @@
-import type {
-  Attempt,
-  Claim,
-  Handoff,
-  Listener,
-  Release,
-  WaitMode,
-} from '../../../../model/store.js';
-import { EXCLUSIVE, ExclusiveLock } from '../shared/exclusive-lock.js';
+import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
+import { ExclusiveLock } from '../shared/exclusive-lock.js';
 import { decodeAttempt, decodeRelease, describe, IF_GRANTED } from '../shared/protocol.js';
-import { kindOf } from '../shared/redis-primitive.js';
 import { script } from './fair.lua.js';
 
 /** Every waiter has a place in one queue in Redis. A process's attempts are its heartbeats. */
-class FairLock extends ExclusiveLock {
+export class FairLock extends ExclusiveLock {
   protected readonly script = script;
 
   release({ owner }: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {
@@ -54,10 +47,3 @@ class FairLock extends ExclusiveLock {
     ];
   }
 }
-
-export const fair = kindOf(FairLock, {
-  ...EXCLUSIVE,
-  kind: 'fair',
-  strength: 1,
-  queueKey: (id) => `fair ${id}`,
-});

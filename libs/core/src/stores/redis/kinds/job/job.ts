@@ -9,14 +9,13 @@ import type {
 } from '../../../../model/job-store.js';
 import type { JobOutcome, JobSkipReason } from '../../../../model/jobs.js';
 import type { KindRules } from '../../../../model/kind-rules.js';
-import type { Claim, Listener, Release } from '../../../../model/store.js';
+import type { Claim, Release } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
 import type { Confirmation } from '../../server/batch.js';
 import type { LockKeys } from '../../server/lock-keys.js';
 import type { Server } from '../../server/server.js';
-import { NO_TURNS } from '../../../../runtime/waiting/handoff-policy.js';
-import { ONE_AT_A_TIME } from '../../../../runtime/waiting/retry-policy.js';
 import { ALWAYS, decodeFlag, decodeRelease } from '../shared/protocol.js';
-import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { NOBODY, script } from './job.lua.js';
 
 type ClaimReply = [time: unknown, findings: string[], answer: [TickAnswer['type'], ...unknown[]]];
@@ -29,7 +28,7 @@ const IF_CLAIMED: Confirmation = {
 };
 
 /** One hash, with the last tick that was claimed and each run that is not over. */
-class RedisJob implements JobPrimitive {
+export class RedisJob implements JobPrimitive {
   private readonly keys: LockKeys;
 
   constructor(
@@ -156,15 +155,3 @@ function decodeEndedRun(text: string): EndedRun {
     outcome: outcome as JobOutcome,
   };
 }
-
-export const job: Kind<JobPrimitive> = {
-  rules: {
-    kind: 'job',
-    family: 'job',
-    isLongLived: true,
-    queueKey: (id) => id,
-    retry: ONE_AT_A_TIME,
-    handoff: NO_TURNS,
-  },
-  open: ({ server }, name) => new RedisJob(server, name, job.rules),
-};

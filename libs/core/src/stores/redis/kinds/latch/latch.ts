@@ -5,14 +5,11 @@ import {
   GRANTED,
   type Release,
   RELEASED,
-} from '../../../../model/store.js';
+} from '../../../../model/claim.js';
 import type { Confirmation } from '../../server/batch.js';
 import type { DataLoss } from '../../server/primary/data-loss.js';
-import { ALL_TOGETHER } from '../../../../runtime/waiting/retry-policy.js';
 import { Counter } from '../shared/counter.js';
-import { PERMITS } from '../shared/pool.js';
 import { RECHECK_MS } from '../shared/protocol.js';
-import { kindOf } from '../shared/redis-primitive.js';
 import { script } from './latch.lua.js';
 
 /** Tells Redisson's waiters that the latch is counting again. */
@@ -24,7 +21,7 @@ const IF_OPEN: Confirmation = { isGrant: false, appliesTo: (count) => Number(cou
 const survivorsOf = new WeakMap<DataLoss, Set<string>>();
 
 /** Passing a latch takes nothing, so there is nothing to undo. */
-class Latch extends Counter {
+export class Latch extends Counter {
   protected readonly script = script;
   protected readonly channel = this.keys.latchChannel;
 
@@ -58,6 +55,3 @@ class Latch extends Counter {
     return count > 0 ? { granted: false, retryInMs: RECHECK_MS } : GRANTED;
   }
 }
-
-const rules = { ...PERMITS, kind: 'latch', family: 'latch', retry: ALL_TOGETHER };
-export const latch = kindOf(Latch, rules);

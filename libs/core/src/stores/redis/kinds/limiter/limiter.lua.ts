@@ -1,17 +1,11 @@
 import { defineScript, RENEWAL_WEIGHT } from '../../server/script.js';
-import {
-  FIELDS,
-  HEARTBEAT_MS,
-  MESSAGES,
-  RESERVATION_MS,
-  unsharedLua,
-  WAITER_LIFE_MS,
-} from '../shared/protocol.js';
+import { placesLua } from '../shared/places.lua.js';
+import { FIELDS, HEARTBEAT_MS, MESSAGES, RESERVATION_MS, unsharedLua } from '../shared/protocol.js';
 
 // The hash has `<owner>` -> `<expires at> <hold count> <granted at> limiter <label>` for each holder.
 // The queue has `<client>` -> `<arrived at> <expires at> <limit> <callers> <offered>` for each
 // process that waits. Its arrival and limit are those of its earliest caller.
-const helpers = `${unsharedLua}
+const helpers = `${unsharedLua}${placesLua}
 local LIMIT = '${FIELDS.limit}'
 
 -- When the owner's lease ends, or nothing if it has ended. Then the rest of its entry, if it has one.
@@ -35,25 +29,20 @@ local function announceShorter(lock, channel, expiry)
   publish(channel, '${MESSAGES.free}')
 end
 
--- The places of the processes that wait, except for 'me', earliest first. Then whether 'me' has one.
-local function placesIn(queue, me)
-  local entries, places, hasOwn = redis.call('HGETALL', queue), {}
-  for i = 1, #entries, 2 do
-    local arrival, expiry, limit, callers, offered = string.match(entries[i + 1], '(%d+) (%d+) (%d+) (%d+) (%d)')
-    if entries[i] == me then hasOwn = true
-    elseif tonumber(expiry) <= now() then redis.call('HDEL', queue, entries[i])
-    else places[#places + 1] = { client = entries[i], arrival = tonumber(arrival), limit = tonumber(limit), callers = callers, offered = offered } end
-  end
-  if #places > 1 then table.sort(places, function(a, b) return a.arrival < b.arrival end) end
-  return places, hasOwn
+-- The limit of a place, how many callers it stands for, and whether it has been offered room.
+local function detailsOf(place)
+  local limit, callers, offered = string.match(place.details, '(%d+) (%d+) (%d)')
+  return tonumber(limit), callers, offered == '1'
 end
 
 -- Wakes the process if there is room for it. If it does not come soon, it loses its place.
 local function offer(queue, channel, place, held)
-  if not place or held >= place.limit or place.offered == '1' then return end
-  redis.pcall('HSET', queue, place.client,
-    string.format('%d %d %d %d 1', place.arrival, now() + ${RESERVATION_MS}, place.limit, place.callers))
-  publish(channel .. ':' .. place.client, '${MESSAGES.free}')
+  if not place then return end
+  local limit, callers, wasOffered = detailsOf(place)
+  if held >= limit or wasOffered then return end
+  redis.pcall('HSET', queue, place.name,
+    string.format('%d %d %d %d 1', place.order, now() + ${RESERVATION_MS}, limit, callers))
+  publish(channel .. ':' .. place.name, '${MESSAGES.free}')
 end`;
 
 const admissionLua = `
@@ -82,7 +71,7 @@ end
 local function callersBefore(places, arrival)
   local callers = 0
   for _, place in ipairs(places) do
-    if place.arrival < arrival then callers = callers + place.callers end
+    if place.order < arrival then callers = callers + select(2, detailsOf(place)) end
   end
   return callers
 end`;
@@ -91,7 +80,8 @@ export const script = defineScript(helpers, {
   /**
    * Grants if there is room for this caller and for those of every process that came earlier.
    * Reply: {ms to wait} for a refusal, and 0 for a grant. If the process stays queued for its next
-   * caller, a grant is -1 less the ms that this caller should wait. Replay: one hold.
+   * caller, a grant is 1 more than the ms that this caller should wait, with a minus sign if other
+   * processes wait too. Replay: one hold.
    */
   acquire: {
     keys: ['lock', 'queue'],
@@ -130,17 +120,15 @@ export const script = defineScript(helpers, {
         arrival, callers = nextWaited ~= '' and now() - nextWaited, callers - 1
       end
       if mode == 'none' then arrival = nil end
-      if arrival then
-        redis.call('HSET', queue, me,
-          string.format('%d %d %d %d 0', arrival, now() + ${WAITER_LIFE_MS}, limit, math.max(callers, 1)))
-        redis.call('PEXPIRE', queue, ${WAITER_LIFE_MS})
+      if arrival then keepPlace(queue, me, arrival, string.format(' %d %d 0', limit, math.max(callers, 1)))
       elseif hasOwn then redis.call('HDEL', queue, me) end
       local ahead = callersBefore(places, arrival or math.huge)
       if ahead > 0 then offer(queue, channel, places[1], held) end
       if isGranted and not arrival then return 0 end
       local wait = math.min(held < tonumber(limit) and ${RESERVATION_MS} or ${HEARTBEAT_MS}, math.max(soonest - now(), 1))
       if not isGranted then return { wait } end
-      return held + ahead < tonumber(limit) and -1 or -1 - wait`,
+      if held + ahead < tonumber(limit) then wait = 0 end
+      return #places == 0 and 1 + wait or -1 - wait`,
   },
 
   /**
@@ -177,6 +165,22 @@ export const script = defineScript(helpers, {
       checkUnshared(lock)
       setEntry(lock, owner, math.max(expiry, now() + lease), holdCount, info)
       return 1`,
+  },
+
+  /**
+   * Renews a place that passes between local callers, and records the one that has it now.
+   * Reply: nothing if the owner does not hold, else whether it may go on passing it.
+   */
+  confirm: {
+    keys: ['lock', 'queue'],
+    args: ['owner', 'lease', 'about', 'limit'],
+    lua: `
+      local expiry, count = entryOf(lock, owner)
+      if not expiry then return end
+      checkUnshared(lock)
+      setEntry(lock, owner, math.max(expiry, now() + lease), count, stamped(about))
+      local isAlone = #placesIn(queue, string.match(owner, '^(.*):')) == 0
+      return isAlone and redis.call('HLEN', lock) - 1 <= tonumber(limit) and 'nobody' or 'outsiders'`,
   },
 
   /** Gives a hold to another owner. Reply: 1 if `to` holds now, else 0. Replay: one hold. */

@@ -7,12 +7,12 @@ import type {
   Handoff,
   Release,
   WaitMode,
-} from '../../../../model/store.js';
+} from '../../../../model/claim.js';
 import type { Server } from '../../server/server.js';
-import { ATTEMPT_WITH_RELEASE } from '../../../../runtime/waiting/handoff-policy.js';
-import { WHILE_THERE_IS_ROOM } from '../../../../runtime/waiting/retry-policy.js';
+import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
 import {
   decodeAttempt,
+  decodeConfirmation,
   decodeFlag,
   decodeRelease,
   describe,
@@ -20,14 +20,14 @@ import {
   IF_HELD,
 } from '../shared/protocol.js';
 import { RedisLock } from '../shared/redis-lock.js';
-import { confirmationOfRenewal, type Kind } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { script } from './limiter.lua.js';
 
 /** The attempt that follows a release with a local hand-off says when to try next. */
 const RELEASED_BEFORE_ATTEMPT: Release = { held: true, retryInMs: Infinity };
 
 /** Up to `limit` holders in one hash. Each process that waits is queued by its earliest caller. */
-class Limiter extends RedisLock {
+export class Limiter extends RedisLock implements Passable {
   constructor(
     server: Server,
     name: string,
@@ -43,6 +43,12 @@ class Limiter extends RedisLock {
       if (reply === null || handoff !== 'local') return decodeRelease(reply, mayBeRepeat);
       return RELEASED_BEFORE_ATTEMPT;
     });
+  }
+
+  confirm(claim: Claim): Promise<Confirmed | undefined> {
+    const about = describe('limiter', claim);
+    const args = [claim.owner, String(claim.leaseMs), about, String(this.limit)] as const;
+    return this.run(script.confirm, this.scriptKeys, args, decodeConfirmation, IF_HELD);
   }
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
@@ -88,20 +94,8 @@ class Limiter extends RedisLock {
   }
 }
 
-function decodeAdmission(reply: unknown, mayRunAgain: boolean): Attempt {
+function decodeAdmission(reply: unknown, mayRunAgain: boolean): Attempt | PassableGrant {
   if (Array.isArray(reply) || Number(reply) === 0) return decodeAttempt(reply, mayRunAgain);
-  return { granted: true, nextRetryInMs: -1 - Number(reply), mayRunAgain };
+  const nextRetryInMs = Math.abs(Number(reply)) - 1;
+  return { granted: true, nextRetryInMs, allowsLocalHandoff: Number(reply) > 0, mayRunAgain };
 }
-
-export const limiter: Kind<Limiter> = {
-  rules: {
-    kind: 'limiter',
-    family: 'limiter',
-    access: 'exclusive',
-    hasSeveralHolders: true,
-    queueKey: (id) => id,
-    retry: WHILE_THERE_IS_ROOM,
-    handoff: ATTEMPT_WITH_RELEASE,
-  },
-  open: ({ server }, name, limit = 1) => new Limiter(server, name, limiter.rules, limit),
-};

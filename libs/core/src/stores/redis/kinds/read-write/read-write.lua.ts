@@ -1,10 +1,11 @@
 import { defineScript, RENEWAL_WEIGHT } from '../../server/script.js';
+import { placesLua } from '../shared/places.lua.js';
 import {
+  BY_OUTSIDER,
   hashLua,
   HEAD_START_MS,
   HEARTBEAT_MS,
   unsharedLua,
-  WAITER_LIFE_MS,
 } from '../shared/protocol.js';
 
 /** Past this many readers, nobody looks at every lease. A writer looks until it finds a live one. */
@@ -30,7 +31,7 @@ local function announce(channel, isForOthers)
   publish(channel, isForOthers and '00' or '0')
 end`;
 
-const helpers = `${hashLua}${holdersLua}${unsharedLua}
+const helpers = `${hashLua}${holdersLua}${unsharedLua}${placesLua}
 local function modeOf(lock)
   local shape = shapeOf(lock)
   if shape == 'limiter' then misuse('is in use as a limiter. Give each kind its own name.') end
@@ -106,21 +107,14 @@ local function regrant(lock, leaseAt, lease)
 end
 
 -- 'queue' has a place for each client with a waiting writer, '<client>:write', or reader,
--- '<client>:read'. Its value is '<arrived at> <expires at>'.
-local function arrival(queue, place)
-  return tonumber(string.match(redis.call('HGET', queue, place) or '', '%d+'))
-end
-
--- How long those that came before 'place' and conflict with it can last. A writer wins a tie.
-local function ahead(queue, place, time)
-  local entries, latest = redis.call('HGETALL', queue), nil
-  for i = 1, #entries, 2 do
-    local other, arrivedAt, expiresAt = entries[i], string.match(entries[i + 1], '(%d+) (%d+)')
-    arrivedAt, expiresAt = tonumber(arrivedAt), tonumber(expiresAt)
-    local winsTie = isWriter(other) and (not isWriter(place) or other < place)
-    if expiresAt <= now() and other ~= place then redis.call('HDEL', queue, other)
-    elseif (isWriter(place) or isWriter(other)) and (arrivedAt < time or (arrivedAt == time and winsTie)) then
-      latest = math.max(latest or 0, expiresAt)
+-- '<client>:read'. They are ordered by their times of arrival.
+-- Gives how long those that came before 'place' and conflict with it can last. A writer wins a tie.
+local function ahead(others, place, time)
+  local latest
+  for _, other in ipairs(others) do
+    local winsTie = isWriter(other.name) and (not isWriter(place) or other.name < place)
+    if (isWriter(place) or isWriter(other.name)) and (other.order < time or (other.order == time and winsTie)) then
+      latest = math.max(latest or 0, other.expiresAt)
     end
   end
   return latest and latest - now() + 1
@@ -131,10 +125,7 @@ local function leaveQueue(queue, place, channel)
 end
 
 local function refuse(queue, place, time, waitMode, channel, left)
-  if waitMode == 'none' then leaveQueue(queue, place, channel) else
-    redis.call('HSET', queue, place, string.format('%d %d', time, now() + ${WAITER_LIFE_MS}))
-    redis.call('PEXPIRE', queue, ${WAITER_LIFE_MS})
-  end
+  if waitMode == 'none' then leaveQueue(queue, place, channel) else keepPlace(queue, place, time, '') end
   return { math.min(left, ${HEARTBEAT_MS}) }
 end`;
 
@@ -156,11 +147,11 @@ export const script = defineScript(helpers, {
         return grant(lock, leaseAt, field, 'write', lease, about)
       end
       if mode == 'write' then mode, left = prune(lock, tagged) end
-      local queuedAt = arrival(queue, place)
-      local time = queuedAt or now() - waited
-      if mode ~= 'write' then left = ahead(queue, place, time) end
+      local others, own = placesIn(queue, place)
+      local time = own and own.order or now() - waited
+      if mode ~= 'write' then left = ahead(others, place, time) end
       if left then return refuse(queue, place, time, waitMode, channel, left) end
-      if queuedAt then redis.call('HDEL', queue, place) end
+      if own then redis.call('HDEL', queue, place) end
       return grant(lock, leaseAt, field, 'read', lease, about)`,
   },
 
@@ -176,10 +167,16 @@ export const script = defineScript(helpers, {
       if mode and holds(lock, leaseAt, field) then return regrant(lock, leaseAt, lease) end
       if mode == 'read' and redis.call('HLEN', lock) > ${MAX_READERS_PRUNED} then mode, left = pruneToLiveReader(lock, tagged)
       elseif mode then mode, left = prune(lock, tagged) end
-      local queuedAt = arrival(queue, place)
-      if not mode then left = ahead(queue, place, queuedAt or math.huge) end
-      if left then return refuse(queue, place, queuedAt or now(), waitMode, channel, left) end
-      if queuedAt then redis.call('HDEL', queue, place) end
+      local others, own = placesIn(queue, place)
+      if not mode then left = ahead(others, place, own and own.order or math.huge) end
+      if left then
+        local refusal = refuse(queue, place, own and own.order or now(), waitMode, channel, left)
+        for _, holder in ipairs(redis.call('HRANDFIELD', lock, '2')) do
+          if holder ~= 'mode' and not isOurs(holder) then refusal[2] = ${BY_OUTSIDER} end
+        end
+        return refusal
+      end
+      if own then redis.call('HDEL', queue, place) end
       return grant(lock, leaseAt, field, 'write', lease, about)`,
   },
 
@@ -196,7 +193,7 @@ export const script = defineScript(helpers, {
    */
   release: {
     keys,
-    args: ['field', 'tagged', 'channel', 'delay'],
+    args: ['field', 'tagged', 'channel', 'handoff', 'delay'],
     lua: `
       local held = holds(lock, leaseAt, field)
       local isDelayed, isForOthers = held and delay ~= '0', false
@@ -210,7 +207,7 @@ export const script = defineScript(helpers, {
       end
       if isWriter(field) or redis.call('HLEN', lock) <= ${MAX_READERS_PRUNED} then
         local isFree = not prune(lock, tagged)
-        isForOthers = isFree and isWriter(field) and javaWaits(queue, channel)
+        isForOthers = isFree and isWriter(field) and handoff ~= 'again' and javaWaits(queue, channel)
         if isFree or isWriter(field) or isDelayed then announce(channel, isForOthers) end
       end
       return held and (isForOthers and ${HEAD_START_MS} or 0)`,

@@ -1,17 +1,7 @@
-import type { KindRules } from '../../../../model/kind-rules.js';
-import { longestLease } from '../../../../model/numbers.js';
 import { clientOf } from '../../../../model/owner.js';
-import type {
-  Attempt,
-  Claim,
-  Handoff,
-  Listener,
-  Release,
-  WaitMode,
-} from '../../../../model/store.js';
-import { ALL_TOGETHER } from '../../../../runtime/waiting/retry-policy.js';
+import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
 import { globalClock } from '../../../../time/clock.js';
-import { EXCLUSIVE } from '../shared/exclusive-lock.js';
 import {
   decodeAttempt,
   decodeFlag,
@@ -21,14 +11,20 @@ import {
   IF_GRANTED,
 } from '../shared/protocol.js';
 import { RedisLock } from '../shared/redis-lock.js';
-import { confirmationOfRenewal, kindOf } from '../shared/redis-primitive.js';
+import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { script } from './read-write.lua.js';
 
 /** One side of a read-write lock. Each holder has a field in the hash and a lease key of its own. */
-class ReadWriteSide extends RedisLock {
-  release(claim: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {
+export class ReadWriteSide extends RedisLock {
+  release(claim: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
     const field = this.field(claim);
-    const args = [field, this.keys.tagged, this.keys.readWriteChannel, String(delayMs)] as const;
+    const args = [
+      field,
+      this.keys.tagged,
+      this.keys.readWriteChannel,
+      handoff,
+      String(delayMs),
+    ] as const;
     return this.run(script.release, this.scriptKeys(field), args, decodeRelease);
   }
 
@@ -73,22 +69,3 @@ class ReadWriteSide extends RedisLock {
     return [this.keys.main, this.keys.leaseKey(field), this.keys.own('waiters')];
   }
 }
-
-function rulesOf(kind: 'read' | 'write'): KindRules {
-  return {
-    ...EXCLUSIVE,
-    kind,
-    family: 'rw',
-    // A reader inside a writer must not queue behind readers that wait for that writer.
-    queueKey: (id, { owner, parentOwner }) => (parentOwner ? owner : `${kind} ${id}`),
-    remainingLeaseMs: ({ holders }) => longestLease(holders.filter((it) => it.kind === kind)),
-  };
-}
-
-const shared = { access: 'shared', retry: ALL_TOGETHER } as const;
-export const read = kindOf(ReadWriteSide, { ...rulesOf('read'), ...shared });
-export const write = kindOf(ReadWriteSide, {
-  ...rulesOf('write'),
-  strength: 1,
-  makesUpForLostRaces: true,
-});

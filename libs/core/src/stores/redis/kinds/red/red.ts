@@ -1,16 +1,15 @@
 import { LockUnavailableError, LockUsageError } from '../../../../model/errors.js';
 import type { LockInspection } from '../../../../model/inspection.js';
 import type { KindRules } from '../../../../model/kind-rules.js';
-import { NOT_HELD } from '../../../../model/store.js';
-import type { Attempt, Claim, Handoff, Listener, Release } from '../../../../model/store.js';
+import { NOT_HELD } from '../../../../model/claim.js';
+import type { Attempt, Claim, Handoff, Release } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
 import { ignore, jittered } from '../../../../model/support.js';
 import type { Nodes } from '../../server/nodes.js';
 import { type QuorumRule, type Tally, tally } from '../../server/quorum.js';
 import { ReentrantLock } from '../reentrant/reentrant.js';
 import { script } from '../reentrant/reentrant.lua.js';
-import { EXCLUSIVE } from '../shared/exclusive-lock.js';
 import { describe, IF_GRANTED, RECHECK_MS } from '../shared/protocol.js';
-import type { Kind } from '../shared/redis-primitive.js';
 
 const SPLIT_RETRY_MS = 40;
 /** Waiters vote about this long after a release, at random, or the nearest would always win. */
@@ -50,7 +49,7 @@ const doubtfulBallots = new WeakMap<Claim, readonly Claim[]>();
 let rounds = 0;
 
 /** RedLock: the reentrant lock on each of several independent servers, held while a quorum agrees. */
-class RedLock {
+export class RedLock {
   readonly id: string;
   readonly shard = 'nodes';
   private readonly voters: readonly Voter[];
@@ -188,16 +187,3 @@ const isInFavour = (vote: Vote): boolean => vote.objection === undefined;
 const wasHeld = (release: Release): boolean => release.held;
 const isFree = (lock: LockInspection): boolean => !lock.locked;
 const isEmpty = (list: readonly unknown[]): boolean => list.length === 0;
-
-export const red: Kind<RedLock> = {
-  rules: { ...EXCLUSIVE, kind: 'red', family: 'red' },
-  open: ({ nodes }, name) => new RedLock(nodes, name, red.rules, nodes.majority),
-};
-
-const reenter: KindRules['reenter'] = (_, held) => (held === red.rules ? 'stricter' : undefined);
-
-export const redOnAllNodes: Kind<RedLock> = {
-  // A queue of its own, so that a node that is down does not fail those who need a majority.
-  rules: { ...red.rules, strength: 1, queueKey: (id) => `all ${id}`, reenter },
-  open: ({ nodes }, name) => new RedLock(nodes, name, redOnAllNodes.rules, nodes.servers.length),
-};

@@ -1,6 +1,7 @@
 import { defineScript } from '../../server/script.js';
 import { exclusiveLua, grantLua, renew, tokenLua } from '../shared/exclusive.lua.js';
 import {
+  BY_OUTSIDER,
   FIELDS,
   HEAD_START_MS,
   MESSAGES,
@@ -65,7 +66,7 @@ local function take(lock, state, owner, lease, about, draw)
     prolong(lock, lease)
     return tonumber(redis.call('HGET', lock, TOKEN)) or 0
   end
-  local token = grant(lock, owner, lease, about, draw and draw())
+  local token = grant(lock, owner, lease, about, draw and draw(state))
   if state == 'reserved' then redis.call('HDEL', lock, NEXT) end
   return token
 end`;
@@ -114,7 +115,7 @@ local function endTurn(lock, owner, channel, waiting, mode, keepsPlace)
   return mode == 'none' and 0 or ${RESERVATION_MS}
 end`;
 
-/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` if it has tokens. It sets `wait`. */
+/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` and `spare` if it has tokens. It sets `refusal`. */
 const acquireLua = `
   if redis.call('EXISTS', lock) == 0 then
     if leftToOthers == lock and mode ~= 'none' then return { ${HEAD_START_MS} } end
@@ -124,12 +125,13 @@ const acquireLua = `
   local state, isOurs = stateFor(lock, owner, about)
   if state ~= 'taken' then
     local token = take(lock, state, owner, lease, about, draw)
-    return state == 'reserved' and not draw and ${WAS_RESERVED} or token
+    if state ~= 'reserved' then return token end
+    return not draw and ${WAS_RESERVED} or spare ~= '0' and -token or token
   end
   ${queueLua}
   if isOurs then updateQueue(lock, clientOf(owner), mode) end
   -- A holder that is not ours may publish nothing when it releases, as Redisson's spin lock does.
-  local wait = isOurs and untilFree(lock) or math.min(untilFree(lock), ${RECHECK_MS})`;
+  local refusal = isOurs and { untilFree(lock) } or { math.min(untilFree(lock), ${RECHECK_MS}), ${BY_OUTSIDER} }`;
 
 /** Needs `lock` and `owner`. It returns unless the owner holds, and sets `waiting`. */
 const holdLua = `
@@ -143,6 +145,16 @@ const holdLua = `
   if not holds then return end
   if hasOthers then ${unsharedLua} checkUnshared(lock) end`;
 
+/** Needs `lock`, `owner`, `lease`, `about` and `channel`. It returns unless the owner holds, and sets `contention`. */
+const confirmLua = `${outsidersLua}
+  ${holdLua}
+  redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
+  redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
+  local me = clientOf(owner)
+  local outsiders = outsidersWait(channel, waiting, me)
+  local isAlone = outsiders == false and (not waiting or waiting == me or waiting == '~' .. me)
+  local contention = outsiders and 'outsiders' or isAlone and 'nobody' or 'processes'`;
+
 const args = ['owner', 'lease', 'about', 'mode'] as const;
 
 /** The reentrant lock, with the operations of the kinds that are built on it. */
@@ -151,7 +163,7 @@ export const script = defineScript(alwaysLua, {
    * Grants the lock if it is free, reserved for this client, or this owner's already.
    * Reply: 0, `WAS_RESERVED` or {ms to wait}. A refusal queues a client that waits. Replay: one hold.
    */
-  acquire: { keys: ['lock'], args, lua: `local draw ${acquireLua} return { wait }` },
+  acquire: { keys: ['lock'], args, lua: `local draw, spare ${acquireLua} return refusal` },
 
   /**
    * Ends the hold, and frees the lock or reserves it for the client whose turn is next.
@@ -162,14 +174,16 @@ export const script = defineScript(alwaysLua, {
     args: ['owner', 'channel', 'handoff', 'delay', 'adopted'],
     lua: `
       ${holdLua}
-      if handoff == 'local' then
+      if handoff == 'local' or handoff == 'again' then
         ${outsidersLua}
-        -- While Java waits, a turn is one grant.
+        -- While Java waits, a turn is one grant, unless this client has lost races to make up for.
         local me = clientOf(owner)
-        if not outsidersWait(channel, waiting, me) then
+        local outsiders = outsidersWait(channel, waiting, me)
+        if handoff == 'local' and not outsiders or handoff == 'again' and outsiders and not waiting then
           reserve(lock, owner, me)
           return 0
         end
+        if handoff == 'again' then handoff = 'none' end
       end
       if delay ~= '0' then ${exclusiveLua} return releaseAfter(lock, channel, delay) end
       if handoff == 'none' and not waiting then
@@ -191,15 +205,7 @@ export const script = defineScript(alwaysLua, {
   confirm: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about', 'channel'],
-    lua: `${outsidersLua}
-      ${holdLua}
-      redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
-      redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
-      local me = clientOf(owner)
-      local outsiders = outsidersWait(channel, waiting, me)
-      if outsiders then return 'outsiders' end
-      local isAlone = outsiders == false and (not waiting or waiting == me or waiting == '~' .. me)
-      return isAlone and 'nobody' or 'processes'`,
+    lua: `${confirmLua} return contention`,
   },
 
   /** Gives a hold to another owner. Reply: 1 if `to` holds now, else 0. Replay: one hold. */
@@ -221,17 +227,53 @@ export const script = defineScript(alwaysLua, {
       return 1`,
   },
 
-  /** Like `acquire`, with the next token as its reply. Replay: one hold, with one token. */
+  /**
+   * Like `acquire`, with the next token as its reply. If the lock was reserved for this client, it
+   * keeps `spare` more tokens for it, and says so by a minus sign. Replay: one hold, with one token.
+   */
   acquireFenced: {
     keys: ['lock', 'counter'],
-    args: [...args, 'fencing'],
+    args: [...args, 'fencing', 'spare'],
     lua: `${tokenLua}
-      local function draw() return nextToken(counter, fencing) end
-      ${acquireLua} return { wait }`,
+      local function draw(state) return nextToken(counter, fencing, state == 'reserved' and spare or 0) end
+      ${acquireLua} return refusal`,
   },
 
-  /** Reply: the latest fencing token, or 0. */
-  lastToken: { keys: ['lock', 'counter'], args: [], lua: `return redis.call('GET', counter) or 0` },
+  /**
+   * Like `confirm`. It also records the holder's token, and draws `count` for those who follow.
+   * Reply: nothing, or {who else waits, the first of those tokens}. Replay: more tokens are skipped.
+   */
+  confirmFenced: {
+    keys: ['lock', 'counter'],
+    args: ['owner', 'lease', 'about', 'channel', 'token', 'count'],
+    lua: `${confirmLua} ${tokenLua}
+      if tonumber(token) > tonumber(redis.call('HGET', lock, '${FIELDS.token}') or 0) then
+        redis.call('HSET', lock, '${FIELDS.token}', token)
+      end
+      return { contention, nextToken(counter, 'clock', count - 1) }`,
+  },
+
+  /** Sets the counter back to the last token that the holder's process has used. Replay: no effect. */
+  returnTokens: {
+    keys: ['lock', 'counter'],
+    args: ['owner', 'lastUsed'],
+    lua: `${tokenLua}
+      local seen, used = redis.call('HMGET', lock, owner, '${FIELDS.token}'), tonumber(lastUsed)
+      local last = seen[1] and seen[2] and tonumber(seen[2]) <= used and lastToken(counter)
+      if last and used < last then
+        setToken(counter, last, used)
+        redis.call('HSET', lock, '${FIELDS.token}', lastUsed)
+      end`,
+  },
+
+  /** Reply: the latest fencing token, or 0. While the lock is held, the counter may be ahead of that. */
+  lastToken: {
+    keys: ['lock', 'counter'],
+    args: [],
+    lua: `
+      local held = redis.pcall('HGET', lock, '${FIELDS.token}')
+      return type(held) == 'string' and held or redis.call('GET', counter) or 0`,
+  },
 
   /** Takes a client out of the queue, and passes on a reservation that it will not use. */
   withdraw: {
@@ -262,7 +304,7 @@ export const script = defineScript(alwaysLua, {
         members[position], key = { KEYS[key], state, counter }, key + (counter and 2 or 1)
       end
       -- Every token is drawn before any lock is taken, since drawing one can fail.
-      for _, it in ipairs(members) do it[4] = it[3] and it[2] ~= 'own' and nextToken(it[3], fencing) end
+      for _, it in ipairs(members) do it[4] = it[3] and it[2] ~= 'own' and nextToken(it[3], fencing, 0) end
       local reply = { 1 }
       for position, it in ipairs(members) do
         local function draw() return it[4] or nil end
@@ -275,12 +317,12 @@ export const script = defineScript(alwaysLua, {
   vote: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about'],
-    lua: `local mode, draw = 'none' ${acquireLua}
+    lua: `local mode, draw, spare = 'none' ${acquireLua}
       local holder
       for _, field in ipairs(redis.call('HKEYS', lock)) do
         if not string.find(field, '^rlock:') then holder = field end
       end
-      return { wait, holder }`,
+      return { refusal[1], holder }`,
   },
 
   /** Takes back a vote that won no quorum. It wakes nobody: the lock is no freer than it was. */

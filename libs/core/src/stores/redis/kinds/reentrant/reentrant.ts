@@ -1,26 +1,26 @@
 import type {
   Attempt,
+  Backlog,
   Claim,
-  Contention,
   Handoff,
   Release,
   WaitMode,
-} from '../../../../model/store.js';
-import { TAKE_TURNS } from '../../../../runtime/waiting/handoff-policy.js';
-import { EXCLUSIVE, ExclusiveLock } from '../shared/exclusive-lock.js';
+} from '../../../../model/claim.js';
+import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
+import { ExclusiveLock } from '../shared/exclusive-lock.js';
 import {
   decodeAttempt,
+  decodeConfirmation,
   decodeFlag,
   decodeRelease,
   describe,
   IF_GRANTED,
   IF_HELD,
 } from '../shared/protocol.js';
-import { kindOf } from '../shared/redis-primitive.js';
 import { script, WAS_RESERVED } from './reentrant.lua.js';
 
 /** The default lock. Processes that wait for it queue in its hash, and take turns. */
-export class ReentrantLock extends ExclusiveLock {
+export class ReentrantLock extends ExclusiveLock implements Passable {
   protected readonly script = script;
 
   release({ owner, isAdoption }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
@@ -33,11 +33,15 @@ export class ReentrantLock extends ExclusiveLock {
     return this.run(script.withdraw, [this.keys.main], [owner, this.keys.lockChannel], Boolean);
   }
 
-  confirm(claim: Claim): Promise<Contention | undefined> {
+  confirm(
+    claim: Claim,
+    _token: number | undefined,
+    _successors: number,
+  ): Promise<Confirmed | undefined> {
     const { main, lockChannel } = this.keys;
     const about = describe('reentrant', claim);
     const args = [claim.owner, String(claim.leaseMs), about, lockChannel] as const;
-    return this.run(script.confirm, [main], args, decodeContention, IF_HELD);
+    return this.run(script.confirm, [main], args, decodeConfirmation, IF_HELD);
   }
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
@@ -45,21 +49,14 @@ export class ReentrantLock extends ExclusiveLock {
     return this.run(script.transfer, [this.keys.main], args, decodeFlag, IF_HELD);
   }
 
-  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode, _backlog: Backlog): Promise<Attempt> {
     const args = [claim.owner, String(claim.leaseMs), describe('reentrant', claim), mode] as const;
     return this.run(script.acquire, [this.keys.main], args, decodeAcquisition, IF_GRANTED);
   }
 }
 
-function decodeAcquisition(reply: unknown, mayRunAgain: boolean): Attempt {
+function decodeAcquisition(reply: unknown, mayRunAgain: boolean): Attempt | PassableGrant {
   if (Array.isArray(reply) || Number(reply) !== WAS_RESERVED)
     return decodeAttempt(reply, mayRunAgain);
   return { granted: true, allowsLocalHandoff: true, mayRunAgain };
 }
-
-function decodeContention(reply: unknown): Contention | undefined {
-  return (reply ?? undefined) as Contention | undefined;
-}
-
-const rules = { ...EXCLUSIVE, kind: 'reentrant', handoff: TAKE_TURNS, makesUpForLostRaces: true };
-export const reentrant = kindOf(ReentrantLock, rules);

@@ -1,8 +1,7 @@
-import type { Attempt, Claim, Release, WaitMode } from '../../../../model/store.js';
-import { FAIR_PERMITS, PERMITS, Pool } from '../shared/pool.js';
+import type { Attempt, Claim, Release, WaitMode } from '../../../../model/claim.js';
+import { Pool } from '../shared/pool.js';
 import { decodeRelease, IF_GRANTED } from '../shared/protocol.js';
 import { Receipt } from '../shared/receipts.js';
-import { kindOf } from '../shared/redis-primitive.js';
 import { script } from './semaphore.lua.js';
 
 /** The receipt of each claim whose attempt is in flight, or has an unknown outcome. */
@@ -11,7 +10,7 @@ const receipts = new WeakMap<Claim, Receipt>();
 const granted = new WeakSet<Claim>();
 
 /** Permits with no owner. Only the receipt of an acquisition ties them to its claim. */
-class Semaphore extends Pool {
+export class Semaphore extends Pool {
   protected readonly script = script;
 
   drain(changeId: string): Promise<number> {
@@ -46,6 +45,3 @@ class Semaphore extends Pool {
     return receipt;
   }
 }
-
-export const semaphore = kindOf(Semaphore, { ...PERMITS, kind: 'semaphore', family: 'semaphore' });
-export const fairSemaphore = kindOf(Semaphore, { ...semaphore.rules, ...FAIR_PERMITS });

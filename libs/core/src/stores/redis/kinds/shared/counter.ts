@@ -1,4 +1,5 @@
-import type { Claim, Listener } from '../../../../model/store.js';
+import type { Claim } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
 import type { Operation, Operations } from '../../server/script.js';
 import type { counterOperations } from './counter.lua.js';
 import { ALWAYS } from './protocol.js';

@@ -1,21 +1,9 @@
-import type { KindRules } from '../../../../model/kind-rules.js';
-import type { Claim } from '../../../../model/store.js';
+import type { Claim } from '../../../../model/claim.js';
 import type { Operations } from '../../server/script.js';
-import { NO_TURNS } from '../../../../runtime/waiting/handoff-policy.js';
-import { ONE_AT_A_TIME } from '../../../../runtime/waiting/retry-policy.js';
 import type { renew } from './exclusive.lua.js';
 import { decodeFlag } from './protocol.js';
 import { RedisLock } from './redis-lock.js';
 import { confirmationOfRenewal } from './redis-primitive.js';
-
-/** The rules that an exclusive kind starts from. */
-export const EXCLUSIVE = {
-  family: 'lock',
-  access: 'exclusive',
-  queueKey: (id) => id,
-  retry: ONE_AT_A_TIME,
-  handoff: NO_TURNS,
-} satisfies Partial<KindRules>;
 
 /** The kinds that are a hash with one owner. */
 export abstract class ExclusiveLock extends RedisLock {

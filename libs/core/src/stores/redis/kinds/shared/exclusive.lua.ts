@@ -12,21 +12,16 @@ const CLOCK_COUNTER_LIFE_MS = 86_400_000;
  * from its value, 10 ms later for each step of 1. INCR changes the value, and leaves the expiry.
  */
 export const tokenLua = `
-local function nextToken(counter, fencing)
+local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_COUNTER_LIFE_MS} end
+
+local function lastToken(counter)
   local text = redis.call('GET', counter)
   if text and not string.find(text, '^%d+$') then misuse('has a fencing counter that is not a number') end
-  local last = tonumber(text) or 0
-  if last >= ${Number.MAX_SAFE_INTEGER} then
-    misuse('has a fencing counter of 2^53 - 1 or more, past which its tokens would repeat')
-  end
-  if fencing ~= 'clock' then
-    local token = redis.call('INCR', counter)
-    redis.call('PERSIST', counter)
-    return token
-  end
-  local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_COUNTER_LIFE_MS} end
-  local token = math.max(last + 1, now() * 1000 + micros)
-  local left = text and redis.call('PTTL', counter)
+  return tonumber(text)
+end
+
+local function setToken(counter, last, token)
+  local left = last and redis.call('PTTL', counter)
   -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
   local time = left and redis.call('TIME')
   if left and math.abs(time[1] * 1000 + time[2] / 1000 + left - expiryOf(last)) > 5 then
@@ -34,6 +29,21 @@ local function nextToken(counter, fencing)
   else
     redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
   end
+end
+
+-- With the clock, it also keeps the 'spare' tokens after this one for the caller.
+local function nextToken(counter, fencing, spare)
+  local last = lastToken(counter)
+  if (last or 0) + spare >= ${Number.MAX_SAFE_INTEGER} then
+    misuse('has a fencing counter of 2^53 - 1 or more, past which its tokens would repeat')
+  end
+  if fencing ~= 'clock' then
+    local token = redis.call('INCR', counter)
+    redis.call('PERSIST', counter)
+    return token
+  end
+  local token = math.max((last or 0) + 1, now() * 1000 + micros)
+  setToken(counter, last, token + spare)
   return token
 end`;
 

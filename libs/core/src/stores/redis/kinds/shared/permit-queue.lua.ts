@@ -1,3 +1,4 @@
+import { placesLua } from './places.lua.js';
 import { RECHECK_MS, RESERVATION_MS, WAITER_LIFE_MS } from './protocol.js';
 
 const MAX_FAIR_WAITERS = 100_000;
@@ -6,39 +7,28 @@ const MAX_FAIR_WAITERS = 100_000;
  * Decides whose request for permits is served. Both functions give nothing if the request may take
  * its permits, and otherwise how long to wait. Redisson's clients keep no place in either queue.
  */
-export const permitQueueLua = `
+export const permitQueueLua = `${placesLua}
 local function clientOf(owner) return string.match(owner, '^(.*):') end
 
 -- Processes take turns, and any request that fits is served. 'places' has '<client> <permits>' ->
 -- '<number> <expires at> <offered at>' for each process that waits. Permits that would serve an
 -- earlier place are kept for it, for a short time.
 local function admitInTurn(places, count, permits, owner, mode)
-  local entries = redis.call('HGETALL', places)
-  if #entries == 0 and count >= permits then return end
-  local place, others, own, last = clientOf(owner) .. ' ' .. permits, {}, nil, 0
-  for i = 1, #entries, 2 do
-    local number, expiresAt, offeredAt = string.match(entries[i + 1], '(%d+) (%d+) (%d+)')
-    last = math.max(last, number)
-    if entries[i] == place then own = tonumber(number)
-    elseif tonumber(expiresAt) <= now() then redis.call('HDEL', places, entries[i])
-    else others[#others + 1] = { tonumber(number), entries[i], offeredAt ~= '0' } end
-  end
-  table.sort(others, function(a, b) return a[1] < b[1] end)
+  local name = clientOf(owner) .. ' ' .. permits
+  local others, own = placesIn(places, name)
+  local order = own and own.order or #others > 0 and others[#others].order + 1 or 1
   local left, wait = count, ${RECHECK_MS}
   for _, other in ipairs(others) do
-    local wanted = tonumber(string.match(other[2], '%d+$'))
-    if other[1] < (own or math.huge) and wanted <= left then
+    local wanted = tonumber(string.match(other.name, '%d+$'))
+    if other.order < order and wanted <= left then
       left, wait = left - wanted, ${RESERVATION_MS}
-      local offer = string.format('%d %d %d', other[1], now() + ${RESERVATION_MS}, now())
-      if not other[3] then redis.call('HSET', places, other[2], offer) end
+      if other.details == ' 0' then
+        redis.call('HSET', places, other.name, string.format('%d %d %d', other.order, now() + ${RESERVATION_MS}, now()))
+      end
     end
   end
-  if left >= permits or mode == 'none' then
-    if own then redis.call('HDEL', places, place) end
-  else
-    redis.call('HSET', places, place, string.format('%d %d 0', own or last + 1, now() + ${WAITER_LIFE_MS}))
-    redis.call('PEXPIRE', places, ${WAITER_LIFE_MS})
-  end
+  if left < permits and mode ~= 'none' then keepPlace(places, name, order, ' 0')
+  elseif own then redis.call('HDEL', places, name) end
   if left < permits then return wait end
 end
 

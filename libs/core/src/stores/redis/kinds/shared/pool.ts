@@ -1,25 +1,8 @@
-import type { KindRules } from '../../../../model/kind-rules.js';
-import type { Attempt, Claim, WaitMode } from '../../../../model/store.js';
+import type { Attempt, Claim, WaitMode } from '../../../../model/claim.js';
 import type { Operations } from '../../server/script.js';
-import { NO_TURNS } from '../../../../runtime/waiting/handoff-policy.js';
-import { IN_ORDER, WHILE_THERE_IS_ROOM } from '../../../../runtime/waiting/retry-policy.js';
 import { Counter, type CounterScript } from './counter.js';
 import type { permitQueueOperations } from './permit-queue.lua.js';
 import { decodeAttempt } from './protocol.js';
-
-/** The rules that a pool of permits starts from. */
-export const PERMITS = {
-  // A request that fits must not wait behind one for more permits.
-  queueKey: (id, { permits }) => `${permits} ${id}`,
-  retry: WHILE_THERE_IS_ROOM,
-  handoff: NO_TURNS,
-} satisfies Partial<KindRules>;
-
-/** What `{ fair: true }` changes. */
-export const FAIR_PERMITS = {
-  queueKey: (id) => `fair ${id}`,
-  retry: IN_ORDER,
-} satisfies Partial<KindRules>;
 
 /** Each client warns of this many semaphores at most, since an app may have very many. */
 const MAX_NAMES_WARNED_OF = 20;
@@ -30,7 +13,7 @@ export abstract class Pool extends Counter {
   protected abstract override readonly script: CounterScript &
     Operations<typeof permitQueueOperations>;
   protected readonly channel = this.keys.semaphoreChannel;
-  private readonly isFair = this.rules.retry === IN_ORDER;
+  private readonly isFair = this.rules.admits === 'inOrder';
 
   readonly enqueue = this.isFair
     ? ({ owner }: Claim): Promise<unknown> =>

@@ -1,10 +1,11 @@
 // What the scripts and their callers agree on. docs/redis-layout.md describes it for users.
 
-import { GRANTED, NOT_HELD, RELEASED } from '../../../../model/store.js';
-import type { Attempt, Claim, Release } from '../../../../model/store.js';
+import { GRANTED, NOT_HELD, RELEASED } from '../../../../model/claim.js';
+import type { Claim, Granted, Release } from '../../../../model/claim.js';
 import { jittered } from '../../../../model/support.js';
 import type { Confirmation } from '../../server/batch.js';
 import { COLLISION } from '../../server/errors.js';
+import type { Confirmed, Contention, OutsiderRefusal } from '../../turns/passable.js';
 
 /** A waiter that is queued in Redis tries this often, to prove that it is alive. */
 export const HEARTBEAT_MS = 1000;
@@ -16,6 +17,8 @@ export const RECHECK_MS = 1000;
 export const RESERVATION_MS = 250;
 /** How long we stand back after a release when a waiter listens that takes no turns, like Java's. */
 export const HEAD_START_MS = 5;
+
+export const BY_OUTSIDER = -1;
 
 /** Fields that we add to a lock's hash. Redisson ignores them. */
 export const FIELDS = {
@@ -44,9 +47,15 @@ export function describe(kind: string, { label }: Claim): string {
   return label ? `${kind} ${label}` : kind;
 }
 
-/** A grant is a number, the fencing token or 0. A refusal is a list, led by when to try again. */
-export function decodeAttempt(reply: unknown, mayRunAgain: boolean): Attempt {
-  if (Array.isArray(reply)) return { granted: false, retryInMs: Number(reply[0]), mayRunAgain };
+/**
+ * A grant is a number, the fencing token or 0. A refusal is a list: when to try again, and then
+ * `BY_OUTSIDER` if the holder is not one of ours.
+ */
+export function decodeAttempt(reply: unknown, mayRunAgain: boolean): Granted | OutsiderRefusal {
+  if (Array.isArray(reply)) {
+    const isByOutsider = Number(reply[1]) === BY_OUTSIDER;
+    return { granted: false, retryInMs: Number(reply[0]), isByOutsider, mayRunAgain };
+  }
   const fencingToken = Number(reply) || undefined;
   return fencingToken || mayRunAgain ? { granted: true, fencingToken, mayRunAgain } : GRANTED;
 }
@@ -63,6 +72,10 @@ export function decodeRelease(reply: unknown, mayBeRepeat: boolean): Release {
   if (reply === null) return mayBeRepeat ? RELEASED : NOT_HELD;
   const retryInMs = Number(reply);
   return retryInMs ? { held: true, retryInMs } : RELEASED;
+}
+
+export function decodeConfirmation(reply: unknown): Confirmed | undefined {
+  return reply === null ? undefined : { contention: reply as Contention };
 }
 
 export function decodeFlag(reply: unknown): boolean {

@@ -1,7 +1,8 @@
 import { LockUsageError } from '../../../../model/errors.js';
 import type { LockHolder, LockInspection, LockKind } from '../../../../model/inspection.js';
 import { checkOwners, clientOf, partyOf } from '../../../../model/owner.js';
-import type { Claim, Listener } from '../../../../model/store.js';
+import type { Claim } from '../../../../model/claim.js';
+import type { Listener } from '../../../../model/store-queue.js';
 import { inspection } from './inspection.lua.js';
 import { delayOf, FIELDS } from './protocol.js';
 import { RedisPrimitive } from './redis-primitive.js';

@@ -6,10 +6,9 @@ import type {
   Handoff,
   Release,
   WaitMode,
-} from '../../../../model/store.js';
+} from '../../../../model/claim.js';
 import type { Confirmation, Decode } from '../../server/batch.js';
 import type { LockKeys } from '../../server/lock-keys.js';
-import type { Nodes } from '../../server/nodes.js';
 import type { Operation } from '../../server/script.js';
 import type { Server } from '../../server/server.js';
 import { IF_HELD } from './protocol.js';
@@ -17,24 +16,6 @@ import { IF_HELD } from './protocol.js';
 /** A renewal for 0 ms only looks and counts, so nobody relies on it after a failover. */
 export function confirmationOfRenewal(leaseMs: number): Confirmation | undefined {
   return leaseMs > 0 ? IF_HELD : undefined;
-}
-
-/** A row of the registry. */
-export interface Kind<Opened> {
-  readonly rules: KindRules;
-  open(
-    servers: { readonly server: Server; readonly nodes: Nodes },
-    name: string,
-    limit?: number,
-  ): Opened;
-}
-
-/** The row of a kind that lives on the main server. */
-export function kindOf<Opened>(
-  Class: new (server: Server, name: string, rules: KindRules) => Opened,
-  rules: KindRules,
-): Kind<Opened> {
-  return { rules, open: ({ server }, name) => new Class(server, name, rules) };
 }
 
 /** One name on one server. */

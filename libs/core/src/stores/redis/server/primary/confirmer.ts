@@ -1,6 +1,6 @@
 import { LockUsageError } from '../../../../model/errors.js';
 import type { Settings } from '../../../../model/settings.js';
-import { UnconfirmedError } from '../../../../model/store.js';
+import { UnconfirmedError } from '../../../../model/claim.js';
 import { realClock } from '../../../../time/clock.js';
 import { connectionTimers, timerOf } from '../../../../time/deadline-queue.js';
 import { isDemoted, isDenied } from '../errors.js';

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Settings } from '../../../../model/settings.js';
-import { closedError } from '../../../../model/store.js';
+import { closedError } from '../../../../model/claim.js';
 import { realClock } from '../../../../time/clock.js';
 import { connectionTimers, type Timer } from '../../../../time/deadline-queue.js';
 import { databaseOf } from '../connection.js';

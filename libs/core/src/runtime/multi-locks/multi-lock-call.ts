@@ -1,14 +1,20 @@
+import type { Claimable } from '../../model/claim.js';
 import { LockLostError, LockUnavailableError } from '../../model/errors.js';
-import type { Primitive } from '../../model/store.js';
+import type { MultiAttempt, Primitive, Store } from '../../model/store.js';
 import { ignore, jittered } from '../../model/support.js';
+import type { DeadlineQueue } from '../../time/deadline-queue.js';
 import { unlessAborted } from '../abort.js';
-import type { AcquireRequest } from '../acquirer.js';
+import type { Acquirer } from '../acquirer.js';
+import type { Call } from '../call.js';
 import { Acquisition, releaseAll } from '../leases/acquisition.js';
-import { Lease } from '../leases/lease.js';
-import type { Runtime } from '../runtime.js';
-import { Arrival } from './arrival-order.js';
-import type { Place } from './place.js';
-import { Refusal } from './refusal-order.js';
+import type { Leases } from '../leases/leases.js';
+import type { Lifecycle } from '../lifecycle.js';
+import type { NestedCall } from '../scopes/lock-scope.js';
+import type { NestedCalls } from '../scopes/nested-calls.js';
+import { waitInMemory } from '../waiting/wait-in-memory.js';
+import type { Admission } from './admission.js';
+import { Arrival, type Arrivals } from './arrival-order.js';
+import { Refusal, type Refusals } from './refusal-order.js';
 
 /** The calls ahead may be waiting for something else, or even for this caller. */
 const MAX_ARRIVAL_WAIT_MS = 500;
@@ -17,11 +23,18 @@ const MIN_HOLDING_WAIT_MS = 1000;
 /** A lease that is too short to be kept up would otherwise have it start again for ever. */
 const MAX_LOSSES = 3;
 
-export interface MultiLock<Member = Primitive> {
-  readonly name: string;
-  /** Sorted, with no duplicates. */
-  readonly members: readonly Member[];
+export interface MultiLockServices {
+  readonly acquirer: Acquirer;
+  readonly nestedCalls: NestedCalls;
+  readonly leases: Pick<Leases, 'start'>;
+  readonly lifecycle: Pick<Lifecycle, 'admits'>;
+  readonly deadlines: DeadlineQueue;
+  readonly store: Pick<Store, 'atomicMultiLock'>;
+  /** Hears which member a nested call is waiting for. */
+  readonly deadlocks: { onBlocked(call: NestedCall, member: Primitive): void };
 }
+
+type AnyCall = Call | NestedCall;
 
 /**
  * Takes all the members of a multi-lock, or none.
@@ -33,36 +46,37 @@ export interface MultiLock<Member = Primitive> {
  * multi-locks cannot deadlock each other. A scope or a Java caller may hold members out of that
  * order, so a wait while it holds members is bounded, and then it releases them all.
  */
-export class MultiLockAcquirer {
+export class MultiLockCall {
   private readonly held = new Map<Primitive, Acquisition>();
-  private readonly request: AcquireRequest;
-  private readonly once: AcquireRequest;
+  private readonly call: AnyCall;
+  private readonly once: AnyCall;
   /** Those for which it takes a place among the calls of its process. */
-  private readonly ordered: MultiLock['members'];
+  private readonly ordered: readonly Primitive[];
   private refusal: Refusal | undefined;
   private steps = 0;
   private losses = 0;
 
   constructor(
-    private readonly runtime: Runtime,
-    private readonly members: MultiLock['members'],
-    private readonly asked: AcquireRequest,
+    private readonly services: MultiLockServices,
+    private readonly order: { readonly arrivals: Arrivals; readonly refusals: Refusals },
+    private readonly members: readonly Primitive[],
+    private readonly asked: AnyCall,
   ) {
     // Even a fixed lease is renewed until the last member is taken.
-    this.request = { ...asked, renewMs: asked.renewMs || asked.leaseMs };
-    this.once = { ...this.request, deadline: 0 };
+    this.call = { ...asked, renewMs: asked.renewMs || asked.leaseMs };
+    this.once = { ...this.call, deadline: 0 };
     // The calls ahead may be waiting for what a nested call's scope holds, so that takes no place.
-    this.ordered = asked.scope ? [] : members;
+    this.ordered = asked.isInsideLock ? [] : members;
   }
 
   async run(): Promise<Acquisition[] | null> {
     const { asked, members } = this;
-    const arrival = new Arrival(this.runtime.multiLockArrivals, asked.call.name, this.ordered);
+    const arrival = new Arrival(this.order.arrivals, this.ordered);
     try {
       if (!arrival.isAdmitted && asked.options.waitMs > 0) await this.waitUntilAdmitted(arrival);
       if (!arrival.isAdmitted) arrival.leave();
       if (await this.acquireAll(arrival)) {
-        for (const acquisition of this.held.values()) acquisition.onEnd = arrival.leave;
+        for (const acquisition of this.held.values()) acquisition.link({ onEnd: arrival.leave });
         return [...this.held.values()];
       }
       arrival.leave();
@@ -78,18 +92,17 @@ export class MultiLockAcquirer {
     }
   }
 
-  private waitUntilAdmitted(place: Place): Promise<unknown> {
-    const { asked, runtime } = this;
-    const deadline = Math.min(asked.deadline, asked.askedAt + MAX_ARRIVAL_WAIT_MS);
-    const claim = runtime.acquirer.claim({ ...asked, leaseMs: Infinity });
-    return runtime.localQueues.wait(place, claim, { ...asked, deadline }, Boolean);
+  private waitUntilAdmitted(admission: Admission): Promise<unknown> {
+    const { deadline, askedAt, signal } = this.asked;
+    const limit = { deadline: Math.min(deadline, askedAt + MAX_ARRIVAL_WAIT_MS), signal };
+    return waitInMemory(this.services.deadlines, limit, (admit) => admission.listen(admit));
   }
 
   private async acquireAll(arrival: Arrival): Promise<boolean> {
     for (;;) {
       const blocker = (await this.tryMissing()) ?? (await this.startLeases());
       if (!blocker) return true;
-      if (this.runtime.clock.now() >= this.asked.deadline) return false;
+      if (this.now() >= this.asked.deadline) return false;
       if (!this.refusal && (await this.letEarlierCallsGo(arrival))) continue;
       await this.release(this.members.slice(this.members.indexOf(blocker)));
       arrival.keepOnly([...this.held.keys(), blocker]);
@@ -99,11 +112,9 @@ export class MultiLockAcquirer {
 
   /** Says whether there were any. Then it holds nothing, and starts again. */
   private async letEarlierCallsGo(arrival: Arrival): Promise<boolean> {
-    const { runtime, asked } = this;
-    const refusal = new Refusal(runtime.multiLockRefusals, asked.call.name, this.ordered);
+    const refusal = new Refusal(this.order.refusals, this.ordered);
     this.refusal = refusal;
-    if (refusal.isAdmitted || runtime.clock.now() >= asked.askedAt + MAX_ARRIVAL_WAIT_MS)
-      return false;
+    if (refusal.isAdmitted || this.now() >= this.asked.askedAt + MAX_ARRIVAL_WAIT_MS) return false;
     await this.release(this.members);
     arrival.leave();
     await this.waitUntilAdmitted(refusal);
@@ -113,22 +124,13 @@ export class MultiLockAcquirer {
 
   /** Tries each missing member once, and gives the first that is busy. */
   private async tryMissing(): Promise<Primitive | undefined> {
-    const { acquirer, store } = this.runtime;
-    const fresh = this.missing().filter((it) => !acquirer.heldIn(this.asked.scope, it));
+    const { acquirer, store } = this.services;
+    const scope = 'scope' in this.asked ? this.asked.scope : undefined;
+    const fresh = this.missing().filter((it) => !scope || !acquirer.heldIn(scope, it));
     const atomic = fresh.length > 1 ? store.atomicMultiLock?.(fresh) : undefined;
-    if (atomic) {
-      this.steps++;
-      const attempt = acquirer.wait(atomic, this.once, (grant, claim) =>
-        fresh.map((member, position) => {
-          const own = { ...grant, fencingToken: atomic.fencingTokens[position] };
-          const lease = new Lease(this.runtime, member, claim, own);
-          return this.held.set(member, new Acquisition(lease, this.once));
-        }),
-      );
-      const isGranted = await attempt.catch(this.asBusyInOutage);
-      // At first it waits while holding nothing. Later it goes in order, which is sure to advance.
-      if (!isGranted) return this.steps === 1 ? fresh[atomic.blocker] : this.missing()[0];
-    }
+    const blocker = atomic && (await this.tryTogether(atomic, fresh));
+    // At first it waits while holding nothing. Later it goes in order, which is sure to advance.
+    if (blocker) return this.steps === 1 ? blocker : this.missing()[0];
     // The first alone, so that two callers with the same members do not each get a part.
     const [first, ...rest] = this.missing();
     if (!first || !(await this.tryOnce(first))) return first;
@@ -137,26 +139,46 @@ export class MultiLockAcquirer {
     return this.missing()[0];
   }
 
+  /** Gives the member that was busy, if one was. */
+  private async tryTogether(
+    atomic: Claimable<MultiAttempt>,
+    members: readonly Primitive[],
+  ): Promise<Primitive | undefined> {
+    const { acquirer, leases } = this.services;
+    const { once } = this;
+    const claim = acquirer.claimFor(once);
+    this.steps++;
+    const attempt = acquirer.tryOnce(atomic, claim, once, ({ fencingTokens }, provenAt) => {
+      members.forEach((member, position) => {
+        const grant = { granted: true, fencingToken: fencingTokens[position] } as const;
+        this.held.set(member, new Acquisition(leases.start(member, claim, grant, provenAt), once));
+      });
+    });
+    const outcome = await attempt.catch(this.asBusyInOutage);
+    if (!outcome) return members[0];
+    return outcome.granted ? undefined : members[outcome.blocker];
+  }
+
   private async waitFor(blocker: Primitive): Promise<boolean> {
-    this.runtime.deadlocks.onBlocked(this.asked, blocker);
+    if ('scope' in this.asked) this.services.deadlocks.onBlocked(this.asked, blocker);
     if (this.held.size > 0) {
       // It grows with the wait so far, so that members with long holds or queues are reached too.
-      const time = this.runtime.clock.now();
+      const time = this.now();
       const waitMs = MIN_HOLDING_WAIT_MS + 4 * (time - this.asked.askedAt);
       const deadline = Math.min(this.asked.deadline, time + jittered(waitMs));
-      const taking = this.take(blocker, { ...this.request, deadline });
+      const taking = this.take(blocker, { ...this.call, deadline });
       if (await taking.catch(this.asBusyInOutage)) return true;
       if (deadline === this.asked.deadline) return false;
       await this.release(this.members);
     }
-    return this.take(blocker, this.request);
+    return this.take(blocker, this.call);
   }
 
   /** Starts every fixed lease now. Gives the first member that was lost while others were awaited. */
   private async startLeases(): Promise<Primitive | undefined> {
     const { renewMs, leaseMs, signal } = this.asked;
     // A member that has been re-entered may go by its holder's lease instead.
-    const own = this.members.filter((it) => this.held.get(it)!.renewMs === this.request.renewMs);
+    const own = this.members.filter((it) => this.held.get(it)!.renewMs === this.call.renewMs);
     if (renewMs === 0 && this.steps > 1) {
       const renewals = own.map((member) =>
         this.held.get(member)!.lease.refresh(leaseMs).catch(ignoreLoss).catch(this.asBusyInOutage),
@@ -180,18 +202,25 @@ export class MultiLockAcquirer {
 
   /** The wait for that member then lasts through the outage, or fails, as any other does. */
   private readonly asBusyInOutage = (error: unknown): false => {
-    const { runtime, asked } = this;
+    const { services, asked } = this;
     const waits =
-      asked.outageMs > 0 && runtime.admits(asked) && runtime.clock.now() < asked.deadline;
+      asked.options.outageMs > 0 && services.lifecycle.admits(asked) && this.now() < asked.deadline;
     if (!waits || !(error instanceof LockUnavailableError)) throw error;
     return false;
   };
 
-  private async take(member: Primitive, request: AcquireRequest): Promise<boolean> {
+  private async take(member: Primitive, call: AnyCall): Promise<boolean> {
     this.steps++;
-    const acquisition = await this.runtime.acquirer.acquire(member, request);
+    const { acquirer, nestedCalls } = this.services;
+    const acquisition = await ('scope' in call
+      ? nestedCalls.acquire(member, call)
+      : acquirer.acquire(member, call));
     if (acquisition) this.held.set(member, acquisition);
     return acquisition !== null;
+  }
+
+  private now(): number {
+    return this.services.deadlines.clock.now();
   }
 
   private missing(): Primitive[] {

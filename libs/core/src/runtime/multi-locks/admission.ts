@@ -1,0 +1,23 @@
+import type { Primitive } from '../../model/store.js';
+
+/** A multi-lock call's leave to go on, from the other calls of its process. */
+export class Admission {
+  isAdmitted = false;
+  private listener: (() => void) | undefined;
+
+  /** Calls `listener` when it is admitted. Gives the way to take that back. */
+  listen(listener: () => void): () => void {
+    this.listener = listener;
+    return () => (this.listener = undefined);
+  }
+
+  protected admit(): void {
+    this.isAdmitted = true;
+    this.listener?.();
+  }
+}
+
+/** Calls are in each other's way only on a lock that has one holder. */
+export function hasOneHolder({ rules }: Primitive): boolean {
+  return rules.admits === 'one';
+}

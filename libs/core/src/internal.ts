@@ -32,13 +32,8 @@ export type * from './model/store-queue.js';
 export type * from './model/store.js';
 export { Places } from './stores/shared/places.js';
 export { ignore, messageOf, printable } from './model/support.js';
-export {
-  addressOf,
-  type Client,
-  isCluster,
-  prepareConnection,
-  primariesOf,
-} from './stores/redis/server/connection.js';
+export { addressOf, prepareConnection, primariesOf } from './stores/redis/server/connection.js';
+export { addressOfSlot, type Client, isCluster } from './stores/redis/server/driver/internals.js';
 export { isDenied, safeText } from './stores/redis/server/errors.js';
 export { Link } from './stores/redis/server/link.js';
 export { LockKeys } from './stores/redis/server/lock-keys.js';

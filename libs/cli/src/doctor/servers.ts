@@ -1,6 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { Cluster, Redis } from 'ioredis';
-import { addressOf, type Client, isCluster, LockKeys } from '../../../core/src/internal.js';
+import {
+  addressOf,
+  addressOfSlot,
+  type Client,
+  isCluster,
+  LockKeys,
+} from '../../../core/src/internal.js';
 import { Probe } from '../probe.js';
 
 /** Enough names to reach each of 16 equal shards, 999 times in 1,000. */
@@ -51,7 +57,7 @@ function findPrimaries(cluster: Cluster, prefix: string, timeoutMs: number): Pro
   const servers: Promise<Server>[] = [];
   for (let tries = 0; tries < NAMES_FOR_SLOTS && primaries.size > 0; tries++) {
     const { name, keys } = sample(prefix, true);
-    const label = cluster.slots[keys.slot]?.[0] ?? '';
+    const label = addressOfSlot(cluster, keys.slot) ?? '';
     const node = primaries.get(label);
     if (!node) continue;
     primaries.delete(label);

@@ -8,7 +8,7 @@ import type { Link } from './link.js';
 import type { Primary } from './primary/primary.js';
 import type { Router } from './router.js';
 import { FAILED, SEVERAL, type Operation, type Script } from './script.js';
-import type { Receiver, Socket } from './watched-command.js';
+import type { Receiver, Socket } from './driver/watched-command.js';
 
 const TRANSIENT_RETRY_MS = 50;
 /** A slot that has moved may be moving again. After more redirections, nodes disagree for now. */

@@ -2,7 +2,14 @@ import type { Redis } from 'ioredis';
 import type { Listener } from '../../../model/store-queue.js';
 import { ignore, jittered } from '../../../model/support.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
-import { addressOf, isCluster, primaryFor, type Client } from './connection.js';
+import { addressOf, nodeAt } from './connection.js';
+import {
+  addressOfSlot,
+  type Client,
+  isCluster,
+  MOVED_EVENT,
+  refreshSlots,
+} from './driver/internals.js';
 import { isDenied, isUnsupported, safeText } from './errors.js';
 import type { SideConnections } from './side-connections.js';
 import type { NoChannels } from './survey.js';
@@ -60,11 +67,11 @@ export class Channels {
 
   /** The main connection dropped or a slot moved, so a subscriber may be on a dead or wrong server. */
   review(): void {
+    const { client } = this;
+    if (!isCluster(client)) return this.dropAll();
     for (const { subscriber, slot } of this.byChannel.values()) {
-      if (!subscriber || !isCluster(this.client)) continue;
-      if (this.client.slots[slot]?.[0] !== subscriber.address) this.drop(subscriber);
+      if (subscriber && addressOfSlot(client, slot) !== subscriber.address) this.drop(subscriber);
     }
-    if (!isCluster(this.client)) this.dropAll();
   }
 
   /** From now on every listener polls. */
@@ -83,7 +90,7 @@ export class Channels {
 
   private subscribe(subscription: Subscription): void {
     subscription.needsRetry = false;
-    const primary = this.isOff ? undefined : primaryFor(this.client, subscription.slot);
+    const primary = this.isOff ? undefined : this.primaryFor(subscription.slot);
     if (!primary) return this.retryLater(subscription);
     const subscriber = (subscription.subscriber = this.subscriberTo(primary));
     const { channels } = subscription;
@@ -97,6 +104,11 @@ export class Channels {
       },
       (error: unknown) => isCurrent() && this.onRefusal(subscription, safeText(error)),
     );
+  }
+
+  private primaryFor(slot: number): Redis | undefined {
+    const { client } = this;
+    return isCluster(client) ? nodeAt(client, addressOfSlot(client, slot)) : client;
   }
 
   private onRefusal(subscription: Subscription, text: string): void {
@@ -135,8 +147,8 @@ export class Channels {
     for (const event of ['message', 'smessage']) {
       subscriber.redis.on(event, (channel: string, text: string) => this.deliver(channel, text));
     }
-    // When a slot moves Redis ends its subscriptions, which ioredis reports as `moved` or an error.
-    for (const event of ['close', 'moved', 'error']) {
+    // When a slot moves Redis ends its subscriptions.
+    for (const event of ['close', MOVED_EVENT, 'error']) {
       subscriber.redis.on(event, () => this.drop(subscriber));
     }
     return subscriber;
@@ -174,9 +186,7 @@ export class Channels {
   private resubscribe(): void {
     this.retry = undefined;
     const toRetry = [...new Set(this.byChannel.values())].filter((it) => it.needsRetry);
-    if (toRetry.length > 0 && isCluster(this.client) && this.client.status === 'ready') {
-      this.client.refreshSlotsCache();
-    }
+    if (toRetry.length > 0 && isCluster(this.client)) refreshSlots(this.client);
     for (const subscription of toRetry) this.subscribe(subscription);
   }
 

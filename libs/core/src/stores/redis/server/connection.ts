@@ -1,11 +1,9 @@
 import { Redis, type Cluster, type RedisOptions } from 'ioredis';
 import { readCount } from '../../../model/numbers.js';
 import type { RedisSource } from '../../../model/options.js';
-import { ignore } from '../../../model/support.js';
+import { type Client, ignoreLaterSocketErrors, isClient, isCluster } from './driver/internals.js';
 import { dropWhenSilent } from './silence-watch.js';
-import { isClient, readRedisOptions } from './source.js';
-
-export type Client = Redis | Cluster;
+import { readRedisOptions } from './source.js';
 
 export interface Connection {
   readonly client: Client;
@@ -13,10 +11,6 @@ export interface Connection {
   readonly isOurs: boolean;
   /** It ends for good when it drops, and its owner then opens another. */
   readonly isReplaced?: boolean;
-}
-
-export function isCluster(client: Client): client is Cluster {
-  return client.isCluster;
 }
 
 /** Checks `source` and makes its client, but does not connect. */
@@ -44,33 +38,13 @@ export function prepareConnection(
   return { client, isOurs: true };
 }
 
-/** ioredis listens for one error of each socket. A TLS socket can emit a second, ending the process. */
-export function ignoreLaterSocketErrors(redis: Redis): void {
-  redis.on('error', () => redis.stream?.off('error', ignore).on('error', ignore));
-}
-
-/** The connection that ioredis has to the primary that serves `slot`, if it knows one. */
-export function primaryFor(client: Client, slot: number): Redis | undefined {
-  if (!isCluster(client)) return client;
-  const address = client.slots[slot]?.[0];
-  return client.nodes().find((node) => addressOf(node) === address);
+/** The connection that ioredis has to the node at `address`, if it knows one. */
+export function nodeAt(cluster: Cluster, address: string | undefined): Redis | undefined {
+  return cluster.nodes().find((node) => addressOf(node) === address);
 }
 
 export function primariesOf(client: Client): Redis[] {
   return isCluster(client) ? client.nodes('master') : [client];
-}
-
-/** The connections on which a client of ours hears of failovers. ioredis has no public way to them. */
-export function sentinelSubscribersOf({ client, isOurs }: Connection): Redis[] {
-  const { connector } = client as unknown as {
-    connector?: { failoverDetector?: { sentinels: readonly { client: Redis }[] } | null };
-  };
-  return (isOurs && connector?.failoverDetector?.sentinels.map((it) => it.client)) || [];
-}
-
-/** The database that the client means to be in, which follows the user's own `select()`. */
-export function databaseOf(client: Client): number {
-  return isCluster(client) ? 0 : Number(client.condition?.select ?? client.options.db ?? 0);
 }
 
 /** For messages and comparisons. It has no credentials in it. */

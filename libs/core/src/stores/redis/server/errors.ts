@@ -1,6 +1,7 @@
 import { LockUnavailableError, LockUsageError, type LockError } from '../../../model/errors.js';
 import { KeyCollisionError } from '../../../model/claim.js';
 import { messageOf } from '../../../model/support.js';
+import { isEnded, isOutOfRetries } from './driver/failures.js';
 
 /** Starts the message of a script that refuses a key on purpose. */
 export const MISUSE = 'RLOCK';
@@ -21,16 +22,6 @@ export function safeText(error: unknown): string {
 /** Whether the same command may well work in a moment: a slot is moving, or a failover is on. */
 export function isTransient(text: string): boolean {
   return TRANSIENT.test(text) || isDemoted(text) || isOutOfRetries(text) || isEnded(text);
-}
-
-/** ioredis has stopped reconnecting. A client of ours is connected again in a moment. */
-export function isEnded(text: string): boolean {
-  return /^(Connection is closed|All sentinels are unreachable)/.test(text);
-}
-
-/** ioredis counts its retries, where we go by the time that is left. */
-export function isOutOfRetries(text: string): boolean {
-  return /^(Too many Cluster redirections|Reached the max retries)/.test(text);
 }
 
 /** Whether the server is a replica, as a primary becomes in a failover. */

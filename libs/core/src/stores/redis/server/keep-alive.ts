@@ -1,9 +1,10 @@
 import type { Redis } from 'ioredis';
 import { ignore } from '../../../model/support.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
+import { countUnanswered, socketOf } from './driver/internals.js';
 
 interface Reading {
-  readonly socket: Redis['stream'];
+  readonly socket: object;
   readonly bytesRead: number;
   readonly wasPinged: boolean;
 }
@@ -38,12 +39,12 @@ export class KeepAlive {
   }
 
   private check(redis: Redis): void {
-    const socket = redis.stream;
+    const socket = socketOf(redis);
     const last = this.readings.get(redis);
     const isQuiet = last?.socket === socket && last.bytesRead === socket.bytesRead;
     if (isQuiet && last.wasPinged) return this.onUnanswered(redis);
     // One that awaits a reply is not idle, and may be blocked on purpose.
-    const wasPinged = isQuiet && redis.commandQueue.length === 0;
+    const wasPinged = isQuiet && countUnanswered(redis) === 0;
     if (wasPinged) redis.ping().catch(ignore);
     this.readings.set(redis, { socket, bytesRead: socket.bytesRead, wasPinged });
   }

@@ -5,10 +5,18 @@ import { closedError, NoEffectError } from '../../../model/claim.js';
 import { ignore } from '../../../model/support.js';
 import { realClock } from '../../../time/clock.js';
 import { connectionTimers, timerOf } from '../../../time/deadline-queue.js';
-import { addressOf, databaseOf, isCluster } from './connection.js';
-import type { Client, Connection } from './connection.js';
-import { isDemoted, isEnded, isOutOfRetries, isTransient, safeText } from './errors.js';
-import { WatchedCommand, type Gate, type Receiver, type Socket } from './watched-command.js';
+import { addressOf, type Connection } from './connection.js';
+import { isEnded, isOutOfRetries, isReplyError } from './driver/failures.js';
+import {
+  type Client,
+  countUnanswered,
+  databaseOf,
+  dropHandshakeLeftovers,
+  isCluster,
+  socketOf,
+} from './driver/internals.js';
+import { WatchedCommand, type Gate, type Receiver, type Socket } from './driver/watched-command.js';
+import { isDemoted, isTransient, safeText } from './errors.js';
 
 /** The timer may fire once more after the link goes idle, which costs less than stopping it. */
 const IDLE_MS = 50;
@@ -58,13 +66,13 @@ export class Link implements Gate {
 
   /** Whether commands that are not ours await their answers, such as the app's. */
   get carriesOtherCommands(): boolean {
-    return !isCluster(this.client) && this.client.commandQueue.length > this.pending.size;
+    return !isCluster(this.client) && countUnanswered(this.client) > this.pending.size;
   }
 
   /** Where a command would be written now. Nothing while it would have to wait, or on a cluster. */
   get socket(): (Socket & Writable) | undefined {
     const { client } = this;
-    const stream = client.status === 'ready' && !isCluster(client) ? client.stream : undefined;
+    const stream = client.status === 'ready' && !isCluster(client) ? socketOf(client) : undefined;
     return stream?.destroyed ? undefined : stream;
   }
 
@@ -185,11 +193,11 @@ export class Link implements Gate {
   private dispatch(command: WatchedCommand): void {
     this.pending.add(command);
     this.checkBy(command.deadline);
-    command.promise.then(
+    command.sendOn(
+      this.client,
       (reply) => this.onReply(command, reply),
       (error: Error) => this.onError(command, error),
     );
-    this.client.sendCommand(command);
   }
 
   /** Asks for the database on behalf of `first` and of all that are withheld after it. */
@@ -229,13 +237,9 @@ export class Link implements Gate {
   }
 
   private settle(command: WatchedCommand): Receiver | undefined {
-    const { receiver } = command;
-    // V8 keeps a set's former entries until a full collection, and with them all that they lead to.
-    command.receiver = undefined;
-    command.args = [];
     if (this.pending.delete(command) && this.pending.size === 0)
       this.checkBy(realClock.now() + IDLE_MS);
-    return receiver;
+    return command.finish();
   }
 
   private onReply(command: WatchedCommand, reply: unknown): void {
@@ -247,7 +251,7 @@ export class Link implements Gate {
     if (command.state !== 'live') return;
     const text = safeText(error);
     // Errors of the handshake, such as a wrong password, reach commands that were never sent.
-    if (error.name === 'ReplyError' && command.socket) {
+    if (isReplyError(error) && command.socket) {
       this.settle(command)?.onErrorReply(text, command.mayBeRepeat, command.socket);
     } else if (isOutOfRetries(text) || (this.hasSuccessor && isEnded(text))) {
       const mayBeRepeat = command.mayBeRepeat || command.socket?.destroyed === true;
@@ -276,24 +280,5 @@ export class Link implements Gate {
   private abandon(command: WatchedCommand, error: Error): void {
     command.state = 'abandoned';
     this.settle(command)?.onFailure(error);
-  }
-}
-
-interface Queue {
-  readonly length: number;
-  peekAt(index: number): { readonly command: { readonly name: string } };
-  remove(index: number, count: number): unknown;
-}
-
-/**
- * When a socket closes in mid-handshake, ioredis queues the remaining CLIENT commands for the next
- * one. twemproxy closes that too, and so on for ever. There is no public way to this queue.
- */
-function dropHandshakeLeftovers(client: Client): void {
-  const { offlineQueue: queue } = client as unknown as { offlineQueue?: Queue };
-  for (let index = (queue?.length ?? 0) - 1; queue && index >= 0; index--) {
-    const { command } = queue.peekAt(index);
-    const isLeftover = !(command instanceof WatchedCommand) && /^(client|info)$/.test(command.name);
-    if (isLeftover) queue.remove(index, 1);
   }
 }

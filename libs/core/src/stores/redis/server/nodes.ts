@@ -1,6 +1,7 @@
 import { LockUsageError } from '../../../model/errors.js';
 import type { Settings } from '../../../model/settings.js';
-import { addressOf, isCluster, type Client, type Connection } from './connection.js';
+import { addressOf, type Connection } from './connection.js';
+import { type Client, isCluster } from './driver/internals.js';
 import { Server } from './server.js';
 import { tally } from './quorum.js';
 

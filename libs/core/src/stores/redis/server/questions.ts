@@ -1,9 +1,11 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../model/support.js';
+import { isReplyError } from './driver/failures.js';
+import { BARE_HANDSHAKE } from './driver/internals.js';
 import { isTransient, safeText } from './errors.js';
 import type { Link } from './link.js';
 import type { SideConnections } from './side-connections.js';
-import type { Socket } from './watched-command.js';
+import type { Socket } from './driver/watched-command.js';
 
 /** What came of a command that an endpoint may not know. With no reply or refusal, nothing was learnt. */
 export interface Answer {
@@ -14,14 +16,6 @@ export interface Answer {
   /** Where `ask` got it. */
   readonly socket?: Socket;
 }
-
-/** Makes ioredis connect without HELLO, CLIENT and INFO. */
-export const BARE_HANDSHAKE: RedisOptions = {
-  protocol: 2,
-  disableClientInfo: true,
-  connectionName: undefined,
-  enableReadyCheck: false,
-};
 
 export function ask(link: Link, name: string, args: string[], timeoutMs: number): Promise<Answer> {
   return new Promise((resolve) => {
@@ -61,7 +55,7 @@ export async function askAside(
       if (pingError !== undefined) return { connectionError: handshakeError ?? pingError };
       return { reply: await redis.call(name, ...args) };
     } catch (error) {
-      if ((error as Error).name === 'ReplyError') return { refusal: safeText(error) };
+      if (isReplyError(error)) return { refusal: safeText(error) };
     } finally {
       if (redis.status !== 'end') redis.disconnect();
     }

@@ -1,7 +1,14 @@
 import slotOf from 'cluster-key-slot';
 import type { Cluster, Redis } from 'ioredis';
 import { ignore } from '../../../model/support.js';
-import { addressOf, isCluster, primariesOf } from './connection.js';
+import { addressOf, nodeAt, primariesOf } from './connection.js';
+import {
+  addressOfSlot,
+  countSlots,
+  isCluster,
+  refreshSlots,
+  SLOTS_EVENT,
+} from './driver/internals.js';
 import type { Link } from './link.js';
 import type { DataLossWatch } from './primary/data-loss.js';
 import { type Deployment, Primary } from './primary/primary.js';
@@ -66,7 +73,7 @@ class ClusterRouter implements Router {
   primaryFor(slot: number, redirectedTo?: string): Primary | undefined {
     const { cluster } = this;
     if (cluster.status === 'wait') cluster.connect().catch(ignore);
-    const address = redirectedTo ? this.mapped(redirectedTo) : cluster.slots[slot]?.[0];
+    const address = redirectedTo ? this.mapped(redirectedTo) : addressOfSlot(cluster, slot);
     return address === undefined ? undefined : (this.byAddress.get(address) ?? this.open(address));
   }
 
@@ -79,24 +86,23 @@ class ClusterRouter implements Router {
   }
 
   refresh(): void {
-    if (this.cluster.status === 'ready') this.cluster.refreshSlotsCache();
+    refreshSlots(this.cluster);
   }
 
   start(): void {
-    this.cluster.on('refresh', this.onSlots).on('end', this.onEnd);
+    this.cluster.on(SLOTS_EVENT, this.onSlots).on('end', this.onEnd);
     this.onSlots();
   }
 
   close(): void {
     this.isClosed = true;
-    this.cluster.off('refresh', this.onSlots).off('end', this.onEnd);
+    this.cluster.off(SLOTS_EVENT, this.onSlots).off('end', this.onEnd);
     for (const primary of this.byAddress.values()) primary.close();
   }
 
   private open(address: string, losses?: DataLossWatch): Primary | undefined {
     const { cluster, deployment } = this;
-    const nodeLike = (): Redis | undefined =>
-      cluster.nodes().find((node) => addressOf(node) === address) ?? cluster.nodes()[0];
+    const nodeLike = (): Redis | undefined => nodeAt(cluster, address) ?? cluster.nodes()[0];
     let like = nodeLike();
     if (!like || this.isClosed || cluster.status === 'end') return undefined;
     const colon = address.lastIndexOf(':');
@@ -117,9 +123,9 @@ class ClusterRouter implements Router {
 
   private readonly onSlots = (): void => {
     const before = this.addressBySlot;
-    const { slots } = this.cluster;
-    const length = Math.max(slots.length, before.length);
-    const after = Array.from({ length }, (_, slot) => slots[slot]?.[0] ?? before[slot]);
+    const { cluster } = this;
+    const length = Math.max(countSlots(cluster), before.length);
+    const after = Array.from({ length }, (_, slot) => addressOfSlot(cluster, slot) ?? before[slot]);
     this.addressBySlot = after;
     for (const [address, primary] of [...this.byAddress]) {
       if (after.includes(address)) continue;
@@ -146,7 +152,7 @@ class ClusterRouter implements Router {
   private keyOn(address: string, stem: string): string | undefined {
     for (let number = 0; number < NAMES_TO_TRY; number++) {
       const key = `${stem}:${number}`;
-      if (this.cluster.slots[slotOf(key)]?.[0] === address) return key;
+      if (addressOfSlot(this.cluster, slotOf(key)) === address) return key;
     }
     return undefined;
   }

@@ -4,7 +4,14 @@ import type { Listener } from '../../../model/store-queue.js';
 import { runDetached } from '../../../model/support.js';
 import { Batcher } from './batcher.js';
 import { Channels, type Topic } from './channels.js';
-import { isCluster, sentinelSubscribersOf, silenceLimitOf, type Connection } from './connection.js';
+import { silenceLimitOf, type Connection } from './connection.js';
+import {
+  addressOfSlot,
+  isCluster,
+  sentinelSubscribersOf,
+  SLOTS_EVENT,
+  socketOf,
+} from './driver/internals.js';
 import { checkHealth, findLimitation } from './health.js';
 import { KeepAlive } from './keep-alive.js';
 import { Link } from './link.js';
@@ -73,20 +80,20 @@ export class Server {
       () => [
         ...(isCluster(client) ? [] : [client]),
         ...this.sides.all,
-        ...[connection, ...[...this.sides.all].map((it) => ({ client: it, isOurs: true }))].flatMap(
+        ...[...(connection.isOurs ? [client] : []), ...this.sides.all].flatMap(
           sentinelSubscribersOf,
         ),
       ],
       (redis) => {
         if (redis === client) this.warnOfSilence();
         // Only a Sentinel's subscriber is watched by nothing else. ioredis then connects it again.
-        else if (!this.sides.all.has(redis)) redis.stream.destroy();
+        else if (!this.sides.all.has(redis)) socketOf(redis).destroy();
       },
     );
     this.events = {
       connect: () => (this.isInHandshake = true),
       ready: () => this.onReady(),
-      refresh: () => this.channels.review(),
+      [SLOTS_EVENT]: () => this.channels.review(),
       // A listener would keep ioredis from reporting the errors of the user's own client.
       ...(connection.isOurs && { error: () => this.isInHandshake || this.warnIfUnreachable() }),
       close: () => {
@@ -127,7 +134,7 @@ export class Server {
   /** On a cluster: the address of the primary that has the lock. */
   shardOf({ slot }: LockKeys): string | undefined {
     const { client } = this.link;
-    return isCluster(client) ? client.slots[slot]?.[0] : undefined;
+    return isCluster(client) ? addressOfSlot(client, slot) : undefined;
   }
 
   /** The last restart or eviction that this client has seen on the lock's server. */

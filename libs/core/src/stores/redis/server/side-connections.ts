@@ -1,6 +1,7 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { runDetached } from '../../../model/support.js';
-import { databaseOf, ignoreLaterSocketErrors, silenceLimitOf, timeouts } from './connection.js';
+import { silenceLimitOf, timeouts } from './connection.js';
+import { databaseOf, ignoreLaterSocketErrors } from './driver/internals.js';
 import { isUnauthenticated, safeText } from './errors.js';
 import { dropWhenSilent } from './silence-watch.js';
 

@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
+import { countUnanswered, socketOf } from './driver/internals.js';
 
 const CHECKS = 8;
 
@@ -12,14 +13,13 @@ const CHECKS = 8;
  */
 export function dropWhenSilent(redis: Redis, limitMs: number): void {
   let timer: Timer | undefined;
-  let last = { socket: undefined as Redis['stream'] | undefined, bytesRead: 0, silentChecks: 0 };
+  let last = { socket: undefined as object | undefined, bytesRead: 0, silentChecks: 0 };
   const check = (): void => {
-    // Read each time: after a MOVING notice, ioredis 6 changes its socket with no event.
-    const socket = redis.stream;
+    const socket = socketOf(redis);
     if (socket.destroyed) return;
     const { bytesRead } = socket;
     const isQuiet = socket === last.socket && bytesRead === last.bytesRead;
-    const silentChecks = isQuiet && redis.commandQueue.length > 0 ? last.silentChecks + 1 : 0;
+    const silentChecks = isQuiet && countUnanswered(redis) > 0 ? last.silentChecks + 1 : 0;
     last = { socket, bytesRead, silentChecks };
     if (silentChecks > CHECKS) socket.destroy(new Error(`No reply came for ${limitMs} ms`));
     else timer = connectionTimers.after(limitMs / CHECKS, check);

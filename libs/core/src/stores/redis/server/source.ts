@@ -1,7 +1,7 @@
-import { Redis, type RedisOptions } from 'ioredis';
+import type { RedisOptions } from 'ioredis';
 import { LockUsageError } from '../../../model/errors.js';
 import { readCount } from '../../../model/numbers.js';
-import type { Client } from './connection.js';
+import { optionsInUrl } from './driver/internals.js';
 
 const WHAT_TO_PASS = 'a URL, ioredis options or an ioredis client';
 
@@ -11,12 +11,6 @@ const QUERY = {
   flags: ['enableReadyCheck', 'disableClientInfo', 'noDelay'],
   counts: ['connectTimeout', 'socketTimeout', 'keepAlive', 'maxRetriesPerRequest', 'protocol'],
 };
-
-/** Not `instanceof`: the user's client may come from another copy of ioredis, or from iovalkey. */
-export function isClient(source: unknown): source is Client {
-  const { sendCommand, status } = (source ?? {}) as Partial<Client>;
-  return typeof sendCommand === 'function' && typeof status === 'string';
-}
 
 /** Refuses whatever ioredis would take for empty options, and so for `localhost:6379`. */
 export function readRedisOptions(option: string, source: unknown): RedisOptions {
@@ -55,7 +49,7 @@ function parseUrl(option: string, text: string): RedisOptions {
   if (!/^(rediss?:\/\/[^\s#]+|\/[^/].*|[\w.-]+(:\d+)?)$/.test(url)) throw refusal;
   let options: RedisOptions;
   try {
-    ({ options } = new Redis(url, { lazyConnect: true }));
+    options = optionsInUrl(url);
   } catch {
     throw refusal;
   }

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
 import type { Settings } from '../../../model/settings.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
-import { isCluster } from './connection.js';
+import { isCluster, useBareHandshake } from './driver/internals.js';
 import { isDenied, isUnsupported } from './errors.js';
 import type { Link } from './link.js';
 import { parseInfo } from './primary/info.js';
 import type { Visibility } from './primary/monitor.js';
-import { ask, askAside, BARE_HANDSHAKE, isFinal, type Answer } from './questions.js';
+import { ask, askAside, isFinal, type Answer } from './questions.js';
 import type { SideConnections } from './side-connections.js';
 
 const RETRY_MS = 1000;
@@ -77,7 +77,7 @@ export class Survey {
     this.isCheckingHandshake = true;
     const { refusal } = await askAside(this.sides, client, 'info', [], this.timeoutMs);
     const needsBareHandshake = isUnsupported(refusal ?? '');
-    if (needsBareHandshake) Object.assign(client.options, BARE_HANDSHAKE);
+    if (needsBareHandshake) useBareHandshake(client);
     this.isCheckingHandshake = false;
     return needsBareHandshake;
   }

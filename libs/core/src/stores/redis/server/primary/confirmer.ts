@@ -5,7 +5,7 @@ import { realClock } from '../../../../time/clock.js';
 import { connectionTimers, timerOf } from '../../../../time/deadline-queue.js';
 import { isDemoted, isDenied } from '../errors.js';
 import type { Link } from '../link.js';
-import type { Socket } from '../watched-command.js';
+import type { Socket } from '../driver/watched-command.js';
 import { type DataLossWatch, MAX_LOSS_HOLD_MS } from './data-loss.js';
 import type { ServerInfo } from './info.js';
 import type { Monitor } from './monitor.js';

@@ -1,7 +1,7 @@
 import { realClock } from '../../../../time/clock.js';
 import type { Link } from '../link.js';
 import { type Answer, ask, isFinal } from '../questions.js';
-import type { Socket } from '../watched-command.js';
+import type { Socket } from '../driver/watched-command.js';
 import type { DataLossWatch } from './data-loss.js';
 import { parseInfo, type ServerInfo } from './info.js';
 import type { Standing } from './look-up.js';

@@ -3,7 +3,7 @@ import type { Settings } from '../../../../model/settings.js';
 import { closedError } from '../../../../model/claim.js';
 import { realClock } from '../../../../time/clock.js';
 import { connectionTimers, type Timer } from '../../../../time/deadline-queue.js';
-import { databaseOf } from '../connection.js';
+import { databaseOf } from '../driver/internals.js';
 import { Link } from '../link.js';
 import type { SideConnections } from '../side-connections.js';
 import { Confirmer } from './confirmer.js';

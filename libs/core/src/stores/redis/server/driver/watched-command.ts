@@ -1,5 +1,5 @@
-import { Command } from 'ioredis';
-import { ignore } from '../../../model/support.js';
+import { Command, type Cluster, type Redis } from 'ioredis';
+import { ignore } from '../../../../model/support.js';
 
 export interface Receiver {
   /** `mayBeRepeat`: it was sent again after a connection dropped, so it may have run twice. */
@@ -37,12 +37,30 @@ export class WatchedCommand extends Command {
     name: string,
     args: string[],
     readonly deadline: number,
-    public receiver: Receiver | undefined,
+    private receiver: Receiver | undefined,
     private readonly gate: Gate,
   ) {
     // ioredis would flatten and convert them, which takes a tenth of a busy client's time.
     super(name, [], UTF8);
     this.args = args;
+  }
+
+  sendOn(
+    client: Redis | Cluster,
+    onReply: (reply: unknown) => void,
+    onError: (error: Error) => void,
+  ): void {
+    this.promise.then(onReply, onError);
+    client.sendCommand(this);
+  }
+
+  /** Gives the receiver, at most once. */
+  finish(): Receiver | undefined {
+    const { receiver } = this;
+    // V8 keeps a set's former entries until a full collection, and with them all that they lead to.
+    this.receiver = undefined;
+    this.args = [];
+    return receiver;
   }
 
   copy(): WatchedCommand {

@@ -3,15 +3,17 @@ import { Cluster } from 'ioredis';
 import type { Redis, RedisOptions } from 'ioredis';
 import { createLockClient, type LockClient } from '../../core/src/index.js';
 import {
+  BARE_HANDSHAKE,
   type Client,
   ignore,
   Link,
   prepareConnection,
   primariesOf,
+  Probe,
+  SideConnections,
 } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
 import { complain } from './output.js';
-import { PLAIN_HANDSHAKE, Probe } from './probe.js';
 
 const SCAN_COUNT = 1000;
 
@@ -48,6 +50,12 @@ export async function connect(invocation: Invocation): Promise<Session> {
   };
 }
 
+/** A person is waiting for each answer, so each question has the time limit. */
+export function probeOf(like: Redis, timeoutMs: number): Probe {
+  const options = { commandTimeout: timeoutMs, readOnly: false };
+  return new Probe(new SideConnections(ignore), like, timeoutMs, options);
+}
+
 async function reach({ redis, sentinel, timeoutMs }: Invocation): Promise<Link> {
   const given = (prepareConnection('--redis', redis, timeoutMs).client as Redis).options;
   const { host, port, path, family, keyPrefix, username, password, db } = given;
@@ -62,9 +70,9 @@ async function reach({ redis, sentinel, timeoutMs }: Invocation): Promise<Link> 
         enableTLSForSentinelMode: Boolean(tls),
       }
     : { host, port, path };
-  const options = { ...PLAIN_HANDSHAKE, ...access, ...place, db, keyPrefix };
+  const options = { ...BARE_HANDSHAKE, ...access, ...place, db, keyPrefix };
   const link = await open(prepareConnection('--redis', options, timeoutMs).client, timeoutMs);
-  using probe = new Probe(link.client as Redis, timeoutMs);
+  using probe = probeOf(link.client as Redis, timeoutMs);
   const { reply } = await probe.ask('info', 'cluster');
   if (!String(reply).includes('cluster_enabled:1')) return link;
   link.close();

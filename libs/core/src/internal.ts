@@ -33,10 +33,19 @@ export type * from './model/store.js';
 export { Places } from './stores/shared/places.js';
 export { ignore, messageOf, printable } from './model/support.js';
 export { addressOf, prepareConnection, primariesOf } from './stores/redis/server/connection.js';
-export { addressOfSlot, type Client, isCluster } from './stores/redis/server/driver/internals.js';
-export { isDenied, safeText } from './stores/redis/server/errors.js';
+export {
+  addressOfSlot,
+  BARE_HANDSHAKE,
+  type Client,
+  isCluster,
+} from './stores/redis/server/driver/internals.js';
+export { isDenied } from './stores/redis/server/errors.js';
 export { Link } from './stores/redis/server/link.js';
 export { LockKeys } from './stores/redis/server/lock-keys.js';
 export { NEARLY_FULL } from './stores/redis/server/primary/data-loss.js';
+export { parseInfo, type ServerInfo } from './stores/redis/server/primary/info.js';
+export { Probe } from './stores/redis/server/probe.js';
+export { RUN_ID_LUA, TIME_LUA } from './stores/redis/server/questions.js';
 export { NO_TIME } from './stores/redis/server/script.js';
+export { SideConnections } from './stores/redis/server/side-connections.js';
 export { type Clock, globalClock } from './time/clock.js';

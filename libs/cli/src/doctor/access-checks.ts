@@ -81,7 +81,7 @@ async function sendMessages({
   info,
   isClusterNode,
 }: Server): Promise<string | undefined> {
-  const isSharded = isClusterNode && !info.redis_version?.startsWith('6.');
+  const isSharded = isClusterNode && !info.fields.redis_version?.startsWith('6.');
   const [subscribe, publish, event] = isSharded
     ? ['ssubscribe', 'spublish', 'smessage']
     : ['subscribe', 'publish', 'message'];

@@ -13,7 +13,7 @@ export async function checkProxy(
 ): Promise<Finding> {
   if (isCluster(client))
     return ok('This is a cluster, and the client routes each lock by its slot.');
-  const { probe, keys, info } = servers.find((server) => server.info.run_id) ?? servers[0]!;
+  const { probe, keys, info } = servers.find((server) => server.info.runId) ?? servers[0]!;
   const ids = await Promise.all(
     Array.from({ length: CONNECTIONS }, async () => {
       using fresh = probe.another();
@@ -34,7 +34,7 @@ export async function checkProxy(
   }
   if (servers.length === 1) {
     const { port, path, sentinels } = client.options;
-    const isForwarded = !path && !sentinels && String(port) !== info.tcp_port;
+    const isForwarded = !path && !sentinels && String(port) !== info.fields.tcp_port;
     return ok(
       `Every name and connection that was tried reaches one server${isForwarded ? ', through a proxy or a mapped port' : ''}.`,
     );

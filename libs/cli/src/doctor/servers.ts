@@ -6,15 +6,17 @@ import {
   type Client,
   isCluster,
   LockKeys,
+  parseInfo,
+  type Probe,
+  RUN_ID_LUA,
+  type ServerInfo,
 } from '../../../core/src/internal.js';
-import { Probe } from '../probe.js';
+import { probeOf } from '../connect.js';
 
 /** Enough names to reach each of 16 equal shards, 999 times in 1,000. */
 const NAMES_FOR_SHARDS = 160;
 /** Enough names to reach a primary that has only a few slots. */
 const NAMES_FOR_SLOTS = 100_000;
-
-export type Info = Readonly<Partial<Record<string, string>>>;
 
 /** A lock name that nobody uses. */
 export interface Sample {
@@ -27,8 +29,8 @@ export interface Server extends Sample {
   readonly label: string;
   readonly probe: Probe;
   readonly isClusterNode: boolean;
-  /** The fields of INFO. None if the server will not say. */
-  readonly info: Info;
+  /** It has no fields if the server will not say. */
+  readonly info: ServerInfo;
   /** Whether the library can read its INFO, as it must to see replicas, evictions and restarts. */
   readonly isVisible: boolean;
 }
@@ -47,8 +49,7 @@ export function findServers(client: Client, prefix: string, timeoutMs: number): 
 
 /** Tells apart the servers behind one address: which of them gets a script on `key`? */
 export async function serverIdFor(probe: Probe, key: string): Promise<string | undefined> {
-  const lua = `return string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')`;
-  const { reply } = await probe.runScript(lua, key);
+  const { reply } = await probe.runScript(RUN_ID_LUA, key);
   return typeof reply === 'string' ? reply : undefined;
 }
 
@@ -61,7 +62,7 @@ function findPrimaries(cluster: Cluster, prefix: string, timeoutMs: number): Pro
     const node = primaries.get(label);
     if (!node) continue;
     primaries.delete(label);
-    const probe = new Probe(node, timeoutMs);
+    const probe = probeOf(node, timeoutMs);
     const server = { name, keys, label, probe, isClusterNode: true };
     servers.push(readInfo(probe, keys.main).then((read) => ({ ...server, ...read })));
   }
@@ -69,7 +70,7 @@ function findPrimaries(cluster: Cluster, prefix: string, timeoutMs: number): Pro
 }
 
 async function findShards(redis: Redis, prefix: string, timeoutMs: number): Promise<Server[]> {
-  using scout = new Probe(redis, timeoutMs);
+  using scout = probeOf(redis, timeoutMs);
   const samples = Array.from({ length: NAMES_FOR_SHARDS }, () => sample(prefix));
   const ids = await Promise.all(samples.map(({ keys }) => serverIdFor(scout, keys.main)));
   // Names that get no answer count as one more server, so that a dead shard is not passed over.
@@ -78,7 +79,9 @@ async function findShards(redis: Redis, prefix: string, timeoutMs: number): Prom
     shards.map(async ([id, { name, keys }]) => {
       const probe = scout.another();
       const { info, isVisible } = await readInfo(probe, keys.main);
-      const shard = id ? `shard ${id.slice(0, 8)} on port ${info.tcp_port}` : 'a silent shard';
+      const shard = id
+        ? `shard ${id.slice(0, 8)} on port ${info.fields.tcp_port}`
+        : 'a silent shard';
       const label = shards.length > 1 ? shard : addressOf(redis);
       return {
         name,
@@ -97,7 +100,6 @@ async function readInfo(probe: Probe, key: string): Promise<Pick<Server, 'info' 
   const byScript = await probe.runScript(`return redis.call('INFO')`, key);
   const direct = await probe.ask('info');
   const text = byScript.reply ?? direct.reply;
-  const fields = typeof text === 'string' ? [...text.matchAll(/^(\w+):(.*)/gm)] : [];
-  const info = Object.fromEntries(fields.map(([, field, value]) => [field, value]));
+  const info = parseInfo(typeof text === 'string' ? text : '');
   return { info, isVisible: direct.reply !== undefined };
 }

@@ -4,7 +4,7 @@ import { fail, type Finding, ok, unknown, warn } from './finding.js';
 import type { Server } from './servers.js';
 
 export function checkEviction({ info, isVisible }: Server): Finding {
-  const { maxmemory_policy: policy, maxmemory: limit, used_memory: used } = info;
+  const { maxmemory_policy: policy, maxmemory: limit, used_memory: used } = info.fields;
   if (!policy) {
     return unknown(
       'INFO does not give the eviction policy, so locks are not protected from eviction.',
@@ -40,8 +40,9 @@ export async function checkPersistence({ info, probe }: Server): Promise<Finding
   const remedy = 'appendonly yes and appendfsync always';
   const advice = `Set ${remedy}, or keep a restarted server away for the longest lease in use.`;
   const lookUp = `Look for ${remedy}, or their like, in the service's settings.`;
-  if (!info.aof_enabled) return unknown('INFO does not say whether writes reach a disk.', lookUp);
-  if (info.aof_enabled === '0') {
+  if (!info.fields.aof_enabled)
+    return unknown('INFO does not say whether writes reach a disk.', lookUp);
+  if (info.fields.aof_enabled === '0') {
     return warn(
       'There is no append-only file, so a restart forgets held locks, counts and the ticks that jobs have run.',
       advice,
@@ -68,10 +69,10 @@ export async function checkReplicas(
   { info, probe, isVisible }: Server,
   wanted: number | undefined,
 ): Promise<Finding> {
-  if (info.redis_mode === 'sentinel' || info.server_mode === 'sentinel') {
+  if (info.fields.redis_mode === 'sentinel' || info.fields.server_mode === 'sentinel') {
     return fail('This is a Sentinel.', "Pass --sentinel with the primary's name.");
   }
-  if (info.role === 'slave') return fail('This is a replica.', "Use the primary's address.");
+  if (info.isReplica) return fail('This is a replica.', "Use the primary's address.");
   const { refusal } = await probe.ask('wait', '0', '1');
   if (refusal && wanted) {
     return fail(
@@ -79,15 +80,13 @@ export async function checkReplicas(
       'Grant +wait, or drop the option.',
     );
   }
-  if (!info.connected_slaves) {
+  if (!info.fields.connected_slaves) {
     return unknown(
       'INFO does not count the replicas, so by default none confirms a grant.',
       'Grant +info, set replicas.count, or ask the service whether a failover can lose writes.',
     );
   }
-  const online = Object.entries(info).filter(
-    ([field, value]) => /^slave\d+$/.test(field) && value?.includes('state=online'),
-  ).length;
+  const online = info.replicas.filter(({ isOnline }) => isOnline).length;
   if (wanted !== undefined && wanted > online) {
     return fail(
       `Replicas online: ${online}. With replicas.count ${wanted}, no lock is granted.`,

@@ -1,4 +1,4 @@
-import { NO_TIME } from '../../../core/src/internal.js';
+import { NO_TIME, TIME_LUA } from '../../../core/src/internal.js';
 import { type Finding, ok, unknown, warn } from './finding.js';
 import type { Server } from './servers.js';
 
@@ -8,9 +8,9 @@ const SKEW_MS = 1000;
 
 export async function checkClock({ probe, keys }: Server): Promise<Finding> {
   const before = Date.now();
-  const { reply, refusal } = await probe.runScript(`return redis.call('TIME')`, keys.main);
+  const { reply, refusal } = await probe.runScript(TIME_LUA, keys.main);
   const after = Date.now();
-  if (refusal && !(await probe.runScript('return 1', keys.main)).refusal) {
+  if (reply === 0) {
     return warn(`This server ${NO_TIME}`, 'Grant +time, or keep those on another server.');
   }
   if (refusal) return unknown(`A script cannot read the time: ${refusal}.`);

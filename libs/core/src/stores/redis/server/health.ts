@@ -2,11 +2,9 @@ import { LockUnavailableError } from '../../../model/errors.js';
 import { isDenied } from './errors.js';
 import type { Link } from './link.js';
 import type { Primary } from './primary/primary.js';
-import { ask } from './questions.js';
+import { ask, TIME_LUA } from './questions.js';
 import type { Router } from './router.js';
 import { NO_TIME } from './script.js';
-
-const READS_TIME_LUA = `return redis.pcall('TIME')[1] and 1 or 0`;
 
 /** Rejects, with the reason, unless every primary answers and would grant a lock. */
 export async function checkHealth(main: Link, router: Router, timeoutMs: number): Promise<void> {
@@ -23,9 +21,8 @@ export async function findLimitation(
   timeoutMs: number,
 ): Promise<string | undefined> {
   const [primary, key] = router.everyPrimary(main.checkKey)[0] ?? [];
-  const answer =
-    primary && (await ask(primary.link, 'eval', [READS_TIME_LUA, '1', key!], timeoutMs));
-  return answer?.reply !== undefined && Number(answer.reply) === 0 ? NO_TIME : undefined;
+  const answer = primary && (await ask(primary.link, 'eval', [TIME_LUA, '1', key!], timeoutMs));
+  return Number(answer?.reply) === 0 ? NO_TIME : undefined;
 }
 
 async function checkPrimary(primary: Primary, key: string, timeoutMs: number): Promise<void> {

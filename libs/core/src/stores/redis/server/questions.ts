@@ -1,17 +1,17 @@
-import type { Redis, RedisOptions } from 'ioredis';
-import { ignore } from '../../../model/support.js';
-import { isReplyError } from './driver/failures.js';
-import { BARE_HANDSHAKE } from './driver/internals.js';
-import { isTransient, safeText } from './errors.js';
-import type { Link } from './link.js';
-import type { SideConnections } from './side-connections.js';
 import type { Socket } from './driver/watched-command.js';
+import { isTransient } from './errors.js';
+import type { Link } from './link.js';
+
+/** Tells apart the servers behind one address: a proxy sends a script to the one that has its key. */
+export const RUN_ID_LUA = `return string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')`;
+/** Gives the reply to TIME, or 0 if scripts may not use it. */
+export const TIME_LUA = `local time = redis.pcall('TIME') return time[1] and time or 0`;
 
 /** What came of a command that an endpoint may not know. With no reply or refusal, nothing was learnt. */
 export interface Answer {
   readonly reply?: unknown;
   readonly refusal?: string;
-  /** Why `askAside` could not ask. */
+  /** Why a probe's connection failed. */
   readonly connectionError?: string;
   /** Where `ask` got it. */
   readonly socket?: Socket;
@@ -31,34 +31,4 @@ export function ask(link: Link, name: string, args: string[], timeoutMs: number)
 export function isFinal({ reply, refusal }: Answer): boolean {
   if (refusal === undefined) return reply !== undefined;
   return /^(MOVED|ASK) /.test(refusal) || !(isTransient(refusal) || refusal.startsWith('BUSY'));
-}
-
-/**
- * Asks on a connection of its own, because twemproxy closes one that sends a command it does not
- * know. To lose two in a row, each just after a PONG, counts as that refusal.
- */
-export async function askAside(
-  sides: SideConnections,
-  like: Redis,
-  name: string,
-  args: string[],
-  timeoutMs: number,
-  overrides?: RedisOptions,
-): Promise<Answer> {
-  for (let attempt = 0; attempt < 2; attempt++) {
-    const redis = sides.open(like, timeoutMs, { ...BARE_HANDSHAKE, db: 0, ...overrides });
-    // ioredis 5 sends the PING behind an AUTH that may fail, and the PING's error then hides why.
-    let handshakeError: string | undefined;
-    redis.once('error', (error: unknown) => (handshakeError = safeText(error)));
-    try {
-      const pingError = await redis.ping().then(ignore, safeText);
-      if (pingError !== undefined) return { connectionError: handshakeError ?? pingError };
-      return { reply: await redis.call(name, ...args) };
-    } catch (error) {
-      if (isReplyError(error)) return { refusal: safeText(error) };
-    } finally {
-      if (redis.status !== 'end') redis.disconnect();
-    }
-  }
-  return { refusal: `unsupported command '${name}'` };
 }

@@ -7,7 +7,8 @@ import { isDenied, isUnsupported } from './errors.js';
 import type { Link } from './link.js';
 import { parseInfo } from './primary/info.js';
 import type { Visibility } from './primary/monitor.js';
-import { ask, askAside, isFinal, type Answer } from './questions.js';
+import { askAside } from './probe.js';
+import { ask, isFinal, RUN_ID_LUA, type Answer } from './questions.js';
 import type { SideConnections } from './side-connections.js';
 
 const RETRY_MS = 1000;
@@ -15,7 +16,6 @@ const RETRY_MS = 1000;
 const PROBES = 32;
 /** How Redis refuses a second connection. twemproxy has other words. */
 const REFUSED_BY_REDIS = /max number of clients|WRONGPASS/;
-const RUN_ID_LUA = `return string.match(redis.call('INFO', 'server'), 'run_id:(%w+)')`;
 
 /** Why waiters cannot be woken by messages. */
 export type NoChannels = 'denied' | 'unsupported';

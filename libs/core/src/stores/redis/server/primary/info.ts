@@ -11,6 +11,8 @@ export interface ReplicaInfo {
 
 /** What locks need of the reply to INFO. A field that a service leaves out counts as harmless. */
 export interface ServerInfo {
+  /** Every field, as the server wrote it. */
+  readonly fields: Readonly<Partial<Record<string, string>>>;
   /** New each time that a server starts. */
   readonly runId: string | undefined;
   readonly uptimeSeconds: number;
@@ -32,23 +34,24 @@ export interface ServerInfo {
 }
 
 export function parseInfo(text: string): ServerInfo {
-  const field = (name: string): string | undefined =>
-    new RegExp(`\\n${name}:([^\\r\\n]*)`).exec(text)?.[1];
-  const count = (name: string): number => Number(field(name)) || 0;
-  const policy = field('maxmemory_policy');
-  const maxBytes = count('maxmemory');
+  const fields: Partial<Record<string, string>> = {};
   const replicas: ReplicaInfo[] = [];
-  for (const [, line] of text.matchAll(/\nslave\d+:([^\r\n]*)/g)) {
-    replicas.push(parseReplica(line!, replicas));
+  for (const [, name = '', value = ''] of text.matchAll(/^(\w+):(.*)/gm)) {
+    fields[name] ??= value;
+    if (/^slave\d+$/.test(name)) replicas.push(parseReplica(value, replicas));
   }
+  const count = (name: string): number => Number(fields[name]) || 0;
+  const policy = fields.maxmemory_policy;
+  const maxBytes = count('maxmemory');
   return {
-    runId: field('run_id'),
+    fields,
+    runId: fields.run_id,
     uptimeSeconds: count('uptime_in_seconds'),
-    isReplica: field('role') === 'slave',
+    isReplica: fields.role === 'slave',
     replicas,
     isReplicated: replicas.length > 0 || count('repl_backlog_active') === 1,
-    replicationId: field('master_replid'),
-    formerReplicationId: field('master_replid2'),
+    replicationId: fields.master_replid,
+    formerReplicationId: fields.master_replid2,
     hasFollowed: count('total_net_repl_input_bytes') > 0,
     offset: count('master_repl_offset'),
     evictionPolicy: maxBytes > 0 && policy !== 'noeviction' ? policy : undefined,

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis, RedisOptions } from 'ioredis';
-import { askAside, type Answer } from '../questions.js';
+import { askAside } from '../probe.js';
+import type { Answer } from '../questions.js';
 import type { SideConnections } from '../side-connections.js';
 import { parseInfo } from './info.js';
 

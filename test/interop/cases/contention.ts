@@ -3,7 +3,8 @@ import { watched } from '../../support/promises.js';
 import { until } from '../../support/until.js';
 import { newName, type Arena } from '../support/arena.js';
 import type { Job } from '../support/counting-worker.js';
-import { nodeLock, ownerOn, type Kind } from '../support/owners.js';
+import { nodeLock, type Kind } from '../support/kinds.js';
+import { ownerOn } from '../support/owners.js';
 
 /**
  * Nobody stops before both are reached, and nobody pauses. So a language that the other starved

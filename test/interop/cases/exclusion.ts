@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { LONG_LEASE, newName, type Arena } from '../support/arena.js';
 import { wakeByMessagesOnly } from '../support/messages-only.js';
-import { DIRECTIONS, javaLock, nodeLock, ownerOn, type Conflict } from '../support/owners.js';
+import { javaLock, nodeLock } from '../support/kinds.js';
+import { DIRECTIONS, ownerOn, type Conflict } from '../support/owners.js';
 
 export function exclusionCases(arena: () => Arena, [held, wanted]: Conflict) {
   describe.each(DIRECTIONS)('$first holds and $second asks', ({ first, second }) => {

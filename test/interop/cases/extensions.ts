@@ -2,7 +2,8 @@ import { createLockClient } from 'nestjs-rlock/core';
 import { expect, it } from 'vitest';
 import { until } from '../../support/until.js';
 import { LONG_LEASE, newName, type Arena } from '../support/arena.js';
-import { ownerOn, type Kind } from '../support/owners.js';
+import type { Kind } from '../support/kinds.js';
+import { ownerOn } from '../support/owners.js';
 
 /** What this library adds to the plain lock's protocol, and needs Redisson to tolerate. */
 export function extensionCases(arena: () => Arena) {

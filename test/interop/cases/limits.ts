@@ -4,7 +4,8 @@ import { LockLostError } from 'nestjs-rlock/core';
 import { it } from 'vitest';
 import { until } from '../../support/until.js';
 import { LONG_LEASE, newName, SHORT_LEASE, type Arena } from '../support/arena.js';
-import { javaLock, nodeLock, ownerOn, type Side } from '../support/owners.js';
+import { javaLock, nodeLock } from '../support/kinds.js';
+import { ownerOn, type Side } from '../support/owners.js';
 
 /** A Java client of its own, since one read lock's renewal can disturb another's. */
 const apart = (name: string) => ({ id: name, watchdogTimeout: SHORT_LEASE });

@@ -2,7 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
 import type { JavaObject } from '../support/jvm.js';
 import { wakeByMessagesOnly } from '../support/messages-only.js';
-import { DIRECTIONS, javaLock, ownerOn } from '../support/owners.js';
+import { javaLock } from '../support/kinds.js';
+import { DIRECTIONS, ownerOn } from '../support/owners.js';
 
 export function readWriteCases(arena: () => Arena) {
   describe.each(DIRECTIONS)('$first reads first', ({ first, second }) => {

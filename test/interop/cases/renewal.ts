@@ -3,7 +3,8 @@ import { LockLostError } from 'nestjs-rlock/core';
 import { describe, it } from 'vitest';
 import { until } from '../../support/until.js';
 import { LONG_LEASE, newName, PAST_THE_LEASE, SHORT_LEASE, type Arena } from '../support/arena.js';
-import { DIRECTIONS, javaLock, nodeLock, ownerOn, type Conflict } from '../support/owners.js';
+import { javaLock, nodeLock } from '../support/kinds.js';
+import { DIRECTIONS, ownerOn, type Conflict } from '../support/owners.js';
 
 /** Redisson 3.52.0 renews a client's read locks in one script, where one can fail the others. */
 function renewing(kind: string, name: string) {

@@ -1,7 +1,7 @@
 // The Node twin of the driver's Contention: callers that take one lock without pause.
 import { Cluster, Redis } from 'ioredis';
 import { createLockClient } from 'nestjs-rlock/core';
-import { nodeLock, type Kind } from './owners.js';
+import { nodeLock, type Kind } from './kinds.js';
 
 export interface Job {
   readonly kind: Kind;

@@ -1,9 +1,9 @@
-import type { LockClient, LockHandle, RLock } from 'nestjs-rlock/core';
+import type { LockHandle, RLock } from 'nestjs-rlock/core';
 import { MILLISECONDS, type Arena, type ClientSettings } from './arena.js';
 import type { JavaObject } from './jvm.js';
+import { javaLock, nodeLock, type Kind } from './kinds.js';
 
 export type Side = 'Java' | 'Node';
-export type Kind = 'reentrant' | 'fenced' | 'fair' | 'read' | 'write';
 
 export const DIRECTIONS = [
   { first: 'Java', second: 'Node' },
@@ -37,20 +37,6 @@ export function ownerOn(
   const lock = nodeLock(arena.node(settings), kind, name);
   return nodeOwner(lock, () => arena.untilNodeListens(name, settings));
 }
-
-export function javaLock(redisson: JavaObject, kind: Kind, name: string): JavaObject {
-  if (kind === 'read' || kind === 'write') {
-    return redisson.get('getReadWriteLock', name).get(`${kind}Lock`);
-  }
-  return redisson.get(GETTERS[kind], name);
-}
-
-export function nodeLock(client: LockClient, kind: Kind, name: string): RLock {
-  if (kind === 'read' || kind === 'write') return client.getReadWriteLock(name)[`${kind}Lock`]();
-  return client[GETTERS[kind]](name);
-}
-
-const GETTERS = { reentrant: 'getLock', fenced: 'getFencedLock', fair: 'getFairLock' } as const;
 
 function javaOwner(lock: JavaObject): Owner {
   return {

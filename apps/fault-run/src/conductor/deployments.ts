@@ -7,7 +7,7 @@ import { LEASE_MS, type Address, type Endpoint } from '../connect.js';
 import type { Journal } from '../history/journal.js';
 import type { Random } from '../random.js';
 import { forcedUnlock, forcingOpen } from './forced-openings.js';
-import type { Seat } from './seat.js';
+import type { Network, Seat } from './seat.js';
 import { outage } from './worker-faults.js';
 
 export interface Scene {
@@ -23,19 +23,9 @@ export interface Scene {
 /** Strikes the servers, and resolves when all of them are up and in step again. */
 export type ServerFault = (scene: Scene) => Promise<void>;
 
-export interface Deployment {
+export interface Deployment extends Network {
   readonly endpoint: Endpoint;
-  /** Those that hold data. */
   readonly servers: readonly RedisServer[];
-  /** The proxy through which clients reach them, if they do not connect directly. */
-  readonly gateway?: Address;
-  /**
-   * Where the gateway leads at first, if a failover re-points it. Each worker's proxy then takes
-   * the gateway's place, so that the workers can follow at different times.
-   */
-  readonly firstTarget?: Address;
-  /** Those that each worker reaches over a slow link. */
-  readonly distant?: readonly Address[];
   readonly faults: Readonly<Record<string, ServerFault>>;
   /** For how long after a round begins its other faults may strike. Default: one lease. */
   readonly spreadMs?: number;

@@ -1,12 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { LockClient } from 'nestjs-rlock/core';
 import { LEASE_MS } from '../connect.js';
 import type { WorkerCondition } from '../history/entries.js';
+import type { Journal } from '../history/journal.js';
+import type { Random } from '../random.js';
 import { HOT_NAME } from '../worker/protocol.js';
-import type { Scene, ServerFault } from './deployments.js';
 import type { Seat } from './seat.js';
 
 /** Well over the 5 ms for which a lock may be passed on with no news from Redis. */
 const WITHOUT_NEWS_MS = 20;
+
+/** What it takes to force the hot lock open. */
+interface Opener {
+  readonly random: Random;
+  readonly seats: readonly Seat[];
+  readonly journal: Journal;
+  readonly locks: LockClient;
+}
 
 /** Each strikes one worker, and gives the way to heal it. */
 const CONDITIONS: Record<WorkerCondition, (seat: Seat) => () => void> = {
@@ -22,16 +32,17 @@ const CONDITIONS: Record<WorkerCondition, (seat: Seat) => () => void> = {
  * Takes the hot lock from its holder many times over, so that it meets every point of a turn. A
  * condition strikes all the workers at once, so it always finds the one whose turn it is.
  */
-export function forcingOpen(open: (scene: Scene) => Promise<unknown>): ServerFault {
-  return async (scene) => {
-    const { random, seats, journal } = scene;
+export function forcingOpen(
+  open: (locks: LockClient) => Promise<unknown>,
+): (opener: Opener) => Promise<void> {
+  return async ({ random, seats, journal, locks }) => {
     const conditions = random.deck(Object.keys(CONDITIONS) as WorkerCondition[]);
     for (const endAt = journal.now() + 3 * LEASE_MS; journal.now() < endAt;) {
       const workers = conditions.next().value;
       const cures = seats.map(CONDITIONS[workers]);
       const askedAt = journal.now();
       // One whose outcome is unknown proves nothing.
-      await open(scene).then(
+      await open(locks).then(
         () => journal.record({ type: 'forced', name: HOT_NAME, askedAt, workers }),
         () => {},
       );
@@ -42,4 +53,4 @@ export function forcingOpen(open: (scene: Scene) => Promise<unknown>): ServerFau
   };
 }
 
-export const forcedUnlock = forcingOpen(({ locks }) => locks.getLock(HOT_NAME).forceUnlock());
+export const forcedUnlock = forcingOpen((locks) => locks.getLock(HOT_NAME).forceUnlock());

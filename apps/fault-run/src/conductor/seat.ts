@@ -11,13 +11,27 @@ import type {
   TicketOffer,
   WorkerSettings,
 } from '../worker/protocol.js';
-import type { Deployment } from './deployments.js';
 import { workerBundle } from './worker-bundle.js';
 
 /** Each way. Asking for the primary takes several round trips, which must fit `commandTimeout`. */
 const MAX_SLOW_LINK_MS = 40;
 /** Far above `shutdownTimeout`, and the `commandTimeout` of the last releases. */
 const MAX_SHUTDOWN_MS = 30_000;
+
+/** The addresses that a worker connects to. */
+export interface Network {
+  /** Those that hold data. */
+  readonly servers: readonly Address[];
+  /** The proxy through which clients reach them, if they do not connect directly. */
+  readonly gateway?: Address;
+  /**
+   * Where the gateway leads at first, if a failover re-points it. Each worker's proxy then takes
+   * the gateway's place, so that the workers can follow at different times.
+   */
+  readonly firstTarget?: Address;
+  /** Those that each worker reaches over a slow link. */
+  readonly distant?: readonly Address[];
+}
 
 /** A place for one worker process at a time, with a proxy of its own before each server. */
 export class Seat {
@@ -45,7 +59,7 @@ export class Seat {
 
   static async create(
     label: string,
-    { servers, gateway, firstTarget, distant = [] }: Deployment,
+    { servers, gateway, firstTarget, distant = [] }: Network,
     random: Random,
     journal: Journal,
     settings: () => SeatSettings,

@@ -1,6 +1,6 @@
 // How tsdown builds the package.
 import fs from 'node:fs';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { root } from './commands.mjs';
 
 const ENTRY_POINTS = 'libs/*/src/index.ts';
@@ -11,14 +11,36 @@ const SHARED = {
   cwd: root,
   tsconfig: 'tsconfig.build.json',
   target: 'es2023',
-  // A file for each source file, so that stack traces name the source and no class is renamed.
-  unbundle: true,
   root: 'libs',
   outExtensions: () => ({ js: '.js', dts: '.d.ts' }),
   deps: { skipNodeModulesBundle: true },
   checks: { pluginTimings: false },
   report: false,
   logLevel: 'warn',
+};
+
+/**
+ * Node spends far longer on finding and linking a file than on its code, so there are few files: one
+ * for each entry point, and one for each library that others import.
+ */
+const BUNDLED = {
+  ...SHARED,
+  dts: false,
+  outputOptions: {
+    chunkFileNames: 'shared/[name].js',
+    codeSplitting: {
+      // A module goes to the first group that has it, so the core's file has nothing of Nest.
+      groups: ['core', 'nest'].map((name) => ({
+        name,
+        test: (path) => path.startsWith(join(root, 'libs', name, sep)),
+      })),
+    },
+    // Two classes or functions may have one name. Nest, logs and stack traces show it.
+    keepNames: true,
+    minifyInternalExports: false,
+    // Editors read them from the declarations. Here they are a fifth of what Node has to read.
+    comments: { jsdoc: false },
+  },
 };
 
 /**
@@ -30,18 +52,21 @@ export async function writeLibrary(folder) {
     throw new Error(`tsdown did not load. Run npm install.\n${cause.message}`, { cause });
   });
   const [esm, cjs] = [join(folder, 'esm'), join(folder, 'cjs')];
+  await build({ ...BUNDLED, format: 'esm', outDir: esm, entry: [ENTRY_POINTS, ...PROGRAMS] });
+  await build({ ...BUNDLED, format: 'cjs', outDir: cjs, entry: [ENTRY_POINTS] });
+
+  // Declarations take most of the time, and read the same in both formats, so they are made once.
+  const types = join(folder, 'types');
+  const dts = { emitDtsOnly: true };
   await build({
     ...SHARED,
     format: 'esm',
-    outDir: esm,
-    entry: [ENTRY_POINTS, ...PROGRAMS],
-    dts: true,
+    outDir: types,
+    entry: [ENTRY_POINTS],
+    unbundle: true,
+    dts,
   });
-  await build({ ...SHARED, format: 'cjs', outDir: cjs, entry: [ENTRY_POINTS], dts: false });
-
-  // Declarations take most of the time, and read the same in both formats, so they are made once.
-  const filter = (path) => path.endsWith('.d.ts') || fs.statSync(path).isDirectory();
-  fs.cpSync(esm, cjs, { recursive: true, filter });
-  fs.rmSync(join(cjs, 'cli'), { recursive: true });
+  for (const format of [esm, cjs]) fs.cpSync(types, format, { recursive: true });
+  fs.rmSync(types, { recursive: true });
   fs.writeFileSync(join(cjs, 'package.json'), '{ "type": "commonjs" }\n');
 }

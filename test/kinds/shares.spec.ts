@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LockClient } from 'nestjs-rlock/core';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { type Claim, runtimeOf } from '../../libs/core/src/internal.js';
+import { type Claim, engineOf } from '../../libs/core/src/internal.js';
 import type { Waitable } from '../../libs/core/src/model/store-queue.js';
 import type { Options } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
@@ -146,10 +146,10 @@ describe('the next process is woken', () => {
 
   /** A client's store, without its wait loop, so that no retry can stand in for a wake-up. */
   function bareClient() {
-    const runtime = runtimeOf(redis.client());
+    const engine = engineOf(redis.client());
     const nextClaim = () =>
-      ({ owner: runtime.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 }) as Claim;
-    return { store: runtime.store, nextClaim };
+      ({ owner: engine.nextOwner(), leaseMs: 60_000, permits: 1, askedAt: 0 }) as Claim;
+    return { store: engine.store, nextClaim };
   }
 
   async function wakeUpsOf(target: Waitable, claim: Claim) {

@@ -1,6 +1,6 @@
 import type { AcquireOptions } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { NoEffectError, runtimeOf } from '../../libs/core/src/internal.js';
+import { NoEffectError, engineOf } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
 import { setUp, track } from './support/set-up.js';
 
@@ -175,7 +175,7 @@ describe('a multi-lock that finds a member busy, after an earlier one that share
     store.agreesToAll = true;
     controller.abort();
     await settle();
-    expect(runtimeOf(client).multiLocks.refusals.size).toBe(0);
+    expect(engineOf(client).multiLocks.refusals.size).toBe(0);
   });
 });
 
@@ -187,5 +187,5 @@ it('remembers nothing of multi-locks that have ended', async () => {
   );
   await settle();
   expect(calls.map(({ value }) => value)).toEqual(['a+b', 'b+c', 'a+c']);
-  expect([runtimeOf(client).multiLocks.arrivals.size, clock.keepsProcessAlive]).toEqual([0, false]);
+  expect([engineOf(client).multiLocks.arrivals.size, clock.keepsProcessAlive]).toEqual([0, false]);
 });

@@ -1,6 +1,6 @@
 import { LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { runtimeOf } from '../../libs/core/src/internal.js';
+import { engineOf } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
 import { setUp, track } from './support/set-up.js';
 
@@ -11,7 +11,7 @@ describe('close()', () => {
     const { client, lock, store, clock } = setUp();
     expect(client.close()).toBe(client.close());
     await settle();
-    void runtimeOf(client).lifecycle.beginShutdown();
+    void engineOf(client).lifecycle.beginShutdown();
     const calls = [track(lock.tryLock()), track(client.ping())];
     expect([await store.pending(), store.isClosed, clock.timers.size]).toEqual([[], true, 0]);
     expect(calls.map(({ error }) => error)).toEqual([closed, closed]);
@@ -107,7 +107,7 @@ describe('close()', () => {
 describe('while the application shuts down', () => {
   it('locks still work', async () => {
     const { client, lock, hold } = setUp();
-    void runtimeOf(client).lifecycle.beginShutdown();
+    void engineOf(client).lifecycle.beginShutdown();
     expect((await hold(lock)).isHeld).toBe(true);
   });
 
@@ -116,7 +116,7 @@ describe('while the application shuts down', () => {
     const early = await putToSleep(lock.lock());
     const limited = track(lock.lock({ waitTime: 5000 }));
     await clock.advance(1000);
-    void runtimeOf(client).lifecycle.beginShutdown();
+    void engineOf(client).lifecycle.beginShutdown();
     await clock.advance(200);
     const late = track(lock.lock());
     await clock.advance(299);

@@ -2,7 +2,7 @@ import { getEventListeners } from 'node:events';
 import { currentLock, LockBusyError, LockDeadlockError } from 'nestjs-rlock/core';
 import type { AcquireOptions, LockClientOptions, LockEvent, RLock } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
-import { LockClient, runtimeOf } from '../../libs/core/src/internal.js';
+import { LockClient, engineOf } from '../../libs/core/src/internal.js';
 import { MemoryState } from '../../libs/testing/src/memory/state.js';
 import { MemoryStore } from '../../libs/testing/src/memory/store.js';
 import { deferred } from '../support/promises.js';
@@ -340,7 +340,7 @@ describe('the detector', () => {
 describe('a search for every deadlock', () => {
   it('ends at once if nobody waits', async () => {
     const { start, exchanges } = setUpClients();
-    expect(await runtimeOf(start()).deadlocks.findAll()).toEqual([]);
+    expect(await engineOf(start()).deadlocks.findAll()).toEqual([]);
     expect(exchanges).toHaveBeenCalledOnce();
   });
 
@@ -348,7 +348,7 @@ describe('a search for every deadlock', () => {
     const { start, cycle, clock } = setUpClients('report');
     await cycle(3);
     await clock.advance(1001);
-    const search = track(runtimeOf(start()).deadlocks.findAll());
+    const search = track(engineOf(start()).deadlocks.findAll());
     await clock.advance(999);
     expect(search.state).toBe('pending');
     await clock.advance(1);
@@ -362,7 +362,7 @@ describe('a search for every deadlock', () => {
       const added = [{ id, waitedMs: 0, details }];
       await new MemoryStore(state).exchangeWaits({ reporter: id, added, ended: [], search: [] });
     }
-    const search = track(runtimeOf(start()).deadlocks.findAll());
+    const search = track(engineOf(start()).deadlocks.findAll());
     await settle();
     expect(clock.keepsProcessAlive).toBe(true);
     await clock.advance(1000);

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { currentLock, type LeaderTerm, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
-import { NoEffectError, runtimeOf } from '../../libs/core/src/internal.js';
+import { NoEffectError, engineOf } from '../../libs/core/src/internal.js';
 import { aborted } from '../support/promises.js';
 import { settle } from './support/manual-clock.js';
 import { type Outcome, setUp, track } from './support/set-up.js';
@@ -188,7 +188,7 @@ describe('a term', () => {
 
   it('ends at shutdown, which waits for it, and no other begins', async () => {
     const { client, election, store } = await leading();
-    const shutdown = track(runtimeOf(client).lifecycle.beginShutdown());
+    const shutdown = track(engineOf(client).lifecycle.beginShutdown());
     election.start();
     const release = await store.next('release');
     expect([shutdown.state, election.isCandidate]).toEqual(['pending', false]);
@@ -210,7 +210,7 @@ describe('a term', () => {
     });
     election.whileLeader(task);
     const closing = track(
-      runtimeOf(client)
+      engineOf(client)
         .lifecycle.beginShutdown()
         .then(() => client.close()),
     );

@@ -1,7 +1,7 @@
 // A tick that was due either runs once or is reported. These cases take minutes or days.
 import type { JobRun } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { runtimeOf } from '../../libs/core/src/internal.js';
+import { engineOf } from '../../libs/core/src/internal.js';
 import { aborted, deferred, range } from '../support/promises.js';
 import { START } from './support/jobs.js';
 import { setUpReplicas } from './support/replicas.js';
@@ -205,7 +205,7 @@ describe('a shutdown', () => {
     const work = async ({ signal }: JobRun) => reason.resolve(await aborted(signal));
     const { locks } = await start({ work, client: { shutdownTimeout: '5s' } });
     await goTo(10);
-    void runtimeOf(locks).lifecycle.beginShutdown();
+    void engineOf(locks).lifecycle.beginShutdown();
     await goTo(14.999);
     expect(warnings).toEqual([]);
     await goTo(15);
@@ -219,7 +219,7 @@ describe('a shutdown', () => {
     let signal: AbortSignal | undefined;
     const replica = await start({
       work: async (run) => {
-        await runtimeOf(replica.locks).lifecycle.beginShutdown();
+        await engineOf(replica.locks).lifecycle.beginShutdown();
         signal = run.signal;
       },
     });

@@ -1,6 +1,6 @@
 import { LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { runtimeOf } from '../../libs/core/src/internal.js';
+import { engineOf } from '../../libs/core/src/internal.js';
 import { setUp, track } from './support/set-up.js';
 
 /** One caller holds the lock, and another of the same client waits behind it. */
@@ -219,7 +219,7 @@ describe('backing off for a waiter elsewhere', () => {
   it('leaves no queue behind when the client closes', async () => {
     const { client } = await backingOff();
     await client.close();
-    expect(runtimeOf(client).queues['byKey'].size).toBe(0);
+    expect(engineOf(client).queues['byKey'].size).toBe(0);
   });
 
   it('ends by itself', async () => {

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { type JobOptions, LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
-import { NoEffectError, runtimeOf, scheduleJob } from '../../libs/core/src/internal.js';
+import { NoEffectError, engineOf, scheduleJob } from '../../libs/core/src/internal.js';
 import { latestTick, type NextTick } from '../../libs/core/src/features/jobs/ticks.js';
 import { AGES } from '../support/clients.js';
 import { setUpJobs, START } from './support/jobs.js';
@@ -211,7 +211,7 @@ describe('a schedule', () => {
   });
 
   it('is one of 100,000 at most', () => {
-    const { services } = runtimeOf(setUpJobs().client);
+    const { services } = engineOf(setUpJobs().client);
     const add = () => services.add({ stop() {} });
     for (let left = 100_000; left > 0; left--) add();
     expect(add).toThrow(
@@ -351,7 +351,7 @@ describe('starting and stopping a schedule', () => {
 
   it('happens at shutdown, for good', async () => {
     const { client, store, schedule } = await started();
-    await runtimeOf(client).lifecycle.beginShutdown();
+    await engineOf(client).lifecycle.beginShutdown();
     schedule.start();
     expect([schedule.isStarted, await store.pending()]).toEqual([false, []]);
   });

@@ -1,6 +1,6 @@
 import { LockUnavailableError, LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { NoEffectError, runtimeOf } from '../../libs/core/src/internal.js';
+import { NoEffectError, engineOf } from '../../libs/core/src/internal.js';
 import { setUp, track } from './support/set-up.js';
 
 const LEASE = { leaseTime: 5000 };
@@ -155,7 +155,7 @@ describe('adopt()', () => {
     await store.accept('transfer', { claim: adoption.claim });
     expect(retry.value.isHeld).toBe(true);
     await clock.advance(30_000);
-    expect(runtimeOf(client).adopter.failed.size).toBe(0);
+    expect(engineOf(client).adopter.failed.size).toBe(0);
   });
 
   it('gives the lock back if the outcome is unknown, and again only if it came late', async () => {

@@ -1,4 +1,4 @@
-import { describeCycle, printable, runtimeOf } from '../../core/src/internal.js';
+import { describeCycle, printable, engineOf } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
 import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
@@ -6,7 +6,7 @@ import { asJson } from './output.js';
 
 /** Exits with 1 if it finds a deadlock, so that a monitor can run it. */
 export async function deadlocks({ locks }: Session, { json }: Invocation): Promise<number> {
-  const cycles = await runtimeOf(locks).deadlocks.findAll();
+  const cycles = await engineOf(locks).deadlocks.findAll();
   if (json) console.log(asJson(cycles));
   else console.log(cycles.map((it) => printable(describeCycle(it))).join('\n') || 'No deadlocks.');
   return cycles.length > 0 ? EXIT.notDone : EXIT.done;

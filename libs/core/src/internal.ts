@@ -3,7 +3,7 @@
 
 export { LockClient } from './api/lock-client.js';
 /** @internal */
-export { runtimeOf, lockOfKind, storedLock, type OpenStore } from './api/lock-client.js';
+export { engineOf, lockOfKind, storedLock, type OpenStore } from './api/lock-client.js';
 export { readAcquireOptions } from './api/acquire-options.js';
 export { checkKeyName, checkName, readChoice, readFlag, readLimit } from './api/checks.js';
 export { MAX_MEMBERS } from './api/lock.js';

@@ -5,7 +5,7 @@ import {
   readDuration,
   readFlag,
   readJobOptions,
-  runtimeOf,
+  engineOf,
   scheduleJob,
 } from '../../core/src/internal.js';
 import { withLabel } from '../../nest/src/decorators/checks.js';
@@ -89,9 +89,9 @@ function registerJob(plan: JobPlan, context: TaskContext): BackgroundTask | unde
       `a job needs a name, which stays the same when its class is renamed or minified. To share its ticks with replicas that have none, write name: '${label}'`,
     );
   }
-  const runtime = runtimeOf(locks);
+  const engine = engineOf(locks);
   // A test may have replaced the service with a double, which can run no job.
-  if (!runtime) return undefined;
+  if (!engine) return undefined;
 
   const registries = findRegistries(discovery, plan.switch);
   const other = registries
@@ -125,7 +125,7 @@ function registerJob(plan: JobPlan, context: TaskContext): BackgroundTask | unde
     start() {
       if (plan.isDisabled) return;
       if (plan.initialDelayMs === 0) start();
-      else runtime.deadlines.after(plan.initialDelayMs, start);
+      else engine.deadlines.after(plan.initialDelayMs, start);
     },
   };
 }

@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as terminus from '@nestjs/terminus';
-import { messageOf, runtimeOf } from '../../core/src/internal.js';
+import { messageOf, engineOf } from '../../core/src/internal.js';
 import { LockService } from '../../nest/src/lock.service.js';
 import { ROOT_SERVICE } from '../../nest/src/module/tokens.js';
 
@@ -46,7 +46,7 @@ export class LockHealthIndicator {
     try {
       await this.locks.ping();
       // A test may have replaced the service with a double.
-      const message = await runtimeOf(this.locks)?.store.findLimitation?.();
+      const message = await engineOf(this.locks)?.store.findLimitation?.();
       return { [key]: { status: 'up', ...(message && { message }) } };
     } catch (error) {
       const down: terminus.HealthIndicatorResult = {

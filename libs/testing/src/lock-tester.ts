@@ -1,6 +1,6 @@
 import { type LockCall, type LockName, LockUsageError } from '../../core/src/index.js';
 import { checkName, clientOf, Election, findSchedule } from '../../core/src/internal.js';
-import { LEADER_KEY_PREFIX, type LockClient, runtimeOf } from '../../core/src/internal.js';
+import { LEADER_KEY_PREFIX, type LockClient, engineOf } from '../../core/src/internal.js';
 import type { MemoryState } from './memory/state.js';
 
 /** One call that got its lock. */
@@ -82,7 +82,7 @@ export class LockTester {
     if (!cell.end(() => true)) {
       throw new LockUsageError(`${JSON.stringify(cell.name)} is not held, so it cannot be lost`);
     }
-    for (const lease of this.replicas.flatMap((it) => runtimeOf(it).leases.all())) {
+    for (const lease of this.replicas.flatMap((it) => engineOf(it).leases.all())) {
       if (lease.primitive.name === cell.name) lease.lose('LockTester took it away');
     }
   }
@@ -161,7 +161,7 @@ export class LockTester {
   /** The apps that share the store and are not closed, starting with this one. */
   private get replicas(): LockClient[] {
     const all = new Set([this.locks, ...this.state.clients]);
-    return [...all].filter((it) => it === this.locks || runtimeOf(it).lifecycle.takesNewCalls);
+    return [...all].filter((it) => it === this.locks || engineOf(it).lifecycle.takesNewCalls);
   }
 
   private async elect(name: LockName, winner: LockClient | undefined): Promise<void> {
@@ -169,7 +169,7 @@ export class LockTester {
     const election = winner && electionOf(winner, name);
     if (election?.isLeader) return;
     cell.isOccupied = !winner;
-    cell.reservedFor = winner && clientOf(runtimeOf(winner).nextOwner());
+    cell.reservedFor = winner && clientOf(engineOf(winner).nextOwner());
     const elected = new Promise<void>((resolve) => {
       const stop = election?.onChange((isLeader) => isLeader && (stop!(), resolve()));
       if (!stop) resolve();
@@ -184,6 +184,6 @@ export class LockTester {
 
 /** The client's election, if it has been started. */
 function electionOf(locks: LockClient, name: LockName): Election | undefined {
-  const election = Election.find(runtimeOf(locks), checkName(name));
+  const election = Election.find(engineOf(locks), checkName(name));
   return election?.isCandidate ? election : undefined;
 }

@@ -1,6 +1,6 @@
 // The store's own rules for ticks. They are asked directly, since a client takes both steps at once.
 import { expect } from 'vitest';
-import { type Claim, runtimeOf, type TickRequest } from '../../../libs/core/src/internal.js';
+import { type Claim, engineOf, type TickRequest } from '../../../libs/core/src/internal.js';
 import { AGES } from '../../support/clients.js';
 import { until } from '../../support/until.js';
 import type { Case, Scene } from '../support/scene.js';
@@ -10,7 +10,7 @@ const CLAIMED = { type: 'skipped', reason: 'claimed' };
 
 async function recordOf(scene: Scene) {
   const { locks } = await scene.replica();
-  const job = runtimeOf(locks).store.open('job', scene.name.replaceAll('-', ''));
+  const job = engineOf(locks).store.open('job', scene.name.replaceAll('-', ''));
   const claimOf = (owner: string, leaseMs = AGES) => ({ owner, leaseMs }) as Claim;
   const asking =
     (step: TickRequest['step']) =>

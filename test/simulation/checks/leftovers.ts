@@ -1,4 +1,4 @@
-import { type Attempt, type Claim, partyOf, runtimeOf } from '../../../libs/core/src/internal.js';
+import { type Attempt, type Claim, partyOf, engineOf } from '../../../libs/core/src/internal.js';
 import type { TickAnswer, TickRequest } from '../../../libs/core/src/internal.js';
 import type { Delivery } from '../world/network.js';
 import type { Command } from '../world/server.js';
@@ -48,14 +48,14 @@ export class Claims {
 /** Once every caller has finished, and before the client closes, since that would tidy up. */
 export function checkLeftovers({ server, report }: World, replica: Replica): void {
   const { id, connection, process } = replica;
-  const runtime = runtimeOf(replica.locks);
+  const engine = engineOf(replica.locks);
   const leftovers = {
     'a lease that it never released': connection.claims.unreleased.size > 0,
     'a release that no waiter has heard of': connection.claims.unannounced.size > 0,
     'a subscription': connection.subscriptions.size > 0,
-    'a timer': runtime.deadlines.all().length > 0,
-    'a place among its multi-locks': runtime.multiLocks.arrivals.size > 0,
-    'a wait queue': runtime.queues['byKey'].size > 0,
+    'a timer': engine.deadlines.all().length > 0,
+    'a place among its multi-locks': engine.multiLocks.arrivals.size > 0,
+    'a wait queue': engine.queues['byKey'].size > 0,
     // After a time-out the place may be left to expire.
     "a place in the store's queue": !connection.hasTimedOut && server.queued().includes(id),
   };

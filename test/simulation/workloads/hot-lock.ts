@@ -1,5 +1,5 @@
 import { type LockHandle, LockLostError } from '../../../libs/core/src/index.js';
-import { runtimeOf } from '../../../libs/core/src/internal.js';
+import { engineOf } from '../../../libs/core/src/internal.js';
 import type { Handle } from '../../../libs/core/src/runtime/leases/handle.js';
 import type { Entry } from '../checks/occupancy.js';
 import { Tokens } from '../checks/tokens.js';
@@ -102,7 +102,7 @@ class HotLock {
     const ageMs = replica.process.now() - replica.connection.confirmations.sentAt.get(owner)!;
     if (ageMs > MAX_CONFIRMATION_AGE_MS) fail(`on a confirmation sent ${ageMs.toFixed(2)} ms ago`);
     if (this.owners.get(owner)) fail('on a claim that another caller still uses');
-    if (runtimeOf(replica.locks).settings.handoff === 'confirmed') fail('with no grant of its own');
+    if (engineOf(replica.locks).settings.handoff === 'confirmed') fail('with no grant of its own');
   }
 
   private strike({ process, connection }: Replica): void {

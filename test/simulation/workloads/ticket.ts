@@ -1,5 +1,5 @@
 import { type LockHandle, LockUnavailableError } from '../../../libs/core/src/index.js';
-import { runtimeOf } from '../../../libs/core/src/internal.js';
+import { engineOf } from '../../../libs/core/src/internal.js';
 import type { Caller } from '../world/caller.js';
 import type { Workload } from '../world/world.js';
 import { single } from './kinds.js';
@@ -40,7 +40,7 @@ export const ticket: Workload = (world) => {
     caller.log?.('adopts the ticket');
     lastAdoptionAt = timeline.now;
     // From now on the lock may be under this caller's lease, which can be the shorter.
-    kept.until = Math.min(kept.until, timeline.now + runtimeOf(locks).settings.watchdogMs);
+    kept.until = Math.min(kept.until, timeline.now + engineOf(locks).settings.watchdogMs);
     const handle = await locks.adopt(text);
     kept.until = Math.min(kept.until, timeline.now);
     if (winners.push(caller) > 1) report.fail('tickets', `${caller.name} adopted a used ticket`);

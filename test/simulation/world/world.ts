@@ -1,4 +1,4 @@
-import { clientOf, LockClient, runtimeOf } from '../../../libs/core/src/internal.js';
+import { clientOf, LockClient, engineOf } from '../../../libs/core/src/internal.js';
 import { Occupancy } from '../checks/occupancy.js';
 import { WakeUps } from '../checks/wake-ups.js';
 import { Caller } from './caller.js';
@@ -115,7 +115,7 @@ export class World {
 
   private async shutDown({ replica, log }: Caller): Promise<void> {
     const { locks, process } = replica;
-    const timeoutMs = runtimeOf(locks).settings.shutdownTimeoutMs / process.rate;
+    const timeoutMs = engineOf(locks).settings.shutdownTimeoutMs / process.rate;
     replica.closesEarly ||= this.callers.size > 1;
     replica.overdueAt = Math.min(replica.overdueAt, this.timeline.now + timeoutMs);
     log?.('closes its client');
@@ -145,7 +145,7 @@ export class World {
       () => connection,
       process,
     );
-    const id = clientOf(runtimeOf(locks).nextOwner());
+    const id = clientOf(engineOf(locks).nextOwner());
     report.names.set(id, name);
     return { id, locks, process, connection, closesEarly: false, overdueAt: Infinity };
   }

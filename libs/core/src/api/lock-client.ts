@@ -377,7 +377,7 @@ export function createLockClient(options: LockClientOptions): LockClient {
 }
 
 /** @internal */
-export function runtimeOf(client: LockClient): Engine {
+export function engineOf(client: LockClient): Engine {
   return client['engine'];
 }
 
@@ -397,7 +397,7 @@ export function lockOfKind(client: LockClient, kind: LockKind, name: string, lim
  * @internal
  */
 export function storedLock(client: LockClient, kind: LockKind, name: string): RLock {
-  const engine = runtimeOf(client);
+  const engine = engineOf(client);
   return new Lock(engine, engine.store.open(kind, checkName(name)));
 }
 

@@ -5,7 +5,7 @@ import type { JobWork } from '../features/jobs/tick-runner.js';
 import type { Ticks } from '../features/jobs/ticks.js';
 import { checkName } from './checks.js';
 import { openRunner } from './job.js';
-import { type LockClient, runtimeOf } from './lock-client.js';
+import { type LockClient, engineOf } from './lock-client.js';
 
 const schedules = new WeakMap<LockClient, Map<string, JobSchedule>>();
 
@@ -20,13 +20,13 @@ export function scheduleJob(
   ticks: () => Ticks,
   work: JobWork<unknown>,
 ): JobSchedule {
-  const runner = openRunner(runtimeOf(locks), checkName(name), options, ticks);
+  const runner = openRunner(engineOf(locks), checkName(name), options, ticks);
   if (findSchedule(locks, name)) {
     throw new LockUsageError(
       `Two jobs are named ${JSON.stringify(name)}, so they would take each other's ticks. Give one of them another name.`,
     );
   }
-  const schedule = new JobSchedule(runtimeOf(locks), runner, ticks, work);
+  const schedule = new JobSchedule(engineOf(locks), runner, ticks, work);
   schedules.set(locks, (schedules.get(locks) ?? new Map<string, JobSchedule>()).set(name, schedule));
   return schedule;
 }

@@ -1,7 +1,7 @@
 import { Inject } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { LockUsageError } from '../../../core/src/index.js';
-import { runtimeOf } from '../../../core/src/internal.js';
+import { engineOf } from '../../../core/src/internal.js';
 import type { LockService } from '../lock.service.js';
 import { declaredProviders } from './declared-providers.js';
 import { getLockServiceToken, ROOT_SERVICE } from './tokens.js';
@@ -16,7 +16,7 @@ export class LockConnections {
   ) {}
 
   /** Writes to the default connection's logger. A test's double of the service has none. */
-  readonly warn = (message: string): void => runtimeOf(this.root)?.settings.logger.warn(message);
+  readonly warn = (message: string): void => engineOf(this.root)?.settings.logger.warn(message);
 
   /** `label` is the method that asks, for the error. */
   get(name: string | undefined, label: string): LockService {

@@ -1,6 +1,6 @@
 import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { runtimeOf } from '../../../core/src/internal.js';
+import { engineOf } from '../../../core/src/internal.js';
 import { BackgroundTasks } from '../discovery/background-tasks.js';
 import { LockService } from '../lock.service.js';
 import { addLastHooks, setModuleDepth } from './hook-order.js';
@@ -25,12 +25,12 @@ export class ShutdownCoordinator {
    */
   async begin(): Promise<void> {
     // A test may have replaced the service with a double.
-    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.lifecycle.beginShutdown()));
+    await Promise.all(this.services.map(async (it) => engineOf(it)?.lifecycle.beginShutdown()));
   }
 
   /** None closes before all are idle, since a holder on one connection may need a lock on another. */
   private async close(): Promise<void> {
-    await Promise.all(this.services.map(async (it) => runtimeOf(it)?.lifecycle.drain()));
+    await Promise.all(this.services.map(async (it) => engineOf(it)?.lifecycle.drain()));
     await Promise.all(this.services.map((service) => service.close()));
   }
 

@@ -1,3 +1,5 @@
+import type { Kind } from './worker/client.js';
+
 export interface Contender {
   /** Its name for `--peers`. */
   readonly id: string;
@@ -6,6 +8,8 @@ export interface Contender {
   readonly role: 'ours' | 'peer' | 'java' | 'floor' | 'baseline';
   /** Its file in worker/contenders, where that is not named after the id. */
   readonly adapter?: string;
+  /** What it takes, where that is not the row's kind of lock. */
+  readonly kind?: Kind;
   /** Set for a library that polls. */
   readonly defaultDelayMs?: number;
 }
@@ -18,6 +22,13 @@ export const UNCONFIRMED: Contender = {
   label: 'replicas: { count: 0 }',
   role: 'ours',
 };
+export const PLAIN_LOCK: Contender = {
+  id: 'plain',
+  label: 'Our plain lock',
+  role: 'ours',
+  adapter: 'rlock',
+  kind: {},
+};
 export const PREVIOUS: Contender = {
   id: 'last-release',
   label: 'The last release',
@@ -27,6 +38,14 @@ export const PREVIOUS: Contender = {
 export const FLOOR: Contender = { id: 'floor', label: 'Floor (SET NX, delete)', role: 'floor' };
 export const NO_LOCK: Contender = { ...FLOOR, label: 'Floor (no lock)', adapter: 'no-lock' };
 export const RELAY: Contender = { ...FLOOR, label: 'Floor (PUBLISH, SET)', adapter: 'relay' };
+export const IOREDIS: Contender = { ...FLOOR, label: 'Floor (ioredis alone)' };
+/** A baseline, so that targets and summaries stay with the floor that any layout could reach. */
+export const HASH_FLOOR: Contender = {
+  id: 'hash-floor',
+  label: "Floor on Redisson's layout",
+  role: 'baseline',
+};
+export const HASH_RELAY: Contender = { ...HASH_FLOOR, adapter: 'hash-relay' };
 
 export const REDIS_SEMAPHORE: Contender = {
   id: 'redis-semaphore',
@@ -51,4 +70,4 @@ export const NODE_PEERS: readonly Contender[] = [
 
 export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };
 
-export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, PREVIOUS].map(({ id }) => id);
+export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, HASH_FLOOR, PREVIOUS].map(({ id }) => id);

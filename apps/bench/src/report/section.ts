@@ -46,3 +46,15 @@ export interface Findings {
 export interface Section extends Findings {
   readonly title: string;
 }
+
+/** Joins tables that have the same header. A new second column says which one a line is from. */
+export function stackTables(
+  header: string,
+  parts: readonly (readonly [name: string, table: Findings['table']])[],
+): string[][] {
+  const insert = (cell: string, line: readonly string[]): string[] => line.toSpliced(1, 0, cell);
+  return [
+    insert(header, parts[0]![1][0]!),
+    ...parts.flatMap(([name, table]) => table.slice(1).map((line) => insert(name, line))),
+  ];
+}

@@ -17,7 +17,9 @@ export interface Entrant {
   readonly settings: Settings;
 }
 
-export type Series<Sample> = Entrant & { readonly samples: readonly Sample[] };
+export interface Series<Sample> extends Pick<Entrant, 'contender' | 'label'> {
+  readonly samples: readonly Sample[];
+}
 
 export type Slice<Sample> = (entrant: Entrant, durationMs: number) => Promise<Sample>;
 
@@ -60,6 +62,11 @@ export class Stage implements AsyncDisposable {
     return this.options.kind;
   }
 
+  /** Those of the row's contenders that were chosen and can run. */
+  get contenders(): readonly Contender[] {
+    return this.options.contenders;
+  }
+
   /** The row's own plan, unless flags say otherwise. */
   plan(usual: Plan): Plan {
     const { rounds = usual.rounds, sliceMs = usual.sliceMs } = this.options;
@@ -73,10 +80,10 @@ export class Stage implements AsyncDisposable {
 
   /** Starts and connects the row's contenders. The first is the one that the row is about. */
   async enter(processes: (contender: Contender) => number = () => 1): Promise<Entrants> {
-    const entrants = this.options.contenders.map((contender): Entrant => {
+    const entrants = this.contenders.map((contender): Entrant => {
       const workers = this.workersFor(contender, processes(contender));
       const { address, directAddress } = this.servers;
-      const settings = { address, directAddress, ...this.kind };
+      const settings = { address, directAddress, ...(contender.kind ?? this.kind) };
       return { contender, label: contender.label, workers, settings };
     });
     await Promise.all(entrants.map(connect));

@@ -125,7 +125,7 @@ export class Comparison<Sample> {
   }
 
   panel(title: string, metric: Metric<Sample>): Panel {
-    const shown = this.eachAtBest(metric).filter(({ contender }) => contender !== PREVIOUS);
+    const shown = this.eachAtBest(metric).filter(({ contender }) => contender.role !== 'baseline');
     const bars = shown.map((series) => {
       const { label, role } = series.contender;
       const value = this.median(metric, series);

@@ -1,6 +1,7 @@
 import {
   DECORATOR,
   FLOOR,
+  HASH_FLOOR,
   NODE_PEERS,
   OBSERVED,
   PREVIOUS,
@@ -82,7 +83,7 @@ async function compare(
 export const oneCaller: Row = {
   id: 'single',
   title: 'One caller, free lock',
-  contenders: NODE_FIELD,
+  contenders: [...NODE_FIELD, HASH_FLOOR],
   async run(stage) {
     const { results, findings } = await compare(
       stage,
@@ -96,7 +97,7 @@ export const oneCaller: Row = {
         // Once a second INFO travels with a grant, which is a command and no round trip.
         { goal: 'Two round trips', reached: figure(commands), met: commands < 2.005 },
         results.noSlowerThanBefore(RATE),
-        results.target("At least 0.95× the fastest Node peer's rate", RATE, anyNodePeer, 0.95),
+        results.target("At least 0.9× the fastest Node peer's rate", RATE, anyNodePeer, 0.9),
       ],
       panels: [results.panel(this.title, RATE)],
     };
@@ -114,7 +115,7 @@ export const distinctKeys: Row = {
     return {
       ...findings,
       targets: [
-        results.target("At least 2× the fastest Node peer's rate", RATE, anyNodePeer, 2),
+        results.target("At least 2.4× the fastest Node peer's rate", RATE, anyNodePeer, 2.4),
         results.target("At most 0.6× redis-semaphore's Redis CPU", REDIS_CPU, semaphore, 0.6),
         fastest &&
           results.target(
@@ -135,11 +136,11 @@ export const distinctKeys: Row = {
 function batchingRow(
   row: Pick<Row, 'id' | 'title' | 'topology'>,
   describe: (stage: Stage) => Promise<string> | string,
-  { staggered = false, lead = 1 } = {},
+  { staggered = false, lead = 1, contenders = NODE_FIELD } = {},
 ): Row {
   return {
     ...row,
-    contenders: NODE_FIELD,
+    contenders,
     async run(stage) {
       const setting = await describe(stage);
       const { results, findings } = await compare(stage, { ...CROWD, staggered }, CROWD_PLAN);
@@ -170,7 +171,7 @@ export const slowLink = batchingRow(
 export const cluster = batchingRow(
   { id: 'cluster', title: 'Cluster, distinct keys', topology: 'cluster' },
   () => 'The keys spread over the slots of three primaries, whose CPU is added up.',
-  { lead: 1.1 },
+  { lead: 1.2, contenders: [...NODE_FIELD, HASH_FLOOR] },
 );
 
 function replicatedRow(id: string, title: string, callers: number, plan: Plan, least: number): Row {

@@ -1,4 +1,4 @@
-import { NODE_PEERS, RELAY, RLOCK } from '../contenders.js';
+import { HASH_RELAY, NODE_PEERS, PREVIOUS, RELAY, RLOCK } from '../contenders.js';
 import { checkGuardedCounter } from '../guarded-counter.js';
 import { figure } from '../report/figures.js';
 import { connect, describePlan, type Entrant, type Slice, type Stage } from '../rig/stage.js';
@@ -38,7 +38,8 @@ async function heat({ contender, workers }: Entrant, stage: Stage): Promise<void
       worker.call('passThrough', { name: stage.newName(), size: 2000, callers: 4 }),
     ),
   );
-  if (contender === RELAY) return;
+  // A floor passes a name on only once.
+  if (contender === RELAY || contender === HASH_RELAY) return;
   const load = { name: stage.newName(), counter: stage.newName(), callers: 1, durationMs: 3000 };
   const tallies = await Promise.all(workers.map((worker) => worker.call('hot', load)));
   const increments = sum(tallies.map((tally) => tally.increments));
@@ -48,7 +49,7 @@ async function heat({ contender, workers }: Entrant, stage: Stage): Promise<void
 export const handOver: Row = {
   id: 'hand-over',
   title: 'Hand-over between processes',
-  contenders: [RLOCK, ...NODE_PEERS, RELAY],
+  contenders: [RLOCK, PREVIOUS, ...NODE_PEERS, RELAY, HASH_RELAY],
   async run(stage) {
     const slice: Slice<Sample> = async (entrant, durationMs) => {
       await connect(entrant);

@@ -1,6 +1,7 @@
 import {
   NO_LOCK,
   NODE_PEERS,
+  PLAIN_LOCK,
   PREVIOUS,
   REDIS_SEMAPHORE,
   REDISSON,
@@ -78,7 +79,7 @@ function shareRange({ samples }: Series<Sample>): [number, number] {
 }
 
 function showShares(series: Series<Sample>): string {
-  return series.workers.length > 1 ? shareRange(series).map(percent).join('–') : '';
+  return series.samples[0]!.shares.length > 1 ? shareRange(series).map(percent).join('–') : '';
 }
 
 function sliceOn(stage: Stage): Slice<Sample> {
@@ -208,7 +209,7 @@ export const hotKey: Row = {
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, LONG_SLICES);
     const targets = [
-      results.target("At least 0.8× the floor's rate", RATE, theFloor, 0.8),
+      results.target("At least 0.9× the floor's rate", RATE, theFloor, 0.9),
       results.target("At least 1.6× the fastest Node peer's rate", RATE, anyNodePeer, 1.6),
       waitTarget(results, 10),
       results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
@@ -228,7 +229,7 @@ export const sharedHotKey: Row = {
     const [least, most] = shareRange(results.ours);
     const commands = results.median(COMMANDS);
     const targets = [
-      results.target("At least 0.65× the floor's rate", RATE, theFloor, 0.65),
+      results.target("At least 0.8× the floor's rate", RATE, theFloor, 0.8),
       results.target("At least 1.3× the fastest Node peer's rate", RATE, anyNodePeer, 1.3),
       waitTarget(results, 5),
       results.noSlowerThanBefore(RATE),
@@ -290,13 +291,14 @@ export const hotFencedLock: Row = {
   title: 'Hot fenced lock',
   kind: { fenced: true },
   // None of the Node peers has fencing tokens.
-  contenders: [RLOCK, PREVIOUS, REDISSON, NO_LOCK],
+  contenders: [RLOCK, PLAIN_LOCK, PREVIOUS, REDISSON, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, SHORT_SLICES);
     return {
       ...findings,
       method: `64 callers in one process. ${findings.method} Our tokens rose with every entry.`,
       targets: [
+        results.target("At least 0.9× our plain lock's rate", RATE, only(PLAIN_LOCK), 0.9),
         results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
         results.noSlowerThanBefore(RATE),
       ],
@@ -318,7 +320,7 @@ export const hotLimiter: Row = {
       ...findings,
       method: `${setting} ${findings.method}`,
       targets: [
-        results.target('Ahead of redis-semaphore', RATE, only(REDIS_SEMAPHORE), 1),
+        results.target("At least 1.5× redis-semaphore's rate", RATE, only(REDIS_SEMAPHORE), 1.5),
         results.target('Ahead of Redisson', RATE, only(REDISSON), 1),
         results.noSlowerThanBefore(RATE),
       ],

@@ -3,6 +3,7 @@ import { convoy } from './convoy.js';
 import * as free from './free-locks.js';
 import { handOver } from './hand-over.js';
 import * as hot from './hot-key.js';
+import { loadTime } from './load-time.js';
 import { renewal } from './renewal.js';
 import type { Row } from './row.js';
 import * as scale from './scale.js';
@@ -23,6 +24,7 @@ export const MAIN_ROWS: readonly Row[] = [
   hot.confirmedHotKey,
   free.cluster,
   free.decorator,
+  loadTime,
   convoy,
   scale.millionHolds,
 ];

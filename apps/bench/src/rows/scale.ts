@@ -78,6 +78,7 @@ export const manyHolds: Row = {
 const MILLION = 1_000_000;
 const THREE_LEASES_MS = 90_000;
 const MAX_BYTES_EACH = 1200;
+const MAX_RENEWAL_SHARE = 0.5;
 
 export const millionHolds: Row = {
   id: 'million',
@@ -109,6 +110,12 @@ export const millionHolds: Row = {
           goal: 'At most 1.2 KB of heap each',
           reached: `${figure(bytesEach)} bytes`,
           met: bytesEach <= MAX_BYTES_EACH,
+        },
+        {
+          goal: 'At most half a core to renew them',
+          reached: `${percent(cpuShare)} of a core in Node`,
+          // A shorter window may end before the renewals fall due, and a lost hold needs none.
+          met: cpuShare <= MAX_RENEWAL_SHARE && lost === 0 && windowMs >= THREE_LEASES_MS,
         },
       ],
       headlines: [{ ours: `${figure(bytesEach)} bytes each, ${losses}` }],

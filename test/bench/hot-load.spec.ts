@@ -1,6 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { checkGuardedCounter, checkLimit } from '../../apps/bench/src/guarded-counter.js';
+import {
+  checkGuardedCounter,
+  checkLimit,
+  checkReads,
+} from '../../apps/bench/src/guarded-counter.js';
 import type { LockedCall } from '../../apps/bench/src/worker/client.js';
 import { runHot } from '../../apps/bench/src/worker/load.js';
 import { startRedis, type RedisServer } from '../support/redis-server.js';
@@ -62,5 +66,30 @@ describe('the load on a limiter of 4', () => {
   it.each([1, 5])('catches one that lets in %i', async (places) => {
     const mostInside = await mostInsideWith(places);
     expect(() => checkLimit('It', mostInside, 4)).toThrow(`It let in ${places} callers at once`);
+  });
+});
+
+describe('the load of nine reads to one write', () => {
+  async function mix(readersQueue: boolean) {
+    let queue: Promise<unknown> = Promise.resolve();
+    const queued: LockedCall = (work) => (queue = queue.then(work));
+    const read: LockedCall = readersQueue ? queued : (work) => work();
+    const load = { name: 'hot', counter: randomUUID(), callers: 8, readsPerWrite: 9, durationMs };
+    const client = { lock: () => queued, readLock: () => read, close() {} };
+    const tally = await runHot(client, load, redis.admin);
+    return { tally, counter: Number(await redis.admin.get(load.counter)) };
+  }
+
+  it('writes in every tenth call, and passes a lock that keeps readers from writers', async () => {
+    const { tally, counter } = await mix(true);
+    expect(counter).toBe(tally.increments);
+    // Each of the eight callers stops somewhere in its cycle.
+    expect(Math.abs(tally.increments - tally.calls / 10)).toBeLessThanOrEqual(8);
+    expect(() => checkReads('It', tally.disturbedReads)).not.toThrow();
+  });
+
+  it('catches a read lock that ignores writers', async () => {
+    const { tally } = await mix(false);
+    expect(() => checkReads('It', tally.disturbedReads)).toThrow('It let a writer in');
   });
 });

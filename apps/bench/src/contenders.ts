@@ -16,6 +16,10 @@ export interface Contender {
 
 export const RLOCK: Contender = { id: 'rlock', label: 'nestjs-rlock', role: 'ours' };
 export const DECORATOR: Contender = { id: 'decorator', label: '@DistributedLock', role: 'ours' };
+export const SERVICE: Contender = { id: 'service', label: 'LockService', role: 'ours' };
+export const CRON: Contender = { id: 'cron', label: '@DistributedCron', role: 'ours' };
+export const LOCK_REQUEST: Contender = { id: 'lock-request', label: '@LockRequest', role: 'ours' };
+export const LOCKED_HANDLER: Contender = { ...DECORATOR, adapter: 'locked-handler' };
 export const OBSERVED: Contender = { id: 'observed', label: 'With a no-op observer', role: 'ours' };
 export const UNCONFIRMED: Contender = {
   id: 'unconfirmed',
@@ -34,6 +38,7 @@ export const PREVIOUS: Contender = {
   label: 'The last release',
   role: 'baseline',
 };
+export const PREVIOUS_SERVICE: Contender = { ...PREVIOUS, adapter: 'last-service' };
 
 export const FLOOR: Contender = { id: 'floor', label: 'Floor (SET NX, delete)', role: 'floor' };
 export const NO_LOCK: Contender = { ...FLOOR, label: 'Floor (no lock)', adapter: 'no-lock' };
@@ -59,13 +64,24 @@ export const VERROU: Contender = {
   role: 'peer',
   defaultDelayMs: 250,
 };
+export const SESAMECARE: Contender = {
+  id: 'sesamecare',
+  label: '@sesamecare-oss/redlock',
+  role: 'peer',
+  defaultDelayMs: 200,
+};
+export const NODE_REDISSON: Contender = {
+  id: 'node-redisson',
+  label: 'node-redisson',
+  role: 'peer',
+};
 /** Each label is the name of the package. */
 export const NODE_PEERS: readonly Contender[] = [
   REDIS_SEMAPHORE,
-  { id: 'sesamecare', label: '@sesamecare-oss/redlock', role: 'peer', defaultDelayMs: 200 },
+  SESAMECARE,
   { id: 'redlock-universal', label: 'redlock-universal', role: 'peer', defaultDelayMs: 100 },
   VERROU,
-  { id: 'node-redisson', label: 'node-redisson', role: 'peer' },
+  NODE_REDISSON,
 ];
 
 export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };

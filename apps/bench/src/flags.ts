@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import { PEER_IDS } from './contenders.js';
 import { FURTHER_ROWS, MAIN_ROWS, ROWS } from './rows/index.js';
+import { KIND_ROWS } from './rows/kinds.js';
 import type { Row } from './rows/row.js';
 
 export interface Flags {
@@ -22,6 +23,7 @@ export const USAGE = `Usage: npm run bench -- [flags]
 
   --only <rows>    Default: ${idsOf(MAIN_ROWS).join(', ')}
   --all            Also the rows ${idsOf(FURTHER_ROWS).join(', ')}
+                   For --only, "kinds" means ${idsOf(KIND_ROWS).join(', ')}
   --peers <names>  ${PEER_IDS.join(', ')}, or none
   --rounds <n>     Slices for each contender, 1 to ${MAX_ROUNDS}. Each row has its own default.
   --slice <ms>     The length of a slice, 1 to ${MAX_SLICE_MS}. Each row has its own default.
@@ -36,6 +38,11 @@ function readList(flag: string, text: string | undefined, known: string[]): stri
   const unknown = chosen.find((item) => !known.includes(item));
   if (unknown === undefined) return chosen;
   throw new Error(`--${flag} does not know "${unknown}". Choose from: ${known.join(', ')}`);
+}
+
+function readRows(text: string | undefined): string[] {
+  const chosen = readList('only', text, [...idsOf(ROWS), 'kinds']);
+  return [...new Set(chosen.flatMap((id) => (id === 'kinds' ? idsOf(KIND_ROWS) : id)))];
 }
 
 function readCount(flag: string, text: string | undefined, most: number): number | undefined {
@@ -66,10 +73,7 @@ export function readFlags(args: string[]): Flags {
   if (values.all && values.only) throw new Error('Give either --all or --only');
   return {
     help: values.help,
-    rows:
-      values.all || values.only !== undefined
-        ? readList('only', values.only, idsOf(ROWS))
-        : idsOf(MAIN_ROWS),
+    rows: values.all || values.only !== undefined ? readRows(values.only) : idsOf(MAIN_ROWS),
     peers: readList('peers', values.peers, [...PEER_IDS, 'none']),
     rounds: readCount('rounds', values.rounds, MAX_ROUNDS),
     sliceMs: readCount('slice', values.slice, MAX_SLICE_MS),

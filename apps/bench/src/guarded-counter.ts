@@ -14,3 +14,10 @@ export function checkLimit(contender: string, mostInside: number, limit: number)
     throw new Error(`${contender} let in ${mostInside} callers at once, with a limit of ${limit}`);
   }
 }
+
+/** A reader reads the counter twice. It differs only if a writer was inside at the same time. */
+export function checkReads(contender: string, disturbedReads: number): void {
+  if (disturbedReads > 0) {
+    throw new Error(`${contender} let a writer in during ${disturbedReads} reads`);
+  }
+}

@@ -21,7 +21,9 @@ async function prepare(rows: readonly Row[], { peers }: Flags): Promise<Set<Cont
   compileWorkers();
   if (chosen.some(({ role }) => role === 'peer')) installPeers();
   // Workers inherit the environment.
-  if (ready.has(PREVIOUS)) process.env.LAST_RELEASE_FOLDER = await buildRelease(LAST_RELEASE);
+  if (chosen.some(({ id }) => id === PREVIOUS.id)) {
+    process.env.LAST_RELEASE_FOLDER = await buildRelease(LAST_RELEASE);
+  }
   if (ready.has(REDISSON) && !buildRedisson()) {
     console.log('Redisson is left out: it needs java (17 or later) and mvn on PATH.');
     ready.delete(REDISSON);

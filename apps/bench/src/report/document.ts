@@ -4,7 +4,7 @@ import { format, resolveConfig } from 'prettier';
 import { ROOT } from '../paths.js';
 import { drawChart } from './chart.js';
 import type { Section } from './section.js';
-import { peerWinsOf, summaryTable, targetTable } from './verdict.js';
+import { kindsTable, peerWinsOf, summaryTable, targetTable } from './verdict.js';
 
 export interface Run {
   readonly command: string;
@@ -29,6 +29,15 @@ function markdownList(items: readonly string[]): string {
   return items.map((item) => `- ${item}`).join('\n');
 }
 
+/** Nothing, if none of its rows ran. */
+function kindsUnder(heading: string, sections: readonly Section[]): string[] {
+  const table = kindsTable(sections);
+  const note = 'Rates are calls a second. "Slower" is the slower of the service and the decorator.';
+  return table.length > 1
+    ? [`${heading} Every kind of lock`, note, markdownTable(table, '---')]
+    : [];
+}
+
 function resultsOf({ command, machine, versions, sections }: Run): string {
   return [
     `# Benchmark results on Node ${NODE_MAJOR}`,
@@ -36,6 +45,7 @@ function resultsOf({ command, machine, versions, sections }: Run): string {
     markdownList([`Command: \`${command}\``, `Machine: ${machine}`, `Versions: ${versions}`]),
     '## Summary',
     markdownTable(summaryTable(sections), '---'),
+    ...kindsUnder('##', sections),
     '## Targets',
     markdownTable(targetTable(sections), '---'),
     ...sections.flatMap(({ title, method, table }) => [
@@ -51,6 +61,7 @@ function summaryOf({ command, machine, sections }: Run): string {
     `![Bar charts of the table below, with every peer](${CHART})`,
     markdownTable(summaryTable(sections), '---'),
     `Measured by \`${command}\` on ${machine}. [The full tables](${RESULTS}) have every peer and setting.`,
+    ...kindsUnder('###', sections),
     '### Where a peer wins',
     markdownList(peerWinsOf(sections)),
   ].join('\n\n');

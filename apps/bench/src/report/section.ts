@@ -30,6 +30,22 @@ export interface Headline {
   readonly toFloor?: string;
 }
 
+/** A line of the table that has every kind of lock. */
+export interface KindLine {
+  /** Which decorator it is about, where a row has more than one. */
+  readonly aspect?: string;
+  readonly callers: string;
+  readonly service: string;
+  readonly decorator?: string;
+  readonly bestPeer?: string;
+  /** The slower of the service and the decorator, divided by the best peer. */
+  readonly toPeer?: number;
+  /** The same, divided by the same work with no lock. */
+  readonly toNoLock?: number;
+  /** The service divided by the last release. */
+  readonly toLastRelease?: number;
+}
+
 /** What one row of the benchmark found. */
 export interface Findings {
   /** A sentence or two on what was run. */
@@ -39,6 +55,7 @@ export interface Findings {
   /** A target is `undefined` when the peer that it names did not run. */
   readonly targets: readonly (Target | undefined)[];
   readonly headlines?: readonly Headline[];
+  readonly kindLines?: readonly KindLine[];
   readonly peerWins?: readonly string[];
   readonly panels?: readonly Panel[];
 }

@@ -1,3 +1,4 @@
+import { times } from './figures.js';
 import type { Section } from './section.js';
 
 export function summaryTable(sections: readonly Section[]): string[][] {
@@ -11,6 +12,24 @@ export function summaryTable(sections: readonly Section[]): string[][] {
     ]),
   );
   return [['Work', 'nestjs-rlock', 'Best peer', 'Ours ÷ peer', 'Ours ÷ floor'], ...lines];
+}
+
+/** The worst ratio to a peer comes first, and lines without a peer come last. */
+export function kindsTable(sections: readonly Section[]): string[][] {
+  const show = (ratio: number | undefined): string => (ratio === undefined ? '' : times(ratio));
+  const lines = sections
+    .flatMap(({ title, kindLines = [] }) => kindLines.map((line) => ({ title, ...line })))
+    .toSorted((a, b) => (a.toPeer ?? Number.MAX_VALUE) - (b.toPeer ?? Number.MAX_VALUE))
+    .map(({ title, aspect, callers, service, decorator = '', bestPeer = '', ...ratios }) => [
+      aspect ? `${title}: ${aspect}` : title,
+      callers,
+      service,
+      decorator,
+      bestPeer,
+      ...[ratios.toPeer, ratios.toNoLock, ratios.toLastRelease].map(show),
+    ]);
+  const ratios = ['Slower ÷ peer', 'Slower ÷ no lock', 'Service ÷ last release'];
+  return [['Work', 'Callers', 'Service', 'Decorator', 'Best peer', ...ratios], ...lines];
 }
 
 export function targetTable(sections: readonly Section[]): string[][] {

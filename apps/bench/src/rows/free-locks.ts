@@ -12,17 +12,11 @@ import {
 } from '../contenders.js';
 import { figure, times } from '../report/figures.js';
 import type { Findings } from '../report/section.js';
-import { describePlan, type Plan, type Slice, type Stage } from '../rig/stage.js';
-import type { DistinctLoad } from '../worker/load.js';
+import { describePlan, type Plan, type Stage } from '../rig/stage.js';
 import { anyNodePeer, Comparison, only, type Metric } from './comparison.js';
+import { freeSlice, type FreeLoad, type FreeSample as Sample } from './free-slice.js';
 import type { Row } from './row.js';
 import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
-
-interface Sample {
-  readonly rate: number;
-  readonly commands: number;
-  readonly redisMicros: number;
-}
 
 const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
 const COMMANDS: Metric<Sample> = {
@@ -44,24 +38,10 @@ const NODE_FIELD = [RLOCK, PREVIOUS, ...NODE_PEERS, FLOOR];
 /** Measures callers that each have a lock to themselves. */
 async function compare(
   stage: Stage,
-  load: Pick<DistinctLoad, 'callers' | 'staggered'>,
+  load: FreeLoad,
   usual: Plan,
 ): Promise<{ results: Comparison<Sample>; findings: Omit<Findings, 'targets'> }> {
-  const prefix = stage.newName();
-  const slice: Slice<Sample> = async ({ contender, workers: [worker] }, durationMs) => {
-    // Callers in lock-step finish in waves. A slice that began with a wave would lose half a wave
-    // on average, and more of its rate the slower the lock, so it begins at a random moment.
-    const leadInMs = Math.round((contender === REDISSON ? 80 : 15) * (1 + Math.random()));
-    const name = `${prefix}-${contender.id}`;
-    const input = { ...load, name, leadInMs, durationMs };
-    const cpuBefore = await stage.servers.cpuMicros();
-    const tally = await worker.call('distinct', input);
-    return {
-      rate: (tally.grants * 1000) / durationMs,
-      commands: tally.commands / tally.calls,
-      redisMicros: ((await stage.servers.cpuMicros()) - cpuBefore) / tally.calls,
-    };
-  };
+  const slice = freeSlice(stage, load);
   const entrants = await stage.enter();
   if (load.callers === 1) await warmUpOnFreeLocks(entrants);
   await warmUp(entrants, slice);

@@ -8,19 +8,10 @@ import {
   RLOCK,
   UNCONFIRMED,
 } from '../contenders.js';
-import { checkGuardedCounter, checkLimit } from '../guarded-counter.js';
 import { figure, percent, times } from '../report/figures.js';
 import type { Findings, Headline, Panel, Target } from '../report/section.js';
-import {
-  connect,
-  describePlan,
-  type Plan,
-  type Series,
-  type Slice,
-  type Stage,
-} from '../rig/stage.js';
-import { lowest, median, sum } from '../stats.js';
-import type { HotTally } from '../worker/load.js';
+import { describePlan, type Plan, type Series, type Stage } from '../rig/stage.js';
+import { lowest, median } from '../stats.js';
 import {
   anyNodePeer,
   anyPeer,
@@ -30,18 +21,10 @@ import {
   type Column,
   type Metric,
 } from './comparison.js';
+import { hotSlice, longest, type HotSample as Sample } from './hot-slice.js';
 import { withPollDelays } from './poll-delays.js';
 import type { Row } from './row.js';
 import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
-
-type Wait = Pick<HotTally, 'longestWaitMs' | 'cutShort'>;
-
-interface Sample extends Wait {
-  readonly rate: number;
-  readonly commands: number;
-  /** Each process's part of the grants. */
-  readonly shares: readonly number[];
-}
 
 const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
 const COMMANDS: Metric<Sample> = {
@@ -61,10 +44,6 @@ const LIMIT = 4;
 const LONG_SLICES: Plan = { rounds: 4, sliceMs: 1000 };
 const SHORT_SLICES: Plan = { rounds: 5, sliceMs: 400 };
 
-function longest(waits: readonly Wait[]): Wait {
-  return lowest(waits, ({ longestWaitMs }) => -longestWaitMs)!;
-}
-
 function showWait({ samples }: Series<Sample>): string {
   const { longestWaitMs, cutShort } = longest(samples);
   return `${cutShort ? '≥ ' : ''}${figure(longestWaitMs)}`;
@@ -80,31 +59,6 @@ function shareRange({ samples }: Series<Sample>): [number, number] {
 
 function showShares(series: Series<Sample>): string {
   return series.samples[0]!.shares.length > 1 ? shareRange(series).map(percent).join('–') : '';
-}
-
-function sliceOn(stage: Stage): Slice<Sample> {
-  return async (entrant, durationMs) => {
-    const { contender, label, workers } = entrant;
-    await connect(entrant);
-    const { limit } = stage.kind;
-    const callers = contender === NO_LOCK ? (limit ?? 1) : CALLERS / workers.length;
-    const load = { name: stage.newName(), counter: stage.newName(), callers, limit, durationMs };
-    const tallies = await Promise.all(workers.map((worker) => worker.call('hot', load)));
-    const total = (field: 'grants' | 'calls' | 'increments' | 'commands'): number =>
-      sum(tallies.map((tally) => tally[field]));
-    if (limit) {
-      checkLimit(label, Math.max(...tallies.map(({ mostInside }) => mostInside)), limit);
-    } else {
-      const counter = await stage.servers.readCounter(load.counter);
-      checkGuardedCounter(label, counter, total('increments'));
-    }
-    return {
-      ...longest(tallies),
-      rate: (total('grants') * 1000) / durationMs,
-      commands: total('commands') / total('calls'),
-      shares: tallies.map(({ grants }) => grants / total('grants')),
-    };
-  };
 }
 
 /** Each lock's longest wait in any slice, at the setting that makes it shortest. */
@@ -174,7 +128,7 @@ async function compare(
   usual: Plan,
   processes = 1,
 ): Promise<{ results: Comparison<Sample>; findings: Omit<Findings, 'targets'> }> {
-  const slice = sliceOn(stage);
+  const slice = hotSlice(stage, CALLERS);
   const entrants = await stage.enter((contender) => (contender === NO_LOCK ? 1 : processes));
   await warmUpOnFreeLocks(entrants);
   await warmUp(entrants, slice);
@@ -289,7 +243,7 @@ export const confirmedHotKey: Row = {
 export const hotFencedLock: Row = {
   id: 'hot-fenced',
   title: 'Hot fenced lock',
-  kind: { fenced: true },
+  kind: { type: 'fenced' },
   // None of the Node peers has fencing tokens.
   contenders: [RLOCK, PLAIN_LOCK, PREVIOUS, REDISSON, NO_LOCK],
   async run(stage) {
@@ -309,7 +263,7 @@ export const hotFencedLock: Row = {
 export const hotLimiter: Row = {
   id: 'hot-limiter',
   title: `Hot limiter of ${LIMIT}`,
-  kind: { limit: LIMIT },
+  kind: { type: 'limiter', limit: LIMIT },
   contenders: [RLOCK, PREVIOUS, REDIS_SEMAPHORE, REDISSON, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, SHORT_SLICES);

@@ -3,6 +3,7 @@ import { convoy } from './convoy.js';
 import * as free from './free-locks.js';
 import { handOver } from './hand-over.js';
 import * as hot from './hot-key.js';
+import { KIND_ROWS } from './kinds.js';
 import { loadTime } from './load-time.js';
 import { renewal } from './renewal.js';
 import type { Row } from './row.js';
@@ -38,6 +39,7 @@ export const FURTHER_ROWS: readonly Row[] = [
   free.staggeredArrivals,
   free.slowLink,
   free.telemetry,
+  ...KIND_ROWS,
 ];
 
 export const ROWS: readonly Row[] = [...MAIN_ROWS, ...FURTHER_ROWS];

@@ -5,9 +5,25 @@ export interface Address {
 
 /** What a row takes in place of a plain lock. Only the contenders of that row know it. */
 export interface Kind {
-  readonly fenced?: boolean;
+  readonly type?:
+    | 'fenced'
+    | 'fair'
+    | 'read'
+    | 'write'
+    | 'multi'
+    | 'nested'
+    | 'limiter'
+    | 'semaphore'
+    | 'permits'
+    | 'latch'
+    | 'job'
+    | 'route';
   /** How many callers may be inside at once. */
   readonly limit?: number;
+  /** The members of a multi-lock, or the count of a latch and the number of its waiters. */
+  readonly size?: number;
+  /** Callers on a hot write lock take the read lock this many times between two writes. */
+  readonly readsPerWrite?: number;
 }
 
 /** What is left out stays at the library's default. */
@@ -36,16 +52,25 @@ export type LockedCall = (work: Work) => Promise<unknown>;
 export interface Client {
   /** Called once for each caller, so a library may keep a lock object where it allows that. */
   lock(name: string): LockedCall;
+  /** The read lock, where `lock` gives the write lock. */
+  readLock?(name: string): LockedCall;
   /** Takes all of `names` at once. Only nestjs-rlock has it. */
   lockAll?(names: readonly string[]): LockedCall;
   /** The Redis key of a name, if it is not the name itself. */
   keyOf?(name: string): string;
+  /** Set where its calls are HTTP requests already, so that it needs no route in front of it. */
+  readonly hasRoute?: boolean;
   /** Set where `close` strands the waiters, because serving them all would take too long. */
   readonly stranding?: boolean;
   close(): Promise<void> | void;
 }
 
 export type Connect = (settings: Settings) => Promise<Client>;
+
+/** The names that a caller of `name` takes together. */
+export function membersOf(name: string, { size = 1 }: Kind): string[] {
+  return size === 1 ? [name] : Array.from({ length: size }, (_, n) => `${name}:${n}`);
+}
 
 export const HOST = '127.0.0.1';
 

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from './client.js';
+import type { Client, Kind } from './client.js';
 import type { Connection } from './connections.js';
 
 export interface Load {
@@ -15,7 +15,7 @@ export interface DistinctLoad extends Load {
   readonly leadInMs?: number;
 }
 
-export interface HotLoad extends Load {
+export interface HotLoad extends Load, Pick<Kind, 'readsPerWrite'> {
   /** The key of the guarded counter. */
   readonly counter: string;
   /** Set for a limiter. The counter then holds the number of callers inside. */
@@ -33,6 +33,8 @@ export interface HotTally extends Tally {
   increments: number;
   /** For a limiter, the highest that the counter stood. */
   mostInside: number;
+  /** Reads during which the counter changed, so that a writer was inside too. */
+  disturbedReads: number;
   longestWaitMs: number;
   /** Whether the longest wait was still open when the slice ended. */
   cutShort: boolean;
@@ -69,7 +71,7 @@ export async function runDistinct(client: Client, load: DistinctLoad): Promise<T
 
 /**
  * All callers contend for one lock, and add one to a counter inside it with a GET and a SET. Inside
- * a limiter, where that would race, they send an INCR and a DECR.
+ * a limiter, where that would race, they send an INCR and a DECR. A reader among writers sends two GETs.
  */
 export async function runHot(client: Client, load: HotLoad, redis: Connection): Promise<HotTally> {
   const tally = {
@@ -77,37 +79,45 @@ export async function runHot(client: Client, load: HotLoad, redis: Connection): 
     calls: 0,
     increments: 0,
     mostInside: 0,
+    disturbedReads: 0,
     longestWaitMs: 0,
     cutShort: false,
   };
   const callers = Array.from({ length: load.callers }, () => ({
     call: client.lock(load.name),
+    read: load.readsPerWrite ? client.readLock!(load.name) : undefined,
     waitingSince: Infinity,
   }));
   const end = performance.now() + load.durationMs;
   let inside = 0;
 
   const loops = Promise.all(
-    callers.map(async (caller) => {
+    callers.map(async (caller, index) => {
+      let reading = false;
       const work = async (): Promise<void> => {
         const now = performance.now();
         if (now > end) return;
         tally.longestWaitMs = Math.max(tally.longestWaitMs, now - caller.waitingSince);
         caller.waitingSince = Infinity;
         inside++;
-        if (load.limit) {
+        if (reading) {
+          const seen = await redis.get(load.counter);
+          if (seen !== (await redis.get(load.counter))) tally.disturbedReads++;
+        } else if (load.limit) {
           const count = await redis.incr(load.counter);
           tally.mostInside = Math.max(tally.mostInside, count);
           await redis.decr(load.counter);
         } else {
           await redis.set(load.counter, Number(await redis.get(load.counter)) + 1);
         }
-        tally.increments++;
+        if (!reading) tally.increments++;
         inside--;
       };
-      for (let now = performance.now(); now <= end;) {
+      // Each caller starts at another point of the cycle, so that they do not all write together.
+      for (let now = performance.now(), turn = index; now <= end; turn++) {
+        reading = turn % ((load.readsPerWrite ?? 0) + 1) > 0;
         caller.waitingSince = now;
-        await caller.call(work);
+        await (reading ? caller.read! : caller.call)(work);
         tally.calls++;
         now = performance.now();
         if (now <= end) tally.grants++;

@@ -8,7 +8,13 @@ import { Tasks } from './tasks.js';
 
 countCommands(Redis);
 const { connect }: { connect: Connect } = await import(`./contenders/${process.argv[2]}.js`);
-const tasks = new Tasks(connect);
+const tasks = new Tasks(async (settings) => {
+  const client = await connect(settings);
+  if (settings.type !== 'route' || client.hasRoute) return client;
+  // Imported late, so that only this row's processes load an HTTP server.
+  const { behindRoute } = await import('./http/plain-route.js');
+  return behindRoute(client);
+});
 
 const requests = createInterface(process.stdin).on('close', () => process.exit());
 for await (const line of requests) {

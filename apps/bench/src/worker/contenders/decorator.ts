@@ -1,28 +1,66 @@
-import 'reflect-metadata';
-import { Injectable, Module } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
-import { DistributedLock, LockModule } from 'nestjs-rlock';
-import { HOST, PATIENCE_MS, type Connect, type Work } from '../client.js';
+import { Injectable } from '@nestjs/common';
+import { DistributedLock } from 'nestjs-rlock';
+import { membersOf, PATIENCE_MS, type Connect, type LockedCall, type Work } from '../client.js';
+import { lockModule, ReturnsPromise, startApp } from '../nest-app.js';
 
+// No method is `async`: the work is, and `withLock` is given it with no further promise around it.
 @Injectable()
 class Jobs {
-  // Not `async`: the work is, and `withLock` is given it with no further promise around it.
   @DistributedLock({ key: 'job:#{0}', waitTime: PATIENCE_MS })
-  // As `emitDecoratorMetadata` would add in a Nest app.
-  @Reflect.metadata('design:returntype', Promise)
-  run(_name: string, work: Work): Promise<void> {
+  @ReturnsPromise
+  plain(_name: string, work: Work): Promise<void> {
+    return work();
+  }
+
+  @DistributedLock({ key: 'job:#{0}', waitTime: PATIENCE_MS })
+  @ReturnsPromise
+  nested(name: string, work: Work): Promise<void> {
+    return this.plain(name, work);
+  }
+
+  @DistributedLock({ key: 'fair:#{0}', kind: 'fair', waitTime: PATIENCE_MS })
+  @ReturnsPromise
+  fair(_name: string, work: Work): Promise<void> {
+    return work();
+  }
+
+  @DistributedLock({ key: 'page:#{0}', kind: 'read', waitTime: PATIENCE_MS })
+  @ReturnsPromise
+  read(_name: string, work: Work): Promise<void> {
+    return work();
+  }
+
+  @DistributedLock({ key: 'page:#{0}', kind: 'write', waitTime: PATIENCE_MS })
+  @ReturnsPromise
+  write(_name: string, work: Work): Promise<void> {
+    return work();
+  }
+
+  @DistributedLock({ keys: (names) => names, waitTime: PATIENCE_MS })
+  @ReturnsPromise
+  multi(_names: string[], work: Work): Promise<void> {
     return work();
   }
 }
 
-export const connect: Connect = async ({ address }) => {
-  @Module({
-    imports: [LockModule.forRoot({ redis: `redis://${HOST}:${address.port}` })],
-    providers: [Jobs],
-  })
-  class App {}
-
-  const app = await NestFactory.createApplicationContext(App, { logger: ['error'] });
+export const connect: Connect = async ({ address, type = 'plain', size }) => {
+  const app = await startApp({ imports: [lockModule(address)], providers: [Jobs] });
   const jobs = app.get(Jobs);
-  return { lock: (name) => (work) => jobs.run(name, work), close: () => app.close() };
+  const lock = (name: string): LockedCall => {
+    switch (type) {
+      case 'plain':
+      case 'nested':
+      case 'fair':
+      case 'read':
+      case 'write':
+        return (work) => jobs[type](name, work);
+      case 'multi': {
+        const names = membersOf(name, { size });
+        return (work) => jobs.multi(names, work);
+      }
+      default:
+        throw new Error(`No decorated method takes the kind "${type}"`);
+    }
+  };
+  return { lock, readLock: (name) => (work) => jobs.read(name, work), close: () => app.close() };
 };

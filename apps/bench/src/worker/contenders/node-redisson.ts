@@ -13,7 +13,7 @@ const { Redisson } = await importPeer<{
 // Each of its waiters adds a listener, and Node would warn of every eleventh.
 setMaxListeners(0);
 
-export const connect: Connect = async ({ address, leaseMs }) => {
+export const connect: Connect = async ({ address, leaseMs, type }) => {
   const server = { host: HOST, port: address.port };
   const redisson = new Redisson({
     redis: address.cluster ? { clusters: [server] } : { options: server },
@@ -25,9 +25,11 @@ export const connect: Connect = async ({ address, leaseMs }) => {
     lock: (name) => async (work) => {
       const lock = redisson.getLock(name);
       await lock.lock();
+      if (type === 'nested') await lock.lock();
       try {
         await work();
       } finally {
+        if (type === 'nested') await lock.unlock();
         await lock.unlock();
       }
     },

@@ -1,4 +1,4 @@
-import type { Connect, Work } from '../client.js';
+import { membersOf, type Connect, type Work } from '../client.js';
 import { openConnection, strand, type Connection } from '../connections.js';
 import { importPeer } from '../peer-package.js';
 
@@ -9,7 +9,7 @@ const { Redlock } = await importPeer<{
   ) => { using(names: string[], leaseMs: number, work: Work): Promise<void> };
 }>('@sesamecare-oss/redlock');
 
-export const connect: Connect = async ({ address, retryDelayMs, leaseMs = 30_000 }) => {
+export const connect: Connect = async ({ address, retryDelayMs, leaseMs = 30_000, size }) => {
   const redis = await openConnection(address);
   const redlock = new Redlock([redis], {
     retryCount: -1,
@@ -18,7 +18,10 @@ export const connect: Connect = async ({ address, retryDelayMs, leaseMs = 30_000
     retryJitter: retryDelayMs && retryDelayMs / 2,
   });
   return {
-    lock: (name) => (work) => redlock.using([name], leaseMs, work),
+    lock(name) {
+      const names = membersOf(name, { size });
+      return (work) => redlock.using(names, leaseMs, work);
+    },
     stranding: true,
     close: () => strand(redis),
   };

@@ -1,6 +1,7 @@
 package rlock.bench;
 
 import java.util.ArrayList;
+import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.ExecutorService;
@@ -19,7 +20,7 @@ final class Loads {
   record Load(String name, int callers, long leadInMs, long durationMs, String counter) {}
 
   static final class Tally {
-    long grants, calls, increments, mostInside, commands;
+    long grants, calls, increments, mostInside, disturbedReads, commands;
     double longestWaitMs;
     boolean cutShort;
 
@@ -34,12 +35,13 @@ final class Loads {
       calls += other.calls;
       increments += other.increments;
       mostInside = Math.max(mostInside, other.mostInside);
+      disturbedReads += other.disturbedReads;
       waited(other.longestWaitMs, other.cutShort);
     }
   }
 
   private interface Caller {
-    void run(Callable<Runnable> lock, Tally tally) throws Exception;
+    void run(int index, Callable<Runnable> lock, Tally tally) throws Exception;
   }
 
   private final ExecutorService threads = Executors.newCachedThreadPool();
@@ -70,7 +72,7 @@ final class Loads {
   }
 
   Tally distinct(Load load) throws Exception {
-    return run(load, index -> load.name() + "-" + index, (lock, tally) -> {
+    return run(load, index -> load.name() + "-" + index, (index, lock, tally) -> {
       do {
         lock.call().run();
       } while (endedInSlice(tally));
@@ -80,22 +82,27 @@ final class Loads {
   Tally hot(Load load) throws Exception {
     RBucket<String> counter = guardedWork.getBucket(load.counter(), StringCodec.INSTANCE);
     RAtomicLong inside = guardedWork.getAtomicLong(load.counter());
-    return run(load, index -> load.name(), (lock, tally) -> {
+    var readLock = Kind.holding(locks.getReadWriteLock(load.name()).readLock());
+    return run(load, index -> load.name(), (index, lock, tally) -> {
+      int turn = index;
       do {
+        boolean reading = turn++ % (kind.readsPerWrite() + 1) > 0;
         long askedAt = System.nanoTime();
-        Runnable release = lock.call();
+        Runnable release = (reading ? readLock : lock).call();
         try {
           long now = System.nanoTime();
           tally.waited((Math.min(now, end) - askedAt) / 1e6, now > end);
           if (now <= end) {
-            if (kind.limit() > 0) {
+            if (reading) {
+              if (!Objects.equals(counter.get(), counter.get())) tally.disturbedReads++;
+            } else if (kind.limit() > 0) {
               tally.mostInside = Math.max(tally.mostInside, inside.incrementAndGet());
               inside.decrementAndGet();
             } else {
               String seen = counter.get();
               counter.set(Long.toString(seen == null ? 1 : Long.parseLong(seen) + 1));
             }
-            tally.increments++;
+            if (!reading) tally.increments++;
           }
         } finally {
           release.run();
@@ -120,11 +127,12 @@ final class Loads {
     });
     var callers = new ArrayList<Callable<Tally>>();
     for (int n = 0; n < load.callers(); n++) {
+      int index = n;
       var lock = kind.open(locks, nameOf.apply(n));
       callers.add(() -> {
         var tally = new Tally();
         ready.await();
-        caller.run(lock, tally);
+        caller.run(index, lock, tally);
         return tally;
       });
     }

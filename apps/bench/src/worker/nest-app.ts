@@ -1,0 +1,18 @@
+import 'reflect-metadata';
+import type { DynamicModule, INestApplicationContext, ModuleMetadata } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { LockModule } from 'nestjs-rlock';
+import { HOST, type Address } from './client.js';
+
+/** What `emitDecoratorMetadata` would add in a Nest app to a method that returns a promise. */
+export const ReturnsPromise = Reflect.metadata('design:returntype', Promise);
+
+export function lockModule({ port }: Address, module = LockModule): DynamicModule {
+  return module.forRoot({ redis: `redis://${HOST}:${port}` });
+}
+
+/** Starts a Nest app that has no HTTP server. */
+export function startApp(metadata: ModuleMetadata): Promise<INestApplicationContext> {
+  const app: DynamicModule = { module: class App {}, ...metadata };
+  return NestFactory.createApplicationContext(app, { logger: ['error'] });
+}

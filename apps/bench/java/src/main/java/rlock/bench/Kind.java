@@ -1,6 +1,9 @@
 package rlock.bench;
 
 import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
@@ -11,6 +14,7 @@ import org.redisson.api.RedissonClient;
 /** What the callers of a row take. The fields are those of the Node workers' {@code Kind}. */
 record Kind(String type, int limit, int size, int readsPerWrite) {
   private static final long PERMIT_LEASE_SECONDS = 30;
+  private static final Executor WAITERS = Executors.newCachedThreadPool();
 
   /** Each call of the result waits for the lock, and gives the way to release it. */
   Callable<Runnable> open(RedissonClient redisson, String name) {
@@ -67,11 +71,22 @@ record Kind(String type, int limit, int size, int readsPerWrite) {
     };
   }
 
+  private static void await(RCountDownLatch latch) {
+    try {
+      latch.await();
+    } catch (InterruptedException interruption) {
+      throw new IllegalStateException(interruption);
+    }
+  }
+
   /** Sets the latch and starts its waiters. The release counts down, and waits for them all. */
   private Callable<Runnable> counting(RCountDownLatch latch) {
     return () -> {
       if (!latch.trySetCount(size)) throw new IllegalStateException("The latch had not reached 0");
-      var waiters = Stream.generate(() -> latch.awaitAsync().toCompletableFuture()).limit(size).toList();
+      // Each waiter has a thread, as each caller of a lock has.
+      var waiters = Stream.generate(() -> CompletableFuture.runAsync(() -> await(latch), WAITERS))
+          .limit(size)
+          .toList();
       return () -> {
         for (int n = 1; n < size; n++) latch.countDown();
         if (waiters.stream().anyMatch(waiter -> waiter.isDone())) {

@@ -7,6 +7,11 @@ import type { OnVerdict } from '../claims/releaser.js';
 import { type QueueServices, WaitQueue } from './wait-queue.js';
 import { type Accept, Waiter, type WaiterEvents } from './waiter.js';
 
+/** Emptied as it is deleted: V8 keeps a map's former entries, and all they lead to, until a full collection. */
+interface Entry {
+  present: Waiter | WaitQueue | undefined;
+}
+
 /**
  * Where every wait for the store begins, and every lease ends.
  *
@@ -14,7 +19,7 @@ import { type Accept, Waiter, type WaiterEvents } from './waiter.js';
  * Anything else that happens to it, such as a refusal or a second caller, opens a `WaitQueue`.
  */
 export class WaitQueues implements WaiterEvents {
-  private readonly byKey = new Map<string, Waiter | WaitQueue>();
+  private readonly byKey = new Map<string, Entry>();
   private isClosed = false;
 
   constructor(
@@ -30,7 +35,7 @@ export class WaitQueues implements WaiterEvents {
       const waiter = new Waiter(this, key, target, claim, call, accept, resolve, reject);
       const queue = this.queueAt(key);
       if (queue) return queue.join(waiter);
-      this.byKey.set(key, waiter);
+      this.byKey.set(key, { present: waiter });
       const { attempts, alwaysPolls } = this.services;
       const mode = waiter.state === 'overdue' ? 'none' : alwaysPolls ? 'polling' : 'subscribed';
       attempts.send(waiter, mode, ALONE);
@@ -73,7 +78,7 @@ export class WaitQueues implements WaiterEvents {
       ? answer.nextRetryInMs === undefined
       : waiter.state === 'overdue' && !answer.mayRunAgain && !answer.final;
     if (!leavesNothingBehind) return this.queueAt(waiter.key)!.onAnswer(waiter, answer, sentAt);
-    this.byKey.delete(waiter.key);
+    this.delete(waiter.key);
     if (answer.granted) waiter.enter(answer, sentAt);
     else waiter.answerBusy();
   }
@@ -91,7 +96,7 @@ export class WaitQueues implements WaiterEvents {
 
   /** Opens one if a caller has been alone there so far. */
   private queueAt(key: string): WaitQueue | undefined {
-    const found = this.byKey.get(key);
+    const found = this.byKey.get(key)?.present;
     if (!(found instanceof Waiter)) return found;
     const queue = this.open(key, found.target);
     queue.takeOver(found);
@@ -102,10 +107,15 @@ export class WaitQueues implements WaiterEvents {
     const queue = new WaitQueue(
       this.services,
       (it) => this.store.openQueue(rules, it),
-      () => this.byKey.delete(key),
+      () => this.delete(key),
     );
-    this.byKey.set(key, queue);
+    this.byKey.set(key, { present: queue });
     return queue;
+  }
+
+  private delete(key: string): void {
+    this.byKey.get(key)!.present = undefined;
+    this.byKey.delete(key);
   }
 }
 

@@ -5,6 +5,11 @@ import { MISUSE } from './errors.js';
 export interface Definition<Keys = readonly string[], Args = readonly string[]> {
   readonly keys: Keys;
   readonly args: Args;
+  /**
+   * Runs first, and either returns the reply or leaves the rest to `lua`. It may call no function of
+   * ours: Redis defines each anew on every run, so a lone operation runs this before any is defined.
+   */
+  readonly shortPath?: string;
   readonly lua: string;
   /** Its share of a batch, which holds `BATCH_WEIGHT`. */
   readonly weight?: number;
@@ -51,35 +56,43 @@ export const NO_TIME =
   'does not let scripts use TIME. The reentrant lock, multi-locks and RedLock work without it. ' +
   'Fenced, fair and read-write locks, limiters, permits, jobs, leaders and deadlock detection do not.';
 
+/** Sets `stamp`, which starts a holder's details: the time and a space. */
+export const stampLua = `
+if not stamp then
+  serverTime = serverTime or redis.pcall('TIME')
+  stamp = serverTime[1] and string.format('%s%03d ', serverTime[1], serverTime[2] / 1000) or '- '
+end`;
+
 /**
- * What every script can use.
+ * The variables of every script. `leftToOthers` is a lock that it has just freed for Java, and that
+ * its next operation must not take. Like Redisson, a cluster uses sharded channels from Redis 7 on,
+ * the first to know its version.
+ */
+const variablesLua = (cluster: boolean): string => `
+local serverTime, stamp, leftToOthers
+local PUBLISH, NUMSUB = 'PUBLISH', 'NUMSUB'
+${cluster ? `if redis.REDIS_VERSION_NUM then PUBLISH, NUMSUB = 'SPUBLISH', 'SHARDNUMSUB' end` : ''}`;
+
+/**
+ * The functions of every script.
  *
  * `publish` and `listeners` never fail: a user without channel rights must still be able to release.
- * Like Redisson, a cluster uses sharded channels from Redis 7 on, the first to know its version.
  * `prolong` writes even if the key lasts long enough, so that WAIT has something to count.
  */
-const commonLua = (cluster: boolean): string => `
-local sharded = ${cluster} and redis.REDIS_VERSION_NUM
+const commonLua = `
 local function misuse(why) error({ err = '${MISUSE} ' .. why }) end
-local clock, micros, stamp
+local clock
 local function now(isOptional)
   if not clock then
-    local time = redis.pcall('TIME')
-    if time[1] then clock, micros = time[1] * 1000 + math.floor(time[2] / 1000), time[2] % 1000
+    serverTime = serverTime or redis.pcall('TIME')
+    if serverTime[1] then clock = serverTime[1] * 1000 + math.floor(serverTime[2] / 1000)
     elseif not isOptional then misuse('is on a server that ${NO_TIME}') end
   end
   return clock
 end
-local function stamped(text)
-  stamp = stamp or (now(true) and string.format('%d ', clock) or '- ')
-  return stamp .. text
-end
-local function publish(channel, message)
-  return tonumber(redis.pcall(sharded and 'SPUBLISH' or 'PUBLISH', channel, message)) or 0
-end
-local function listeners(channel)
-  return redis.pcall('PUBSUB', sharded and 'SHARDNUMSUB' or 'NUMSUB', channel)[2]
-end
+local function stamped(text) ${stampLua} return stamp .. text end
+local function publish(channel, message) return tonumber(redis.pcall(PUBLISH, channel, message)) or 0 end
+local function listeners(channel) return redis.pcall('PUBSUB', NUMSUB, channel)[2] end
 local function prolong(key, ms)
   if ms ~= '0' then redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), tonumber(ms))) end
 end`;
@@ -99,7 +112,7 @@ export class Script {
   source(cluster: boolean): Source {
     let source = this.sources.get(cluster);
     if (!source) {
-      const lua = [commonLua(cluster), dispatcher(this.helpers, this.definitions)]
+      const lua = [variablesLua(cluster), dispatcher(this.helpers, this.definitions)]
         .join('\n')
         .replaceAll(/^\s*(--.*\n\s*)*/gm, '');
       source = { lua, sha: createHash('sha1').update(lua).digest('hex') };
@@ -122,21 +135,32 @@ export function defineScript<const Definitions extends Record<string, Definition
 }
 
 function dispatcher(helpers: string, definitions: readonly Definition[]): string {
-  const byCode = (luaOf: (definition: Definition) => string): string =>
-    `${definitions.map((it, code) => `if code == '${code}' then ${luaOf(it)}`).join('\nelse')}\nend`;
-  return `${helpers}
-    local values = ARGV[1] == '${SEVERAL}' and cjson.decode(ARGV[2]) or ARGV
+  const byCode = (luaOf: (definition: Definition) => string | undefined): string => {
+    const branches = definitions.flatMap((it, code) => {
+      const lua = luaOf(it);
+      return lua === undefined ? [] : `if code == '${code}' then ${lua}`;
+    });
+    return branches.length > 0 ? `${branches.join('\nelse')}\nend` : '';
+  };
+  const shortPathOf = ({ shortPath }: Definition): string =>
+    shortPath ? `if values ~= ARGV then ${shortPath} end` : '';
+  return `
+    local values, code, k, a = ARGV, ARGV[1], 0, 1
+    ${byCode((it) => it.shortPath && `${parametersOf(it)}\n${it.shortPath}`)}
+    ${commonLua}
+    ${helpers}
     local function run(code, k, a)
-      ${byCode((it) => `${parametersOf(it)}\n${it.lua}`)}
+      ${byCode((it) => `${parametersOf(it)}\n${shortPathOf(it)}\n${it.lua}`)}
     end
-    local k, a, replies = 0, 1
+    if code == '${SEVERAL}' then values = cjson.decode(ARGV[2]) end
+    local count, replies = 0
     while values[a] do
-      local code = values[a]
+      code = values[a]
       local ok, reply = pcall(run, code, k, a)
       if not ok then reply = { '${FAILED}', type(reply) == 'table' and reply.err or reply } end
       if values == ARGV then return reply end
-      replies = replies or {}
-      replies[#replies + 1] = reply or false
+      count, replies = count + 1, replies or {}
+      replies[count] = reply or false
       ${byCode(({ keys, args }) => `k, a = k + ${keys.length}, a + ${args.length + 1}`)}
     end
     return replies`;

@@ -1,5 +1,5 @@
 import { defineScript } from '../../server/script.js';
-import { exclusiveLua, grantLua, renew, tokenLua } from '../shared/exclusive.lua.js';
+import { exclusiveLua, grantLua, renew, tokenLua, writeGrantLua } from '../shared/exclusive.lua.js';
 import {
   BY_OUTSIDER,
   FIELDS,
@@ -17,9 +17,6 @@ import {
 export const WAS_RESERVED = -1;
 
 const alwaysLua = `${grantLua}
--- The lock that this script has just freed for Java, and that its next operation must not take.
-local leftToOthers
-
 local function clientOf(owner) return string.match(owner, '^(.*):') end
 
 -- Takes the lock from the owner, and keeps it for a client. The hash stays, so that nobody slips in
@@ -145,6 +142,31 @@ const holdLua = `
   if not holds then return end
   if hasOthers then ${unsharedLua} checkUnshared(lock) end`;
 
+/** Frees a lock that none of our processes is queued for. Needs `lock`, `owner` and `channel`. */
+const freeLua = `
+  redis.call('DEL', lock)
+  local heard = tonumber(redis.pcall(PUBLISH, channel, '${MESSAGES.free}')) or 0
+  local ours = heard > 0 and redis.pcall('PUBSUB', NUMSUB, channel .. ':' .. string.match(owner, '^(.*):'))[2] or 0
+  return heard > ours and ${HEAD_START_MS} or 0`;
+
+/** Needs the arguments of `release`. */
+const releaseLua = `${holdLua}
+  if handoff == 'local' or handoff == 'again' then
+    ${outsidersLua}
+    -- While Java waits, a turn is one grant, unless this client has lost races to make up for.
+    local me = clientOf(owner)
+    local outsiders = outsidersWait(channel, waiting, me)
+    if handoff == 'local' and not outsiders or handoff == 'again' and outsiders and not waiting then
+      reserve(lock, owner, me)
+      return 0
+    end
+    if handoff == 'again' then handoff = 'none' end
+  end
+  if delay ~= '0' then ${exclusiveLua} return releaseAfter(lock, channel, delay) end
+  if handoff == 'none' and not waiting then ${freeLua} end
+  ${endTurnLua}
+  return endTurn(lock, owner, channel, waiting, handoff, adopted == '1')`;
+
 /** Needs `lock`, `owner`, `lease`, `about` and `channel`. It returns unless the owner holds, and sets `contention`. */
 const confirmLua = `${outsidersLua}
   ${holdLua}
@@ -163,7 +185,22 @@ export const script = defineScript(alwaysLua, {
    * Grants the lock if it is free, reserved for this client, or this owner's already.
    * Reply: 0, `WAS_RESERVED` or {ms to wait}. A refusal queues a client that waits. Replay: one hold.
    */
-  acquire: { keys: ['lock'], args, lua: `local draw, spare ${acquireLua} return refusal` },
+  acquire: {
+    keys: ['lock'],
+    args,
+    shortPath: `if leftToOthers ~= lock and redis.call('EXISTS', lock) == 0 then ${writeGrantLua} return 0 end`,
+    lua: `local draw, spare ${acquireLua} return refusal`,
+  },
+
+  /** The usual `release`: with no delay, and with nobody waiting in this process. */
+  free: {
+    keys: ['lock'],
+    args: ['owner', 'channel'],
+    shortPath: `
+      local fields = redis.pcall('HKEYS', lock)
+      if #fields == 2 and fields[1] == owner and fields[2] == '${FIELDS.info}' then ${freeLua} end`,
+    lua: `local handoff, delay, adopted = 'none', '0', '' ${releaseLua}`,
+  },
 
   /**
    * Ends the hold, and frees the lock or reserves it for the client whose turn is next.
@@ -172,28 +209,7 @@ export const script = defineScript(alwaysLua, {
   release: {
     keys: ['lock'],
     args: ['owner', 'channel', 'handoff', 'delay', 'adopted'],
-    lua: `
-      ${holdLua}
-      if handoff == 'local' or handoff == 'again' then
-        ${outsidersLua}
-        -- While Java waits, a turn is one grant, unless this client has lost races to make up for.
-        local me = clientOf(owner)
-        local outsiders = outsidersWait(channel, waiting, me)
-        if handoff == 'local' and not outsiders or handoff == 'again' and outsiders and not waiting then
-          reserve(lock, owner, me)
-          return 0
-        end
-        if handoff == 'again' then handoff = 'none' end
-      end
-      if delay ~= '0' then ${exclusiveLua} return releaseAfter(lock, channel, delay) end
-      if handoff == 'none' and not waiting then
-        redis.call('DEL', lock)
-        local heard = publish(channel, '${MESSAGES.free}')
-        local ours = heard > 0 and listeners(channel .. ':' .. clientOf(owner)) or 0
-        return heard > ours and ${HEAD_START_MS} or 0
-      end
-      ${endTurnLua}
-      return endTurn(lock, owner, channel, waiting, handoff, adopted == '1')`,
+    lua: releaseLua,
   },
 
   renew,

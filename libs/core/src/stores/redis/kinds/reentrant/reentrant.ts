@@ -25,6 +25,8 @@ export class ReentrantLock extends ExclusiveLock implements Passable {
 
   release({ owner, isAdoption }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {
     const { main, lockChannel } = this.keys;
+    if (handoff === 'none' && delayMs === 0 && !isAdoption)
+      return this.run(script.free, [main], [owner, lockChannel], decodeRelease);
     const args = [owner, lockChannel, handoff, String(delayMs), isAdoption ? '1' : ''] as const;
     return this.run(script.release, [main], args, decodeRelease);
   }

@@ -1,4 +1,4 @@
-import { RENEWAL_WEIGHT } from '../../server/script.js';
+import { RENEWAL_WEIGHT, stampLua } from '../../server/script.js';
 import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
 
 /** With `fencing: 'clock'`, a counter only has to outlast a step back of the clock. */
@@ -23,8 +23,8 @@ end
 local function setToken(counter, last, token)
   local left = last and redis.call('PTTL', counter)
   -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
-  local time = left and redis.call('TIME')
-  if left and math.abs(time[1] * 1000 + time[2] / 1000 + left - expiryOf(last)) > 5 then
+  local later = left and redis.call('TIME')
+  if left and math.abs(later[1] * 1000 + later[2] / 1000 + left - expiryOf(last)) > 5 then
     redis.call('SET', counter, string.format('%.0f', token))
   else
     redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
@@ -42,16 +42,20 @@ local function nextToken(counter, fencing, spare)
     redis.call('PERSIST', counter)
     return token
   end
-  local token = math.max((last or 0) + 1, now() * 1000 + micros)
+  local token = math.max((last or 0) + 1, now() * 1000 + serverTime[2] % 1000)
   setToken(counter, last, token + spare)
   return token
 end`;
 
-/** Every exclusive kind grants through this. It gives the `token`, or 0 without one. */
+/** Every exclusive kind grants by this. It needs `lock`, `owner`, `lease` and `about`. */
+export const writeGrantLua = `${stampLua}
+  redis.call('HSET', lock, owner, '1', '${FIELDS.info}', stamp .. about)
+  redis.call('PEXPIRE', lock, lease)`;
+
+/** It gives the `token`, or 0 without one. */
 export const grantLua = `
 local function grant(lock, owner, lease, about, token)
-  redis.call('HSET', lock, owner, '1', '${FIELDS.info}', stamped(about))
-  redis.call('PEXPIRE', lock, lease)
+  ${writeGrantLua}
   if token then redis.call('HSET', lock, '${FIELDS.token}', string.format('%.0f', token)) end
   return token or 0
 end`;

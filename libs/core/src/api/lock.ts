@@ -6,7 +6,7 @@ import { longestLease } from '../model/numbers.js';
 import type { AcquireOptions, WithLockOptions } from '../model/options.js';
 import type { LockPrimitive } from '../model/store.js';
 import type { MultiLock } from '../runtime/multi-locks/multi-locks.js';
-import type { Lockable } from '../runtime/locker.js';
+import type { KeepLock } from '../runtime/locker.js';
 import type { Engine } from './engine.js';
 import { ACQUIRE_OPTIONS, readAcquireOptions, unbounded } from './acquire-options.js';
 import { checkWork } from './checks.js';
@@ -20,21 +20,21 @@ export type OrWork<Options, T> = Options | LockedWork<T> | undefined;
 export class Lock implements RLock {
   readonly name: string;
   readonly #engine: Engine;
-  readonly #target: Lockable;
-  readonly #members: readonly LockPrimitive[];
+  readonly #target: LockPrimitive | MultiLock<LockPrimitive>;
 
   constructor(engine: Engine, target: LockPrimitive | MultiLock<LockPrimitive>) {
     this.name = target.name;
     this.#engine = engine;
     this.#target = target;
-    this.#members = 'members' in target ? target.members : [target];
   }
 
   static multi(engine: Engine, locks: readonly unknown[]): Lock {
-    const all = locks.flatMap((lock) => {
-      if (lock instanceof Lock && lock.#engine === engine) return lock.#members;
-      throw new LockUsageError("A multi-lock's members must be names, or locks of the same client");
-    });
+    const all: LockPrimitive[] = [];
+    for (const lock of locks) {
+      if (!(lock instanceof Lock) || lock.#engine !== engine)
+        throw new LockUsageError("A multi-lock's members must be names, or locks of the same client");
+      all.push(...lock.#members);
+    }
     const members = distinctSorted(all);
     if (members.length === 0 || members.length > MAX_MEMBERS) {
       throw new LockUsageError(
@@ -55,11 +55,12 @@ export class Lock implements RLock {
     return this.#engine.locker.tryAcquire(this.#target, resolved);
   }
 
-  withLock<T>(options: OrWork<WithLockOptions, T>, work?: LockedWork<T>): Promise<T> {
+  /** `keepLock` is for the decorators, whose methods may return a stream. */
+  withLock<T>(options: OrWork<WithLockOptions, T>, work?: LockedWork<T>, keepLock?: KeepLock): Promise<T> {
     if (typeof options === 'function') return this.withLock(undefined, options);
     try {
       const resolved = readAcquireOptions(options, this.#engine.settings);
-      return this.#engine.locker.runLocked(this.#target, resolved, checkWork(work));
+      return this.#engine.locker.runLocked(this.#target, resolved, checkWork(work), keepLock);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -105,6 +106,10 @@ export class Lock implements RLock {
     };
   }
 
+  get #members(): readonly LockPrimitive[] {
+    return 'members' in this.#target ? this.#target.members : [this.#target];
+  }
+
   #each<T>(ask: (member: LockPrimitive) => Promise<T>): Promise<T[]> {
     return this.#engine.lifecycle.command(() => Promise.all(this.#members.map(ask)));
   }
@@ -135,11 +140,8 @@ export class Limiter extends Lock {
 
 /** The order is by code unit, so that it is the same in every process and locale. */
 function distinctSorted(members: readonly LockPrimitive[]): LockPrimitive[] {
-  const distinct = new Map<string, LockPrimitive>();
-  for (const member of members) {
-    const rival = distinct.get(member.id);
-    const isStronger = !rival || (member.rules.strength ?? 0) > (rival.rules.strength ?? 0);
-    if (isStronger) distinct.set(member.id, member);
-  }
-  return [...distinct].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, member]) => member);
+  const strengthOf = ({ rules }: LockPrimitive): number => rules.strength ?? 0;
+  return members
+    .toSorted((a, b) => (a.id < b.id ? -1 : a.id > b.id ? 1 : strengthOf(b) - strengthOf(a)))
+    .filter((member, at, sorted) => member.id !== sorted[at - 1]?.id);
 }

@@ -58,5 +58,7 @@ export interface StoreQueue {
   pass(ending: Ending<Waitable>): Promise<Verdict> | undefined;
   /** Says how this process goes on after a release that is about to be sent. */
   handoffOf(ending: Ending<Waitable>): Handoff;
+  /** The queue leaves the lock to others for a while, as the answer to a release has asked. */
+  onBackOff(): void;
   close(): void;
 }

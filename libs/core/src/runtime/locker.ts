@@ -1,12 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { FinalRefusal } from '../model/claim.js';
-import { LockBusyError, LockLostError } from '../model/errors.js';
+import { LockBusyError } from '../model/errors.js';
 import type { LockCall } from '../model/events.js';
-import { refuseLazyResult } from '../model/lazy-results.js';
+import type { LockHandle } from '../model/handle.js';
+import { isLazyResult, refuseLazyResult } from '../model/lazy-results.js';
 import type { ResolvedOptions, Settings } from '../model/settings.js';
 import type { Waitable } from '../model/store-queue.js';
 import type { Primitive } from '../model/store.js';
-import { ignore } from '../model/support.js';
 import type { DeadlineQueue } from '../time/deadline-queue.js';
 import type { Acquirer } from './acquirer.js';
 import type { Call } from './call.js';
@@ -14,10 +14,20 @@ import type { Acquisition } from './leases/acquisition.js';
 import { Handle, type HandleServices } from './leases/handle.js';
 import type { MultiLock, MultiLocks } from './multi-locks/multi-locks.js';
 import { traceAwaits } from './scopes/await-trace.js';
-import { currentScope, type NestedCall } from './scopes/lock-scope.js';
+import { currentScope, type LockScope, type NestedCall, openScope } from './scopes/lock-scope.js';
 import { type NestedCalls, NOT_REENTERED } from './scopes/nested-calls.js';
 
 export type Lockable = Primitive | MultiLock;
+
+/**
+ * Takes the lock over from work whose result goes on working, as an Observable does. It runs in the
+ * work's scope, and gives what the caller gets. It must either throw or call `releaseAfter`.
+ */
+export type KeepLock = (
+  result: unknown,
+  handle: LockHandle | undefined,
+  releaseAfter: (work: Promise<void>) => Promise<unknown>,
+) => unknown;
 
 type Acquired = Acquisition | Acquisition[] | null;
 
@@ -69,6 +79,7 @@ export class Locker {
     target: Lockable,
     options: ResolvedOptions,
     work: (handle: Handle) => T | PromiseLike<T>,
+    keepLock?: KeepLock,
   ): Promise<T> {
     // A function for each call, by which a nested call can tell its own holder in a stack trace.
     const frame = async (): Promise<T> => {
@@ -76,20 +87,19 @@ export class Locker {
       const call = this.begin(target, options);
       const handle =
         this.handleOf(call, await this.startAcquiring(target, call)) ?? this.busy(target, call);
+      const scope = openScope(handle, frame);
       let result: T;
       try {
-        result = refuseLazyResult(await handle.runAwaitedBy(frame, work), 'lock', target.name);
+        result = await handle.runIn(scope, work);
+        if (isLazyResult(result)) return handOver(handle, scope, result, keepLock) as T;
       } catch (error) {
-        const released = options.releaseOnError ? handle.unlockNow() : handle.unlock();
-        await released.catch((cause: unknown) => handle.logUnlessLoss(cause)).catch(ignore);
+        await handle.unlockAfterError();
         throw error;
       }
       try {
         await handle.unlock();
       } catch (error) {
-        // The lease has logged its loss.
-        if (options.onLost === 'return' && error instanceof LockLostError) return result;
-        handle.logUnlessLoss(error, result);
+        handle.onFailedUnlock(error, result);
       }
       return result;
     };
@@ -190,6 +200,20 @@ export class Locker {
     const waitedMs = Math.round(clock.now() - askedAt);
     throw new LockBusyError(target.name, waitedMs, isNested ? NOT_REENTERED : undefined);
   }
+}
+
+function handOver(handle: Handle, scope: LockScope, result: unknown, keepLock?: KeepLock): unknown {
+  if (!keepLock) return refuseLazyResult(result, 'lock', handle.name);
+  const releaseAfter = async (work: Promise<void>): Promise<void> => {
+    try {
+      await work;
+    } catch (error) {
+      await handle.unlockAfterError();
+      throw error;
+    }
+    await handle.unlock().catch((error: unknown) => handle.onFailedUnlock(error, undefined));
+  };
+  return handle.runIn(scope, () => keepLock(result, handle, releaseAfter));
 }
 
 function membersOf(target: Lockable): readonly Primitive[] {

@@ -5,15 +5,17 @@ import {
   LockUsageError,
   type WithLockOptions,
 } from '../../../core/src/index.js';
-import { isGenerator, markScopeAsStream } from '../../../core/src/internal.js';
+import { isGenerator, type KeepLock, markScopeAsStream } from '../../../core/src/internal.js';
 import type { LockPlan } from './lock-plan.js';
 
 export type CallPlan = Pick<LockPlan, 'label' | 'options' | 'signal' | 'fallback'>;
 
+export type Work<T> = (handle?: LockHandle) => T | PromiseLike<T>;
+
 /** What a call needs of its lock. The work runs in a scope of its own, and may be given no handle. */
 export interface CallLock {
   readonly name: string;
-  withLock<T>(options: WithLockOptions, work: (handle?: LockHandle) => Promise<T>): Promise<T>;
+  withLock<T>(options: WithLockOptions, work: Work<T>, keepLock?: KeepLock): Promise<T>;
 }
 
 /** One call, with its key derived. It has no `lock` if its `condition` said that it needs none. */
@@ -41,21 +43,21 @@ export class LockedCall {
   }
 
   /** Acquires, runs `work` in the lock's scope, and releases. `cancel` ends the wait. */
-  withLock<T>(work: (handle?: LockHandle) => Promise<T>, cancel?: AbortController): Promise<T> {
+  withLock<T>(work: Work<T>, cancel?: AbortController, keepLock?: KeepLock): Promise<T> {
     if (!this.lock) return new Promise((resolve) => resolve(work()));
     const { options, signal: signalOf } = this.plan;
-    if (!signalOf && !cancel) return this.lock.withLock(options, work);
+    if (!signalOf && !cancel) return this.lock.withLock(options, work, keepLock);
 
     const signal = (signalOf?.(this.self, this.args) ?? options.signal) as AcquireOptions['signal'];
     // The client refuses what is not a signal, and rejects at once for one that has aborted.
     if (!cancel || (signal && signal.aborted !== false)) {
-      return this.lock.withLock({ ...options, signal }, work);
+      return this.lock.withLock({ ...options, signal }, work, keepLock);
     }
     // Not AbortSignal.any, which on Node 20 leaks into a signal that outlives the call.
     const forward = (): void => cancel.abort(signal?.reason);
     signal?.addEventListener('abort', forward);
     return this.lock
-      .withLock({ ...options, signal: cancel.signal }, work)
+      .withLock({ ...options, signal: cancel.signal }, work, keepLock)
       .finally(() => signal?.removeEventListener('abort', forward));
   }
 

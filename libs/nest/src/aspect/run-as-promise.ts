@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { defer, isObservable, mergeMap, Observable, observable, of } from 'rxjs';
 import type { LockHandle } from '../../../core/src/index.js';
+import { ignore, type KeepLock } from '../../../core/src/internal.js';
 import type { Invocation } from './invocation.js';
 import { type LockedCall, refuseGenerator } from './locked-call.js';
 import { relayUntilUnsubscribed, runAsObservable, toObservable } from './run-as-observable.js';
@@ -8,35 +9,27 @@ import { relayUntilUnsubscribed, runAsObservable, toObservable } from './run-as-
 /**
  * Holds the lock until the method's promise settles, or longer if it resolves to an Observable.
  *
- * It avoids `async`, which would create more promises. Each one is a measurable cost while
+ * It makes no promise of its own unless it must. Each one is a measurable cost while
  * `AsyncLocalStorage` is in use.
  */
 export function runAsPromise(invocation: Invocation): Promise<unknown> {
-  return new Promise((resolve, reject) => {
+  try {
     const call = invocation.begin();
     let started = false;
-    const held: Promise<unknown> = call.withLock((handle) => {
+    const work = (): unknown => {
       started = true;
-      return Promise.resolve(invocation.proceed()).then((result) => {
-        if (!call.hasLock || result === undefined) return result;
-        if (!isObservable(result)) return refuseGenerator(result, call.plan.label);
-        call.markAsStream();
-        return new Promise((release) =>
-          resolve(keepLockForSubscriber(result, { call, handle, held, release })),
-        );
-      });
+      return invocation.proceed();
+    };
+    const held = call.withLock(work, undefined, (result, handle, releaseAfter) => {
+      if (!isObservable(result)) refuseGenerator(result, call.plan.label);
+      call.markAsStream();
+      return keepLockForSubscriber(result as Observable<unknown>, call, handle, releaseAfter);
     });
-    if (!call.plan.fallback) held.then(resolve, reject);
-    else held.then(resolve, (error) => (started ? reject(error) : resolve(call.recover(error))));
-  });
-}
-
-interface Acquisition {
-  readonly call: LockedCall;
-  readonly handle: LockHandle | undefined;
-  /** Settles after the release. */
-  readonly held: Promise<unknown>;
-  readonly release: (after?: Promise<void>) => void;
+    if (!call.plan.fallback) return held;
+    return held.catch((error: unknown) => (started ? Promise.reject(error) : call.recover(error)));
+  } catch (error) {
+    return Promise.reject(error);
+  }
 }
 
 /**
@@ -46,9 +39,14 @@ interface Acquisition {
  */
 function keepLockForSubscriber(
   source: Observable<unknown>,
-  acquisition: Acquisition,
+  call: LockedCall,
+  handle: LockHandle | undefined,
+  releaseAfter: Parameters<KeepLock>[2],
 ): Observable<unknown> {
-  const { call, handle, held, release } = acquisition;
+  let release!: (after?: Promise<void>) => void;
+  const held = releaseAfter(new Promise((resolve) => (release = resolve)));
+  // Only a subscriber can be told of a failure.
+  held.catch(ignore);
   const scope = new AsyncResource('DistributedLock');
   let reserved = true;
   const releaseIfUnused = setImmediate(() => {

@@ -5,6 +5,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LockBusyError, type LockHandle } from '../../../core/src/index.js';
 import { currentHandles } from '../../../core/src/internal.js';
+import { callLockOf, type WithLock } from './call-lock.js';
 import type { LockPlan } from './lock-plan.js';
 import type { CallLock } from './locked-call.js';
 
@@ -29,9 +30,9 @@ export class SplitCalls {
   /** Keeps the lock for a method that runs on after its caller has been answered, as after a time-out. */
   readonly outer = (lock: CallLock, self: unknown): CallLock => {
     const { name } = lock;
-    return {
+    return callLockOf(
       name,
-      withLock: (options, work) =>
+      (options, work) =>
         new Promise((resolve, reject) => {
           const held = lock.withLock(options, (handle) => {
             const call: OuterCall = { self, handle: handle!, running: new Set(), hasRun: false };
@@ -47,13 +48,13 @@ export class SplitCalls {
           });
           held.then(resolve, reject);
         }),
-    };
+    );
   };
 
   /** Uses the lock of its outer call, if that has the same name and is still held. */
   readonly inner = (lock: CallLock, self: unknown): CallLock => {
     const { name } = lock;
-    const withLock: CallLock['withLock'] = (options, work) => {
+    const withLock: WithLock = (options, work) => {
       const call = this.outerCallOf(name, self);
       if (!call) return lock.withLock(options, work);
       if (call.running.size === 0 || this.plan.kind === 'read') return runInside(call, work);
@@ -63,7 +64,7 @@ export class SplitCalls {
         return withLock(options, work);
       });
     };
-    return { name, withLock };
+    return callLockOf(name, withLock);
   };
 
   private outerCallOf(name: string, self: unknown): OuterCall | undefined {

@@ -1,9 +1,10 @@
 import { isObservable } from 'rxjs';
 import { LockBusyError, LockUnavailableError } from '../../../core/src/index.js';
 import { type Election, messageOf } from '../../../core/src/internal.js';
+import { callLockOf } from '../aspect/call-lock.js';
 import type { Invocation } from '../aspect/invocation.js';
 import { runnerFor } from '../aspect/lock-method.js';
-import { type CallLock, LockedCall } from '../aspect/locked-call.js';
+import { LockedCall } from '../aspect/locked-call.js';
 import { runAsObservable } from '../aspect/run-as-observable.js';
 import { runAsPromiseOrObservable } from '../aspect/run-as-promise.js';
 import { aspectOf } from '../aspect/wiring.js';
@@ -33,13 +34,11 @@ export class LeaderCall implements Invocation {
   begin(): LockedCall {
     const { label, name } = this.plan;
     const election = this.join();
-    const lock: CallLock = {
-      name,
-      withLock: (_options, work) =>
-        election.whenDecided(work, () => {
-          throw new LockBusyError(name, 0);
-        }),
-    };
+    const lock = callLockOf(name, (_options, work) =>
+      election.whenDecided(work, () => {
+        throw new LockBusyError(name, 0);
+      }),
+    );
     const plan = { label, options: {}, signal: undefined, fallback: () => undefined };
     return new LockedCall(plan, lock, this.self, []);
   }

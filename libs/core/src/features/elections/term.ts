@@ -5,7 +5,12 @@ import { refuseLazyResult } from '../../model/lazy-results.js';
 import type { Settings } from '../../model/settings.js';
 import { ignore } from '../../model/support.js';
 import type { Handle } from '../../runtime/leases/handle.js';
-import { currentScope, runInScope, scopeHolding } from '../../runtime/scopes/lock-scope.js';
+import {
+  currentScope,
+  openScope,
+  runInScope,
+  scopeHolding,
+} from '../../runtime/scopes/lock-scope.js';
 import { WaitGroup } from '../../runtime/wait-group.js';
 import type { DeadlineQueue } from '../../time/deadline-queue.js';
 
@@ -72,7 +77,7 @@ export class Term {
     let result: T | undefined;
     this.work.add();
     try {
-      result = runInScope(this.handle, call, undefined, true);
+      result = runInScope(openScope(this.handle, undefined, true), call);
       return types.isPromise(result) ? (result.finally(done) as T) : result;
     } finally {
       if (!types.isPromise(result)) done();
@@ -81,7 +86,7 @@ export class Term {
 
   run(task: LeaderTask): void {
     if (!this.isLeading) return;
-    const running = runInScope(this.handle, async () =>
+    const running = runInScope(openScope(this.handle), async () =>
       refuseLazyResult(await task(this.view), 'leader of', this.name),
     );
     this.work.track(running).catch((error: unknown) => {

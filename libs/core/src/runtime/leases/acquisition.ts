@@ -44,7 +44,7 @@ export class Acquisition implements LeaseHolder {
   }
 
   link(links: Links): void {
-    this.links = { ...this.links, ...links };
+    this.links = this.links ? Object.assign(this.links, links) : links;
   }
 
   /** Rejects if the lease was lost, or if the store did not answer. `ticket` takes the lock over. */

@@ -3,13 +3,12 @@ import { type LockName, lockKey } from '../../model/lock-key.js';
 import { readDuration, shown } from '../../model/numbers.js';
 import type { DetachOptions, Duration } from '../../model/options.js';
 import type { Settings } from '../../model/settings.js';
-import { messageOf } from '../../model/support.js';
+import { ignore, messageOf } from '../../model/support.js';
 import type { Clock } from '../../time/clock.js';
 import type { Call } from '../call.js';
 import type { Observers } from '../observers.js';
 import { runOutsideScope } from '../scopes/async-context.js';
-import type { Frame } from '../scopes/await-trace.js';
-import { runInScope, type ScopeHandle } from '../scopes/lock-scope.js';
+import { type LockScope, openScope, runInScope, type ScopeHandle } from '../scopes/lock-scope.js';
 import { type Acquisition, releaseAll } from './acquisition.js';
 import { ticketFor } from './detach.js';
 import type { Lease } from './lease.js';
@@ -110,25 +109,34 @@ export class Handle implements ScopeHandle {
 
   run<T>(work: (handle: this) => T): T {
     const frame = async (): Promise<unknown> => await result;
-    const result: T = this.runAwaitedBy(frame, work);
+    const result: T = this.runIn(openScope(this, frame), work);
     return isPlainPromise(result) ? (frame() as T) : result;
   }
 
-  /** `frame` must await the result, since that is how a nested call proves that it is awaited. */
-  runAwaitedBy<T>(frame: Frame, work: (handle: this) => T): T {
+  /** The scope's frame must await the result, since that is how a nested call proves that it is awaited. */
+  runIn<T>(scope: LockScope, work: (handle: this) => T): T {
     this.assertHeld();
     const observers = this.#services.observers.active;
-    if (!observers) return runInScope(this, work, frame);
-    return observers.around(this.#call, () => runInScope(this, work, frame));
+    if (!observers) return runInScope(scope, work, this);
+    return observers.around(this.#call, () => runInScope(scope, work, this));
   }
 
   unlock(): Promise<void> {
     return this.#release(this.#call.options.holdAtLeastMs);
   }
 
-  /** Frees the lock at once, whatever `holdAtLeast` says. */
-  unlockNow(): Promise<void> {
-    return this.#release(0);
+  /** For work that has failed. It never rejects, so that the work's own error passes. */
+  unlockAfterError(): Promise<void> {
+    const { releaseOnError, holdAtLeastMs } = this.#call.options;
+    const released = this.#release(releaseOnError ? 0 : holdAtLeastMs);
+    return released.catch((error: unknown) => this.#logUnlessLoss(error)).catch(ignore);
+  }
+
+  /** For work that has given `result`, and whose `unlock` has then failed. Throws if that is an error. */
+  onFailedUnlock(error: unknown, result: unknown): void {
+    // The lease has logged its loss.
+    if (error instanceof LockLostError && this.#call.options.onLost === 'return') return;
+    this.#logUnlessLoss(error, result);
   }
 
   async detach(options: DetachOptions): Promise<string> {
@@ -146,7 +154,7 @@ export class Handle implements ScopeHandle {
   }
 
   [Symbol.asyncDispose](): Promise<void> {
-    return this.unlock().catch((error: unknown) => this.logUnlessLoss(error));
+    return this.unlock().catch((error: unknown) => this.#logUnlessLoss(error));
   }
 
   /** In constant time, however many members it has. */
@@ -160,7 +168,7 @@ export class Handle implements ScopeHandle {
   }
 
   /** A release that merely failed is logged: the work itself was safe. */
-  logUnlessLoss(error: unknown, result?: unknown): void {
+  #logUnlessLoss(error: unknown, result?: unknown): void {
     if (error instanceof LockLostError) {
       throw result === undefined ? error : new LockLostError(error.lockName, error.reason, result);
     }

@@ -18,6 +18,6 @@ export class Admission {
 }
 
 /** Calls are in each other's way only on a lock that has one holder. */
-export function hasOneHolder({ rules }: Primitive): boolean {
-  return rules.admits === 'one';
+export function contendedIdsOf(members: readonly Primitive[]): string[] {
+  return members.filter(({ rules }) => rules.admits === 'one').map(({ id }) => id);
 }

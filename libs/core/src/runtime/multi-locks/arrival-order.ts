@@ -1,15 +1,17 @@
 import type { Primitive } from '../../model/store.js';
-import { Admission, hasOneHolder } from './admission.js';
+import { Admission, contendedIdsOf } from './admission.js';
 
-/** The multi-lock call of this process that holds a lock or is asking for it, and those that wait. */
-interface Demand {
-  admitted: Arrival | undefined;
+/** The multi-lock calls of one process, by a lock's id. */
+export class Arrivals {
+  /** The locks that a call holds or is asking for. */
+  readonly inUse = new Set<string>();
   /** In arrival order. */
-  readonly waiting: Set<Arrival>;
-}
+  readonly waiting = new Map<string, Set<Arrival>>();
 
-/** By the lock's id. */
-export type Arrivals = Map<string, Demand>;
+  get size(): number {
+    return this.inUse.size + this.waiting.size;
+  }
+}
 
 /**
  * One multi-lock call among those of its process. It is admitted once no other is using any of its
@@ -19,47 +21,56 @@ export type Arrivals = Map<string, Demand>;
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
  */
 export class Arrival extends Admission {
-  private readonly demands = new Map<string, Demand>();
+  private ids: readonly string[];
 
   constructor(
     private readonly arrivals: Arrivals,
     members: readonly Primitive[],
   ) {
     super();
-    for (const { id } of members.filter(hasOneHolder)) {
-      const demand = arrivals.get(id) ?? { admitted: undefined, waiting: new Set() };
-      arrivals.set(id, demand);
-      demand.waiting.add(this);
-      this.demands.set(id, demand);
-    }
-    this.admitIfFree();
+    this.ids = contendedIdsOf(members);
+    if (this.admitIfFree()) return;
+    const { waiting } = arrivals;
+    for (const id of this.ids) waiting.set(id, (waiting.get(id) ?? new Set()).add(this));
   }
 
   /** Safe to repeat. */
-  readonly leave = (): void => this.keepOnly([]);
+  readonly leave = (): void => {
+    const { ids } = this;
+    if (!this.isAdmitted) this.stopWaiting();
+    this.ids = [];
+    if (this.isAdmitted) this.giveUp(ids);
+  };
 
   /** Leaves its other members to the calls that are waiting for them. */
   keepOnly(members: readonly Primitive[]): void {
-    const kept = new Set(members.map(({ id }) => id));
-    const left = [...this.demands].filter(([id]) => !this.isAdmitted || !kept.has(id));
-    for (const [id, demand] of left) {
-      this.demands.delete(id);
-      demand.waiting.delete(this);
-      if (demand.admitted === this) demand.admitted = undefined;
-      if (!demand.admitted && demand.waiting.size === 0) this.arrivals.delete(id);
-    }
-    for (const [, demand] of this.isAdmitted ? left : []) {
-      for (const next of demand.waiting) if (demand.admitted || next.admitIfFree()) break;
+    const [kept, { ids }] = [new Set(members.map(({ id }) => id)), this];
+    this.ids = ids.filter((id) => kept.has(id));
+    this.giveUp(ids.filter((id) => !kept.has(id)));
+  }
+
+  private giveUp(ids: readonly string[]): void {
+    const { inUse, waiting } = this.arrivals;
+    for (const id of ids) inUse.delete(id);
+    for (const id of waiting.size > 0 ? ids : []) {
+      for (const next of waiting.get(id) ?? []) if (inUse.has(id) || next.admitIfFree()) break;
     }
   }
 
   private admitIfFree(): boolean {
-    for (const { admitted } of this.demands.values()) if (admitted) return false;
-    for (const demand of this.demands.values()) {
-      demand.waiting.delete(this);
-      demand.admitted = this;
-    }
+    const { inUse } = this.arrivals;
+    if (this.ids.some((id) => inUse.has(id))) return false;
+    for (const id of this.ids) inUse.add(id);
+    this.stopWaiting();
     this.admit();
     return true;
+  }
+
+  private stopWaiting(): void {
+    const { waiting } = this.arrivals;
+    for (const id of waiting.size > 0 ? this.ids : []) {
+      const calls = waiting.get(id);
+      if (calls?.delete(this) && calls.size === 0) waiting.delete(id);
+    }
   }
 }

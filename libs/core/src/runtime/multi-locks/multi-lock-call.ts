@@ -131,6 +131,7 @@ export class MultiLockCall {
     const blocker = atomic && (await this.tryTogether(atomic, fresh));
     // At first it waits while holding nothing. Later it goes in order, which is sure to advance.
     if (blocker) return this.steps === 1 ? blocker : this.missing()[0];
+    if (this.held.size === this.members.length) return undefined;
     // The first alone, so that two callers with the same members do not each get a part.
     const [first, ...rest] = this.missing();
     if (!first || !(await this.tryOnce(first))) return first;
@@ -186,7 +187,8 @@ export class MultiLockCall {
       const unanswered = (await unlessAborted(Promise.all(renewals), signal)).indexOf(false);
       if (unanswered >= 0) return own[unanswered];
     }
-    const lost = this.members.find((member) => this.held.get(member)?.lease.detectLoss());
+    const time = this.now();
+    const lost = this.members.find((member) => this.held.get(member)?.lease.detectLoss(time));
     if (lost && ++this.losses === MAX_LOSSES) {
       throw new LockUnavailableError(
         `A multi-lock could not keep ${JSON.stringify(lost.name)} on a lease of ${leaseMs} ms while it took its other members`,

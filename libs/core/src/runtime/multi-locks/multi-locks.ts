@@ -2,7 +2,7 @@ import type { Primitive } from '../../model/store.js';
 import type { Call } from '../call.js';
 import type { Acquisition } from '../leases/acquisition.js';
 import type { NestedCall } from '../scopes/lock-scope.js';
-import type { Arrivals } from './arrival-order.js';
+import { Arrivals } from './arrival-order.js';
 import { MultiLockCall, type MultiLockServices } from './multi-lock-call.js';
 import type { Refusals } from './refusal-order.js';
 
@@ -14,7 +14,7 @@ export interface MultiLock<Member = Primitive> {
 
 /** The multi-lock calls of one client, which keep an order among themselves. */
 export class MultiLocks {
-  readonly arrivals: Arrivals = new Map();
+  readonly arrivals = new Arrivals();
   readonly refusals: Refusals = new Map();
 
   constructor(private readonly services: MultiLockServices) {}

@@ -1,5 +1,5 @@
 import type { Primitive } from '../../model/store.js';
-import { Admission, hasOneHolder } from './admission.js';
+import { Admission, contendedIdsOf } from './admission.js';
 
 /** By a lock's id: the multi-lock calls that want it, and have found a member busy. Earliest first. */
 export type Refusals = Map<string, Set<Refusal>>;
@@ -20,7 +20,7 @@ export class Refusal extends Admission {
     members: readonly Primitive[],
   ) {
     super();
-    this.lockIds = members.filter(hasOneHolder).map(({ id }) => id);
+    this.lockIds = contendedIdsOf(members);
     for (const id of this.lockIds) {
       const calls = refusals.get(id) ?? new Set();
       refusals.set(id, calls.add(this));

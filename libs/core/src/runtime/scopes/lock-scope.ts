@@ -55,22 +55,27 @@ export function* currentHandles(): Generator<ScopeHandle> {
   for (let scope = currentScope(); scope; scope = skipReleased(scope.outer)) yield scope.handle;
 }
 
-export function runInScope<H extends ScopeHandle, T>(
-  handle: H,
-  work: (handle: H) => T,
-  frame?: Frame,
-  isImplicit = false,
-): T {
+/** A scope of `handle`, inside that of the calling code. */
+export function openScope(handle: ScopeHandle, frame?: Frame, isImplicit = false): LockScope {
   const outer = currentScope();
   // A task that reschedules itself from inside a lock would otherwise grow the chain for ever.
   for (let scope = outer; scope; scope = scope.outer) scope.outer = skipReleased(scope.outer);
-  return storage.run({ handle, outer, frame, isImplicit }, work, handle);
+  return { handle, outer, frame, isImplicit };
+}
+
+export function runInScope<Argument, T>(
+  scope: LockScope,
+  work: (it: Argument) => T,
+  argument?: Argument,
+): T {
+  return storage.run(scope, work, argument as Argument);
 }
 
 /** Runs one more part of the innermost scope's work, such as a step of a generator, and awaits it. */
 export function awaitInScope<T>(work: () => Promise<T>): Promise<T> {
   const { handle, isImplicit } = storage.getStore()!;
-  const frame = async (): Promise<T> => await runInScope(handle, work, frame, isImplicit);
+  const frame = async (): Promise<T> =>
+    await runInScope(openScope(handle, frame, isImplicit), work);
   return frame();
 }
 

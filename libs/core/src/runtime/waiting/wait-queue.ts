@@ -122,11 +122,12 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   /** This process has released, and should leave the lock to others for `afterMs`. */
   afterRelease(afterMs: number): void {
     this.wakeUps.resetPolls();
-    const delayMs = this.wakeUps.delay(afterMs);
-    const isUnused = !this.first && this.state.name === 'sleeping';
-    if (isUnused && afterMs > 0 && afterMs < Infinity)
-      this.state = { name: 'backingOff', until: this.now() + afterMs };
-    this.wake(isUnused ? afterMs : delayMs);
+    const backsOff = afterMs > 0 && afterMs < Infinity;
+    if (!backsOff || this.first || this.state.name !== 'sleeping')
+      return this.wake(this.wakeUps.delay(afterMs));
+    this.state = { name: 'backingOff', until: this.now() + afterMs };
+    this.inStore.onBackOff();
+    this.advance();
   }
 
   admitFirst(claim: Claim, grant: Granted, provenAt: number): void {
@@ -292,7 +293,7 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
     const released = this.services.releaser.release(ending, handoff, onVerdict);
     if (handoff !== 'local') return released;
     // The next attempt travels with the release, in one round trip.
-    const hasRoom = ending.target.rules.admits !== 'one' && this.hasRoomInFlight;
+    const hasRoom = ending.target.rules.admits === 'several' && this.hasRoomInFlight;
     const next = hasRoom ? this.waiters.nextToAttempt : undefined;
     if (next?.state === 'waiting') this.attempt(next);
     else this.wake(0);

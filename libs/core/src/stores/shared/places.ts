@@ -49,6 +49,8 @@ export class Places implements StoreQueue {
     return 'none';
   }
 
+  onBackOff(): void {}
+
   close(): void {
     if (this.ofProcess) this.withdraw(this.ofProcess);
   }

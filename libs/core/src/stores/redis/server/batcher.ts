@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers';
 import { realClock } from '../../../time/clock.js';
 import { Batch, type Confirmation, type Decode, type Destination, sendAll } from './batch.js';
-import { BATCH_WEIGHT, type Operation, type Script } from './script.js';
+import { BATCH_WEIGHT, ORDINARY_WEIGHT, type Operation, type Script } from './script.js';
 
 /** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
 const SCRIPTS_PER_WRITE = 48;
@@ -23,9 +23,10 @@ export class Batcher {
     confirmation?: Confirmation,
   ): Promise<T> {
     return new Promise((resolve, reject) => {
-      const batch = this.batchFor(operation, slot, keys[0]);
+      const weight = operation.weight ?? keys.length * ORDINARY_WEIGHT;
+      const batch = this.batchFor(operation.script, weight, slot, keys[0]);
       batch.calls.push({ operation, keys, args, decode, confirmation, resolve, reject });
-      batch.weight += operation.weight;
+      batch.weight += weight;
       if (batch.weight >= BATCH_WEIGHT || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
       else this.flushSoon();
     });
@@ -43,7 +44,7 @@ export class Batcher {
     });
   }
 
-  private batchFor({ script, weight }: Operation, slot: number, key: string | undefined): Batch {
+  private batchFor(script: Script, weight: number, slot: number, key: string | undefined): Batch {
     // A proxy sends a script to the shard of its first key, by a hash that need not be the slot.
     const mixesKeys = this.to.cluster || this.to.endpoint.isOneServer;
     const open = this.unsent.findLast(

@@ -3,6 +3,7 @@ import { MISUSE } from './errors.js';
 
 /** A Lua function. `keys` and `args` become its parameters, in that order, and all are strings. */
 export interface Definition<Keys = readonly string[], Args = readonly string[]> {
+  /** With none, its first argument is the number of its keys, which follow `KEYS[k]`. */
   readonly keys: Keys;
   readonly args: Args;
   /**
@@ -18,19 +19,19 @@ export interface Definition<Keys = readonly string[], Args = readonly string[]> 
 /** 32 ordinary operations: few enough that Node and Redis work at the same time. */
 export const BATCH_WEIGHT = 256;
 export const RENEWAL_WEIGHT = 1;
-const ORDINARY_WEIGHT = 8;
+export const ORDINARY_WEIGHT = 8;
 
 export interface Operation<Keys = readonly string[], Args = readonly string[]> {
   readonly script: Script;
   readonly code: string;
-  readonly weight: number;
+  /** Nothing if it goes by the number of its keys. */
+  readonly weight: number | undefined;
   /** Only a type: it makes a call with the wrong number of keys or arguments fail to compile. */
   readonly shape?: [Keys, Args];
 }
 
 type Strings<Names> = { readonly [Position in keyof Names]: string };
 
-/** An operation with no named keys reads `KEYS` itself, so it needs a whole batch. */
 type OperationOf<It extends Definition> = Operation<
   It['keys'] extends readonly [] ? readonly string[] : Strings<It['keys']>,
   Strings<It['args']>
@@ -128,7 +129,7 @@ export function defineScript<const Definitions extends Record<string, Definition
 ): Operations<Definitions> {
   const script = new Script(helpers, Object.values(definitions));
   const operations = Object.entries(definitions).map(([name, { keys, weight }], index) => {
-    const share = keys.length === 0 ? BATCH_WEIGHT : (weight ?? ORDINARY_WEIGHT);
+    const share = keys.length === 0 ? undefined : (weight ?? ORDINARY_WEIGHT);
     return [name, { script, code: String(index), weight: share }];
   });
   return Object.fromEntries(operations);
@@ -161,7 +162,7 @@ function dispatcher(helpers: string, definitions: readonly Definition[]): string
       if values == ARGV then return reply end
       count, replies = count + 1, replies or {}
       replies[count] = reply or false
-      ${byCode(({ keys, args }) => `k, a = k + ${keys.length}, a + ${args.length + 1}`)}
+      ${byCode(({ keys, args }) => `k, a = k + ${keys.length || 'values[a + 1]'}, a + ${args.length + 1}`)}
     end
     return replies`;
 }

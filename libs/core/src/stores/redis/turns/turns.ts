@@ -9,14 +9,12 @@ import type { Contention, OutsiderRefusal, Passable, PassableGrant } from './pas
 /** Grants by Redis. Callers that the lock passes to in memory are not counted. */
 const MAX_TURN_GRANTS = 16;
 const MAX_TURN_MS = 20;
-/** The most that a lone caller makes up for, so that it cannot starve Java in turn. */
-const MAX_LOST_RACES = 8;
 
 /**
  * Who follows a release while callers of this process wait.
  *
  * - `turn`: this process for a short time, and then the one that has waited longest.
- * - `earliest`: the caller that has waited longest, in any process.
+ * - `earliest`: whoever has waited longest, in any process.
  * - `race`: whoever asks first.
  */
 type Succession = 'turn' | 'earliest' | 'race';
@@ -26,6 +24,7 @@ const SUCCESSION: Partial<Record<string, Succession>> = {
   fenced: 'turn',
   leader: 'turn',
   limiter: 'earliest',
+  permit: 'earliest',
   write: 'race',
 };
 
@@ -37,12 +36,17 @@ class ProcessTurn implements Turn {
   constructor(
     public startedAt: number,
     public grants = 1,
-    /** How many races this process has lost to Java, and has yet to make up for. */
-    readonly lostRaces = 0,
+    /** How long Java had kept its first caller out. */
+    readonly owedMs = 0,
   ) {}
 
   goesOn(time: number): boolean {
     return !this.wasEnded && this.grants < MAX_TURN_GRANTS && time - this.startedAt < MAX_TURN_MS;
+  }
+
+  /** Java gives no head start, so a lone caller keeps the lock for as long as it was kept out. */
+  makesUp(time: number): boolean {
+    return this.grants < MAX_TURN_GRANTS && time - this.startedAt < this.owedMs;
   }
 
   onContention(contention: Contention, sentAt: number): void {
@@ -56,7 +60,8 @@ class ProcessTurn implements Turn {
 export class Turns extends Places {
   /** What this process said at its last release, and the turn that it was in. */
   private released: { readonly handoff: Handoff; readonly turn: ProcessTurn } | undefined;
-  private lostRaces = 0;
+  /** Whether Java has had the lock since this process last did. */
+  private hasLostRace = false;
 
   constructor(
     queue: LocalQueue,
@@ -74,13 +79,17 @@ export class Turns extends Places {
   ): Attempt {
     super.onAnswer(caller, mode, answer, sentAt);
     if (!answer.granted) {
-      if ((answer as OutsiderRefusal).isByOutsider) this.lostRaces++;
+      if ((answer as OutsiderRefusal).isByOutsider) this.hasLostRace = true;
       return answer;
     }
     const turn = this.turnOf(caller, answer, sentAt);
     // In a turn, the release of this grant says when to try next.
     const nextRetryInMs = this.succession === 'turn' ? caller.claim.leaseMs : answer.nextRetryInMs;
     return { granted: true, fencingToken: answer.fencingToken, nextRetryInMs, turn };
+  }
+
+  override onBackOff(): void {
+    this.hasLostRace = true;
   }
 
   override pass(ending: Ending<Waitable>): Promise<Verdict> | undefined {
@@ -99,17 +108,16 @@ export class Turns extends Places {
     const handoff = ending.keepUntil ? 'none' : this.choose(ending, turn);
     if (handoff !== 'none') this.add(queue.first ?? ending);
     this.released = { handoff, turn };
-    if (handoff === 'again') this.lostRaces = turn.lostRaces - 1;
     return handoff;
   }
 
   private choose(ending: Ending, turn: ProcessTurn): Handoff {
     const { first, waitMode } = this.queue;
-    // Java gives no head start, so a lone caller that has lost races to it skips some of its own.
-    if (!first) return turn.lostRaces > 0 ? 'again' : 'none';
+    const time = this.services.clock.now();
+    if (!first) return turn.makesUp(time) ? 'again' : 'none';
     if (waitMode === 'none' || this.succession === 'race') return 'none';
     if (this.succession === 'earliest') return 'local';
-    return this.mayKeep(ending, turn, this.services.clock.now()) ? 'local' : waitMode;
+    return this.mayKeep(ending, turn, time) ? 'local' : waitMode;
   }
 
   private mayKeep({ leaseEndsAt, keepUntil }: Ending, turn: ProcessTurn, time: number): boolean {
@@ -120,14 +128,14 @@ export class Turns extends Places {
 
   private turnOf({ target, claim }: QueuedCaller, grant: PassableGrant, sentAt: number): Turn {
     const { released, services } = this;
-    const goesOn = this.succession === 'turn' && released?.handoff === 'local';
-    const continued = goesOn ? released.turn : undefined;
-    const turn = new ProcessTurn(
-      continued?.startedAt ?? services.clock.now(),
-      (continued?.grants ?? 0) + 1,
-      Math.min(this.lostRaces, MAX_LOST_RACES),
-    );
-    [this.released, this.lostRaces] = [undefined, 0];
+    const time = services.clock.now();
+    const wasKept = released?.handoff === 'local' && this.succession === 'turn';
+    const continued = wasKept || released?.handoff === 'again' ? released.turn : undefined;
+    const turn = continued
+      ? new ProcessTurn(continued.startedAt, continued.grants + 1, continued.owedMs)
+      : new ProcessTurn(time, 1, this.hasLostRace ? time - claim.askedAt : 0);
+    this.released = undefined;
+    this.hasLostRace = false;
     // After `again`, the lock was reserved for this process although Java is waiting.
     if (grant.allowsLocalHandoff && claim.mayBePassed && released?.handoff !== 'again')
       turn.handoff = new LocalHandoff(services, target as Passable, claim, grant, sentAt, turn);

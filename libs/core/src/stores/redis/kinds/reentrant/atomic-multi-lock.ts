@@ -40,7 +40,15 @@ class AtomicMultiLock implements Claimable<MultiAttempt> {
     }
     const { fencing } = first.server.settings;
     const [plain, fenced] = [describe('reentrant', claim), describe('fenced', claim)];
-    const args = [claim.owner, String(claim.leaseMs), kinds, plain, fenced, fencing] as const;
+    const args = [
+      String(allKeys.length),
+      claim.owner,
+      String(claim.leaseMs),
+      kinds,
+      plain,
+      fenced,
+      fencing,
+    ] as const;
     return first.run(script.acquireAll, allKeys, args, decodeAttempt, IF_ALL_GRANTED);
   }
 

@@ -153,7 +153,7 @@ const freeLua = `
 const releaseLua = `${holdLua}
   if handoff == 'local' or handoff == 'again' then
     ${outsidersLua}
-    -- While Java waits, a turn is one grant, unless this client has lost races to make up for.
+    -- While Java waits, a turn is one grant, unless this client has lost time to make up for.
     local me = clientOf(owner)
     local outsiders = outsidersWait(channel, waiting, me)
     if handoff == 'local' and not outsiders or handoff == 'again' and outsiders and not waiting then
@@ -306,16 +306,21 @@ export const script = defineScript(alwaysLua, {
 
   /**
    * Grants every lock or none. KEYS: each lock, followed by its counter if its letter in `kinds`
-   * is 'f'. Reply: {1, each token or 0}, or {0, position of the first that is taken}.
+   * is 'f'. Reply: {1, each token or 0 if any is fenced}, or {0, position of the first that is taken}.
    */
   acquireAll: {
     keys: [],
-    args: ['owner', 'lease', 'kinds', 'plainAbout', 'fencedAbout', 'fencing'],
+    args: ['keyCount', 'owner', 'lease', 'kinds', 'about', 'fencedAbout', 'fencing'],
+    shortPath: `
+      if #kinds == tonumber(keyCount) and redis.call('EXISTS', unpack(KEYS, k + 1, k + #kinds)) == 0 then
+        for key = k + 1, k + #kinds do local lock = KEYS[key] ${writeGrantLua} end
+        return { 1 }
+      end`,
     lua: `${takeLua}${tokenLua}
-      local members, key = {}, 1
+      local members, key = {}, k + 1
       for position = 1, #kinds do
         local counter = string.sub(kinds, position, position) == 'f' and KEYS[key + 1] or nil
-        local state = stateFor(KEYS[key], owner, plainAbout)
+        local state = stateFor(KEYS[key], owner, about)
         if state == 'taken' then return { 0, position - 1 } end
         members[position], key = { KEYS[key], state, counter }, key + (counter and 2 or 1)
       end
@@ -324,7 +329,7 @@ export const script = defineScript(alwaysLua, {
       local reply = { 1 }
       for position, it in ipairs(members) do
         local function draw() return it[4] or nil end
-        reply[position + 1] = take(it[1], it[2], owner, lease, it[3] and fencedAbout or plainAbout, draw)
+        reply[position + 1] = take(it[1], it[2], owner, lease, it[3] and fencedAbout or about, draw)
       end
       return reply`,
   },

@@ -36,15 +36,21 @@ export interface LeaseHolder {
   runInCallerContext(work: () => void): void;
 }
 
+/** A class, because V8 would put very many objects of a literal straight into its old heap. */
+class Renewing {
+  readonly name = 'renewing';
+
+  constructor(
+    readonly renewal: Promise<void>,
+    readonly holdCount: number,
+    readonly failure: unknown,
+  ) {}
+}
+
 /** docs/architecture.md has the diagram. `failure` is why the last renewal failed, if it did. */
 type State =
   | { readonly name: 'held'; readonly failure?: unknown }
-  | {
-      readonly name: 'renewing';
-      readonly failure?: unknown;
-      readonly renewal: Promise<void>;
-      readonly holdCount: number;
-    }
+  | Renewing
   | { readonly name: 'released'; readonly release: Promise<void> }
   | { readonly name: 'lost'; readonly error: LockLostError };
 
@@ -116,7 +122,7 @@ export class Lease extends Timer {
   }
 
   /** Records the hold count and makes the lease at least `leaseMs`. Rejects if it is lost. */
-  async refresh(leaseMs: number, isRenewal = false): Promise<void> {
+  async refresh(leaseMs: number): Promise<void> {
     const sentAt = this.now();
     const loss = this.detectLoss(sentAt);
     if (loss) throw loss;
@@ -127,9 +133,8 @@ export class Lease extends Timer {
     } catch (error) {
       throw error instanceof KeyCollisionError ? this.lose(error.message) : error;
     }
-    // After the release has been sent, only its own answer means anything. A renewal must not wait
-    // for that answer, since the release may be waiting for the renewal.
-    if (this.state.name === 'released') return held || isRenewal ? undefined : this.state.release;
+    // After the release has been sent, only its own answer means anything.
+    if (this.state.name === 'released') return held ? undefined : this.state.release;
     if (!held) throw this.lose(GONE);
     const { state } = this;
     if (state === stateAtSend && state.name === 'renewing' && state.holdCount !== holdCount) {
@@ -139,7 +144,7 @@ export class Lease extends Timer {
     }
     if (leaseMs === 0) return;
     this.assertNotLost();
-    this.trustedUntil = Math.max(this.trustedUntil, trustedUntil(sentAt, leaseMs));
+    this.prolong(leaseMs, sentAt);
     if (this.state.name === 'held') this.scheduleRenewal(sentAt);
   }
 
@@ -170,15 +175,22 @@ export class Lease extends Timer {
     this.services.renewals.request(this);
   }
 
-  /** A fixed lease is renewed for 0 ms, which only shows whether the store still has it. */
+  /**
+   * A fixed lease is renewed for 0 ms, which only shows whether the store still has it. This is not
+   * an async function: with very many leases, each promise is a measurable cost.
+   */
   startRenewal(): void {
-    const { renewMs, state } = this;
-    if (state.name !== 'held' || this.detectLoss()) return;
-    const [renewal, holdCount] = [this.renew(renewMs), this.holders.length];
-    // Unless it has expired in this very instant.
-    if (this.state === state)
-      this.state = { name: 'renewing', failure: state.failure, renewal, holdCount };
-    if (renewMs > 0) this.warnOfLongHold();
+    const { renewMs, state, holders } = this;
+    const { renewals } = this.services;
+    const sentAt = this.now();
+    if (state.name !== 'held' || this.detectLoss(sentAt)) return;
+    renewals.onStart();
+    const renewal = this.sendRenewal(renewMs, holders.length).then(
+      (held) => (this.onRenewed(held, renewMs, sentAt), renewals.onEnd()),
+      (error: unknown) => (this.onRenewalFailure(error), renewals.onEnd()),
+    );
+    this.state = new Renewing(renewal, holders.length, state.failure);
+    if (renewMs > 0) this.warnOfLongHold(sentAt);
   }
 
   /** Whether its end is the end of the claim. */
@@ -200,17 +212,25 @@ export class Lease extends Timer {
     return longest;
   }
 
-  private async renew(leaseMs: number): Promise<void> {
-    const { renewals } = this.services;
-    const sentAt = this.now();
-    renewals.onStart();
-    try {
-      await this.refresh(leaseMs, true);
-      if (this.state.name === 'renewing') this.scheduleRenewal(sentAt);
-    } catch (error) {
-      if (this.state.name === 'renewing') this.scheduleRetry(error);
-    }
-    renewals.onEnd();
+  private onRenewed(held: boolean, leaseMs: number, sentAt: number): void {
+    // After the release has been sent, only its own answer means anything.
+    if (this.state.name !== 'renewing') return;
+    if (!held) return this.onGone();
+    if (this.detectLoss()) return;
+    this.prolong(leaseMs, sentAt);
+    this.scheduleRenewal(sentAt);
+  }
+
+  private onRenewalFailure(failure: unknown): void {
+    if (failure instanceof KeyCollisionError) this.lose(failure.message);
+    if (this.state.name !== 'renewing') return;
+    const delay = jittered(Math.min((this.renewMs || Infinity) / 10, MAX_RETRY_MS));
+    this.hold({ name: 'held', failure }, this.now() + delay);
+    if (this.renewMs > 0) for (const holder of this.holders) holder.onRenewalFailure(failure);
+  }
+
+  private prolong(leaseMs: number, sentAt: number): void {
+    this.trustedUntil = Math.max(this.trustedUntil, trustedUntil(sentAt, leaseMs));
   }
 
   private scheduleRenewal(confirmedAt: number): void {
@@ -220,12 +240,6 @@ export class Lease extends Timer {
     const startedAt = Math.min(confirmedAt, fullSince);
     const renewAt = renewMs ? renewalTime(startedAt, renewMs) : Infinity;
     this.hold(HELD, Math.min(renewAt, checkTime(confirmedAt)));
-  }
-
-  private scheduleRetry(failure: unknown): void {
-    const delay = jittered(Math.min((this.renewMs || Infinity) / 10, MAX_RETRY_MS));
-    this.hold({ name: 'held', failure }, this.now() + delay);
-    if (this.renewMs > 0) for (const holder of this.holders) holder.onRenewalFailure(failure);
   }
 
   private hold(state: State, renewAt: number): void {
@@ -275,10 +289,10 @@ export class Lease extends Timer {
     return `it could not be renewed within its lease (${cause})`;
   }
 
-  private warnOfLongHold(): void {
+  private warnOfLongHold(time: number): void {
     const { longHoldMs } = this.services.settings;
     if (this.hasWarned || this.primitive.rules.isLongLived) return;
-    if (this.now() < this.provenAt + longHoldMs) return;
+    if (time < this.provenAt + longHoldMs) return;
     this.hasWarned = true;
     const by = this.claim.label ? ` by ${printable(this.claim.label)}` : '';
     this.warn(

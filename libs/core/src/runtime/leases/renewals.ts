@@ -1,8 +1,9 @@
 import type { DeadlineQueue } from '../../time/deadline-queue.js';
 
-const MAX_RENEWALS_IN_FLIGHT = 4096;
+/** Enough to keep the store busy. More would outlive a collection of young garbage, which is costly. */
+const MAX_RENEWALS_IN_FLIGHT = 1024;
 /** Renewals that a silent server does not answer must not hold back those for other servers. */
-const MAX_HOLD_BACK_MS = 50;
+const MAX_HOLD_BACK_MS = 12;
 
 interface Renewable {
   /** If it still needs a renewal, it calls `onStart` now and `onEnd` when that has ended. */

@@ -30,14 +30,20 @@ export interface Confirmation {
   appliesTo(reply: unknown): boolean;
 }
 
-export interface Call {
-  readonly operation: Operation;
-  readonly keys: readonly string[];
-  readonly args: readonly string[];
-  readonly decode: Decode<unknown>;
-  readonly confirmation: Confirmation | undefined;
-  readonly resolve: (value: never) => void;
-  readonly reject: (error: unknown) => void;
+/**
+ * A class, because after a burst V8 puts the objects of a literal straight into its old heap. There
+ * they would keep their promises alive until a full collection.
+ */
+export class Call {
+  constructor(
+    readonly operation: Operation,
+    readonly keys: readonly string[],
+    readonly args: readonly string[],
+    readonly decode: Decode<unknown>,
+    readonly confirmation: Confirmation | undefined,
+    readonly resolve: (value: never) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
 }
 
 /** Where batches go. */
@@ -84,6 +90,8 @@ export class Batch implements Receiver {
       else this.deliver(call, reply);
     });
     if (held?.size) for (const isGrant of [false, true]) this.hold(held, isGrant, socket);
+    // For the same reason that `Call` is a class.
+    this.calls.length = 0;
   }
 
   onErrorReply(text: string, mayBeRepeat: boolean): void {

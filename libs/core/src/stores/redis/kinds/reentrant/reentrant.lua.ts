@@ -188,7 +188,14 @@ export const script = defineScript(alwaysLua, {
   acquire: {
     keys: ['lock'],
     args,
-    shortPath: `if leftToOthers ~= lock and redis.call('EXISTS', lock) == 0 then ${writeGrantLua} return 0 end`,
+    shortPath: `
+      local isFree = redis.call('EXISTS', lock) == 0
+      if isFree and leftToOthers ~= lock then ${writeGrantLua} return 0 end
+      if not isFree and redis.call('HGET', lock, '${FIELDS.next}') == string.match(owner, '^(.*):') then
+        ${writeGrantLua}
+        redis.call('HDEL', lock, '${FIELDS.next}')
+        return ${WAS_RESERVED}
+      end`,
     lua: `local draw, spare ${acquireLua} return refusal`,
   },
 

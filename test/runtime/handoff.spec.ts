@@ -162,30 +162,28 @@ describe('backing off for a waiter elsewhere', () => {
     expect(await store.pending()).toEqual(['attempt a']);
   });
 
-  /** A caller that asks again and again has lost this many races, and has now been granted. */
-  async function afterLostRaces(count: number, isByOutsider = true, calls = Infinity) {
+  /** A caller that asks again and again has been kept out for this long, and has now been granted. */
+  async function keptOutFor(ms: number, isByOutsider = true, calls = Infinity) {
     const rig = setUp();
-    const { lock, store } = rig;
+    const { lock, store, clock } = rig;
     track(
       (async () => {
         for (let left = calls; left > 0; left--)
-          await lock.withLock({ waitTime: Infinity }, () => {});
+          await lock.withLock({ waitTime: Infinity }, () => clock.stall(1));
       })(),
     );
-    for (let left = count; left > 0; left--) {
-      await (await store.next('attempt')).answer({ granted: false, retryInMs: 999, isByOutsider });
-      store.wake();
-    }
+    await (await store.next('attempt')).answer({ granted: false, retryInMs: ms, isByOutsider });
+    await clock.advance(ms);
     await store.accept('attempt');
     return rig;
   }
 
   it.each([
-    [1, 1],
-    [3, 3],
-    [20, 8],
-  ])('after %i races lost to Java, is left out %i times', async (refusals, times) => {
-    const { store, clock } = await afterLostRaces(refusals);
+    [1, 0],
+    [4, 3],
+    [900, 15],
+  ])('after %i ms lost to Java, is left out for %i calls of 1 ms', async (ms, times) => {
+    const { store, clock } = await keptOutFor(ms);
     for (let left = times; left > 0; left--) {
       await store.accept('release', { handoff: 'again' });
       await store.accept('attempt');
@@ -194,16 +192,17 @@ describe('backing off for a waiter elsewhere', () => {
     await release.answer({ held: true, retryInMs: 50 });
     expect(await store.pending()).toEqual([]);
     await clock.advance(50);
-    expect(await store.pending()).toEqual(['attempt a']);
+    await store.accept('attempt');
+    await store.next('release', { handoff: 'again' });
   });
 
   it('is not left out after waiting for a process that takes turns', async () => {
-    const { store } = await afterLostRaces(3, false);
+    const { store } = await keptOutFor(900, false);
     await store.next('release', { handoff: 'none' });
   });
 
   it('gives up a lock that was kept for a caller who does not ask again', async () => {
-    const { store, clock } = await afterLostRaces(3, true, 1);
+    const { store, clock } = await keptOutFor(900, true, 1);
     const { claim } = await store.accept('release', { handoff: 'again' });
     await store.accept('withdraw', { claim });
     expect([clock.timers.size, store.listeners.size]).toEqual([0, 0]);

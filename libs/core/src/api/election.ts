@@ -8,17 +8,19 @@ import { LockUsageError } from '../model/errors.js';
 import { clientOf, partyOf } from '../model/owner.js';
 import type { ResolvedOptions } from '../model/settings.js';
 import type { LockPrimitive } from '../model/store.js';
-import { Campaign } from '../features/elections/campaign.js';
+import { Campaign, type CampaignServices } from '../features/elections/campaign.js';
 import type { Term } from '../features/elections/term.js';
 import type { Engine } from './engine.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork } from './checks.js';
 import { WeakRegistry } from './weak-registry.js';
 
+type ElectionServices = CampaignServices & Pick<Engine, 'store'>;
+
 /** An election is the fenced lock whose name is its own after this. */
 export const LEADER_KEY_PREFIX = 'rlock:leader:';
 const DEFAULT_LEASE_MS = 10_000;
-const registries = new WeakMap<Engine, WeakRegistry<Election>>();
+const registries = new WeakMap<ElectionServices, WeakRegistry<Election>>();
 
 /** Gives the lease, if the options name one. */
 export function readElectionOptions(options: LeaderElectionOptions = {}): number | undefined {
@@ -27,13 +29,13 @@ export function readElectionOptions(options: LeaderElectionOptions = {}): number
 }
 
 export class Election implements LeaderElection {
-  readonly #engine: Engine;
+  readonly #engine: ElectionServices;
   readonly #lock: LockPrimitive;
   readonly #campaign: Campaign;
   #leaseMs: number | undefined;
 
   private constructor(
-    engine: Engine,
+    engine: ElectionServices,
     readonly name: string,
   ) {
     this.#engine = engine;
@@ -44,14 +46,14 @@ export class Election implements LeaderElection {
   }
 
   /** The client's one election of this name. */
-  static of(engine: Engine, name: string, options?: LeaderElectionOptions): Election {
+  static of(engine: ElectionServices, name: string, options?: LeaderElectionOptions): Election {
     const leaseMs = readElectionOptions(options);
     const election = Election.find(engine, name) ?? new Election(engine, name);
     if (leaseMs !== undefined) election.#setLease(leaseMs);
     return election;
   }
 
-  static find(engine: Engine, name: string): Election | undefined {
+  static find(engine: ElectionServices, name: string): Election | undefined {
     return registries.get(engine)?.get(name);
   }
 

@@ -4,11 +4,13 @@ import { describeRun, type JobRecord } from '../model/job-store.js';
 import type { Job, JobInspection, JobOptions, JobResult, JobRunner } from '../model/jobs.js';
 import { readCount, readDuration, shown } from '../model/numbers.js';
 import type { ResolvedJobOptions } from '../model/settings.js';
-import { type JobWork, TickRunner } from '../features/jobs/tick-runner.js';
+import { type JobWork, type RunnerServices, TickRunner } from '../features/jobs/tick-runner.js';
 import type { Ticks } from '../features/jobs/ticks.js';
 import type { Engine } from './engine.js';
 import { readAcquireOptions, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkWork, readChoice, readFlag } from './checks.js';
+
+type JobServices = RunnerServices & Pick<Engine, 'store' | 'settings'>;
 
 const OPTIONS = ['overlap', 'attempts', 'catchUp', 'timeout', 'watchdogTimeout'];
 const DEFAULT_LEASE_MS = 10_000;
@@ -27,7 +29,7 @@ export function readJobOptions(options: JobOptions = {}): ResolvedJobOptions {
   };
 }
 
-export function openRunner(engine: Engine, name: string, options?: JobOptions, ticks?: () => Ticks): TickRunner {
+export function openRunner(engine: JobServices, name: string, options?: JobOptions, ticks?: () => Ticks): TickRunner {
   const resolved = readJobOptions(options);
   const call = { waitTime: Infinity, watchdogTimeout: resolved.leaseMs, label: name };
   // A schedule does not wait through an outage. It asks for the latest tick when that is over.
@@ -39,7 +41,7 @@ export class NamedJob implements Job {
   readonly #runner: TickRunner;
 
   constructor(
-    engine: Engine,
+    engine: JobServices,
     readonly name: string,
     options: JobOptions | undefined,
   ) {

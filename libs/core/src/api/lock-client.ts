@@ -199,7 +199,7 @@ export class LockClient implements AsyncDisposable {
    * ```
    */
   getLimiter(name: LockName, limit: Numeric): RLimiter {
-    return new Limiter(this.engine, checkKeyName(name), readLimit(limit));
+    return new Limiter(this.engine, this.engine.store.open('limiter', checkKeyName(name), readLimit(limit)));
   }
 
   /**

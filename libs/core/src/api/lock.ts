@@ -11,6 +11,8 @@ import type { Engine } from './engine.js';
 import { ACQUIRE_OPTIONS, readAcquireOptions, unbounded } from './acquire-options.js';
 import { checkWork } from './checks.js';
 
+type LockServices = Pick<Engine, 'locker' | 'lifecycle' | 'leases' | 'settings'>;
+
 export const MAX_MEMBERS = 10_000;
 
 /** Options may be left out, which puts the work in their place. */
@@ -19,16 +21,16 @@ export type OrWork<Options, T> = Options | LockedWork<T> | undefined;
 /** Every `RLock`. A multi-lock has several members, and any other kind has one. */
 export class Lock implements RLock {
   readonly name: string;
-  readonly #engine: Engine;
+  readonly #engine: LockServices;
   readonly #target: LockPrimitive | MultiLock<LockPrimitive>;
 
-  constructor(engine: Engine, target: LockPrimitive | MultiLock<LockPrimitive>) {
+  constructor(engine: LockServices, target: LockPrimitive | MultiLock<LockPrimitive>) {
     this.name = target.name;
     this.#engine = engine;
     this.#target = target;
   }
 
-  static multi(engine: Engine, locks: readonly unknown[]): Lock {
+  static multi(engine: LockServices, locks: readonly unknown[]): Lock {
     const all: LockPrimitive[] = [];
     for (const lock of locks) {
       if (!(lock instanceof Lock) || lock.#engine !== engine)
@@ -118,7 +120,7 @@ export class Lock implements RLock {
 export class FencedLock extends Lock {
   readonly #lastToken: () => Promise<number>;
 
-  constructor(engine: Engine, primitive: LockPrimitive) {
+  constructor(engine: LockServices, primitive: LockPrimitive) {
     super(engine, primitive);
     this.#lastToken = () => engine.lifecycle.command(() => primitive.lastToken!());
   }
@@ -129,12 +131,14 @@ export class FencedLock extends Lock {
 }
 
 export class Limiter extends Lock {
+  readonly limit: number;
+
   constructor(
-    engine: Engine,
-    name: string,
-    readonly limit: number,
+    engine: LockServices,
+    primitive: LockPrimitive,
   ) {
-    super(engine, engine.store.open('limiter', name, limit));
+    super(engine, primitive);
+    this.limit = primitive.limit!;
   }
 }
 

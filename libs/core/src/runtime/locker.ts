@@ -153,10 +153,13 @@ export class Locker {
     const { deadlocks, nestedCalls, multiLocks } = this.dependencies;
     const scope = currentScope()!;
     return traceAwaits((isAwaitedBy) =>
-      deadlocks.watch<Acquired>(membersOf(target), { ...call, scope, isAwaitedBy }, (watched) =>
-        'members' in target
-          ? multiLocks.acquire(target.members, watched)
-          : nestedCalls.acquire(target, watched),
+      deadlocks.watch<Acquired>(
+        membersOf(target),
+        Object.assign(call, { scope, isAwaitedBy }),
+        (watched) =>
+          'members' in target
+            ? multiLocks.acquire(target.members, watched)
+            : nestedCalls.acquire(target, watched),
       ),
     );
   }

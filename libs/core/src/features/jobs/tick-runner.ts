@@ -164,10 +164,20 @@ export class TickRunner {
     const { storeClock, clock } = this.engine;
     const ticks = this.ticks?.();
     const nextTick = ticks?.nextAfter(tick);
-    const fixed = { tick, nextTick, overlap, staleAt, attempts: this.options.attempts };
+    const { attempts } = this.options;
     return async (step, claim, formerOwners) => {
       const [schedule, date] = [ticks?.description, Math.round(clock.epochMs())];
-      const request = { ...fixed, step, formerOwners, schedule, date };
+      const request = {
+        step,
+        tick,
+        nextTick,
+        overlap,
+        staleAt,
+        attempts,
+        formerOwners,
+        schedule,
+        date,
+      };
       const answer = await storeClock.read(() => this.job.claimTick(claim, request));
       this.reporter.report(request, answer, ticks);
       return answer;

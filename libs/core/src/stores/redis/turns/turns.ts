@@ -24,7 +24,6 @@ const SUCCESSION: Partial<Record<string, Succession>> = {
   fenced: 'turn',
   leader: 'turn',
   limiter: 'earliest',
-  permit: 'earliest',
   write: 'race',
 };
 

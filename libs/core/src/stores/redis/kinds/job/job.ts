@@ -107,10 +107,11 @@ function decodeAnswer(reply: unknown, mayRunAgain: boolean): TickAnswer {
     formerTicks: formerTicks!.split(' ').filter(Boolean).map(Number),
     abandoned: runs.flatMap((tick, at) => (at % 2 ? [] : decodeRun(Number(tick), runs[at + 1]!))),
   };
-  if (type === 'reserved') return { ...common, type };
-  if (type === 'skipped') return { ...common, type, reason: first as JobSkipReason };
-  if (type !== 'granted') return { ...common, type, retryInMs: Number(first) };
-  return { ...common, type, attempt: Number(first), fencingToken: Number(second) };
+  // Spreading `common` into each takes V8 several times as long.
+  if (type === 'reserved') return Object.assign(common, { type });
+  if (type === 'skipped') return Object.assign(common, { type, reason: first as JobSkipReason });
+  if (type !== 'granted') return Object.assign(common, { type, retryInMs: Number(first) });
+  return Object.assign(common, { type, attempt: Number(first), fencingToken: Number(second) });
 }
 
 function decodeRecord(reply: unknown): JobRecord {

@@ -31,7 +31,7 @@ it('re-enters a multi-lock of 10,000 names with linear work', async () => {
 });
 
 describe('renewals that fall due together', () => {
-  const IN_FLIGHT = 4096;
+  const IN_FLIGHT = 1024;
 
   async function dueTogether(count: number) {
     const rig = setUp();
@@ -43,7 +43,7 @@ describe('renewals that fall due together', () => {
     return { ...rig, handles };
   }
 
-  it('go out a few thousand at a time, and each answer lets another go', async () => {
+  it('go out a thousand at a time, and each answer lets another go', async () => {
     const { store } = await dueTogether(IN_FLIGHT + 3);
     expect(await store.pending()).toHaveLength(IN_FLIGHT);
     await store.accept('renew');
@@ -56,11 +56,11 @@ describe('renewals that fall due together', () => {
 
   it('are not held back for long by those that get no answer', async () => {
     const { store, clock } = await dueTogether(2 * IN_FLIGHT + 1);
-    await clock.advance(49);
+    await clock.advance(11);
     expect(await store.pending()).toHaveLength(IN_FLIGHT);
     await clock.advance(1);
     expect(await store.pending()).toHaveLength(2 * IN_FLIGHT);
-    await clock.advance(50);
+    await clock.advance(12);
     expect(new Set(await store.pending()).size).toBe(2 * IN_FLIGHT + 1);
   });
 
@@ -69,7 +69,7 @@ describe('renewals that fall due together', () => {
     const sent = new Set(await store.pending());
     const { name } = handles.find((it) => !sent.has(`renew ${it.name}`))!;
     void handles[Number(name)]!.unlock();
-    await clock.advance(50);
+    await clock.advance(12);
     expect((await store.pending()).slice(IN_FLIGHT)).toEqual([`release ${name}`]);
   });
 });

@@ -47,7 +47,7 @@ export interface Engine {
   readonly pacer: Pacer;
 }
 
-/** Puts a client together, from the bottom up. Each part is given only parts that come before it. */
+/** Puts a client together, from the bottom up. A part reaches a later one only by a callback. */
 export function createEngine(settings: Settings, store: Store, clock: Clock): Engine {
   const { logger, polls: alwaysPolls } = settings;
   const deadlines = new DeadlineQueue(clock);
@@ -57,19 +57,20 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
   const storeCalls = new WaitGroup();
   const services = new Services();
 
-  // The one exception: a release wakes those who wait for the same lock.
-  const releaser = new Releaser(deadlines, storeCalls, (target, claim, retryInMs) => {
+  const isClosed = (): boolean => lifecycle.isClosed;
+  // A release wakes those who wait for the same lock.
+  const releaser = new Releaser(deadlines, storeCalls, isClosed, (target, claim, retryInMs) => {
     if ('listen' in target) queues.afterRelease(target as Waitable, claim, retryInMs);
   });
   const attempts = new Attempts(deadlines, releaser, storeCalls);
   const queues: WaitQueues = new WaitQueues(
-    { deadlines, attempts, releaser, storeCalls, alwaysPolls, nextOwner },
+    { deadlines, attempts, releaser, storeCalls, alwaysPolls, nextOwner, isClosed },
     store,
   );
-  const leases = new Leases(deadlines, queues, releaser, settings);
+  const leases = new Leases(deadlines, queues, releaser, storeCalls, settings);
   releaser.rememberRecent(store.onLeasesInDoubt?.(() => leases.onDoubt()) ?? 0);
-  const lifecycle = new Lifecycle(
-    { services, queues, leases, releaser, storeCalls, deadlines, store },
+  const lifecycle: Lifecycle = new Lifecycle(
+    { services, queues, leases, storeCalls, deadlines, store },
     settings.shutdownTimeoutMs,
   );
 

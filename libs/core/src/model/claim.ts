@@ -77,6 +77,7 @@ export interface SharedClaim {
   readonly collision: string | undefined;
   onStart(lease: Holder): void;
   onLoss(lease: Holder): void;
+  beforeTransfer(): void;
   /** The lease has ended, by a release, a transfer or a hand-off, with this outcome. */
   onEnd(lease: Holder, outcome: Promise<void>): void;
 }

@@ -2,7 +2,6 @@ import { closedError } from '../model/claim.js';
 import type { Store } from '../model/store.js';
 import type { DeadlineQueue } from '../time/deadline-queue.js';
 import type { Call } from './call.js';
-import type { Releaser } from './claims/releaser.js';
 import type { Leases } from './leases/leases.js';
 import type { Services } from './services.js';
 import type { WaitGroup } from './wait-group.js';
@@ -16,9 +15,8 @@ type State = 'open' | 'stopping' | 'draining' | 'closed';
 /** What a client has to end when it closes. */
 export interface Parts {
   readonly services: Services;
-  readonly queues: Pick<WaitQueues, 'rejectWaiters' | 'close'>;
+  readonly queues: Pick<WaitQueues, 'rejectWaiters'>;
   readonly leases: Pick<Leases, 'all' | 'active'>;
-  readonly releaser: Pick<Releaser, 'close'>;
   readonly storeCalls: WaitGroup;
   readonly deadlines: DeadlineQueue;
   readonly store: Pick<Store, 'close'>;
@@ -45,13 +43,17 @@ export class Lifecycle {
     return this.state === 'open' || this.state === 'stopping';
   }
 
+  get isClosed(): boolean {
+    return this.state === 'closed';
+  }
+
   admits({ isInsideLock }: Call): boolean {
     return this.takesNewCalls || (isInsideLock && this.state === 'draining');
   }
 
   /** Runs a query or a change in the store. These work until closing has finished. */
   async command<T>(send: () => Promise<T>): Promise<T> {
-    if (this.state === 'closed') throw closedError();
+    if (this.isClosed) throw closedError();
     return this.parts.storeCalls.track(send());
   }
 
@@ -113,11 +115,10 @@ export class Lifecycle {
   }
 
   private async drainAndClose(): Promise<void> {
-    const { queues, releaser, leases, storeCalls, deadlines, store } = this.parts;
+    const { queues, leases, storeCalls, deadlines, store } = this.parts;
     await this.drain();
     this.state = 'closed';
-    releaser.close();
-    queues.close(closedError());
+    queues.rejectWaiters(closedError(), () => true);
     for (const lease of leases.all()) lease.lose('the client closed while it was held');
     await storeCalls.idle();
     for (const timer of deadlines.all()) deadlines.cancel(timer);

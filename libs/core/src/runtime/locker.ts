@@ -14,7 +14,13 @@ import type { Acquisition } from './leases/acquisition.js';
 import { Handle, type HandleServices } from './leases/handle.js';
 import type { MultiLock, MultiLocks } from './multi-locks/multi-locks.js';
 import { traceAwaits } from './scopes/await-trace.js';
-import { currentScope, type LockScope, type NestedCall, openScope } from './scopes/lock-scope.js';
+import {
+  currentScope,
+  type LockScope,
+  type NestedCall,
+  openScope,
+  runInScope,
+} from './scopes/lock-scope.js';
 import { type NestedCalls, NOT_REENTERED } from './scopes/nested-calls.js';
 
 export type Lockable = Primitive | MultiLock;
@@ -216,7 +222,7 @@ function handOver(handle: Handle, scope: LockScope, result: unknown, keepLock?: 
     }
     await handle.unlock().catch((error: unknown) => handle.onFailedUnlock(error, undefined));
   };
-  return handle.runIn(scope, () => keepLock(result, handle, releaseAfter));
+  return runInScope(scope, () => keepLock(result, handle, releaseAfter));
 }
 
 function membersOf(target: Lockable): readonly Primitive[] {

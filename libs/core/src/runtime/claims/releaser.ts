@@ -18,43 +18,27 @@ const LATE_CHECK_MS = 2000;
 export type OnVerdict = (verdict: Verdict) => void;
 
 /** Hears that a claim has ended, or may have, and how long to leave its lock to others. */
-export type OnReleased = (target: Claimable, claim: Claim, retryInMs: number) => void;
+type OnReleased = (target: Claimable, claim: Claim, retryInMs: number) => void;
 
 /** Ends claims, and sees to it that they stay ended through lost replies and failovers. */
 export class Releaser {
   /** Claims with an attempt that may still reach the store. */
   private readonly mayRunLate = new WeakSet<Claim>();
   private recent: RecentReleases<Ending> | undefined;
-  private isClosed = false;
 
   constructor(
     private readonly deadlines: DeadlineQueue,
     private readonly storeCalls: WaitGroup,
+    /** A closed client retries nothing. */
+    private readonly isClosed: () => boolean,
     private readonly onReleased: OnReleased,
   ) {}
 
   /** If the store does not answer, it rejects and retries. */
   release(ending: Ending, handoff: Handoff, onVerdict: OnVerdict): Promise<void> {
-    const { target, claim } = ending;
-    this.storeCalls.add();
-    const reply = target.release(claim, handoff, this.delayOf(ending));
-    if (this.mayRunLate.delete(claim)) this.repeatUntil(this.now() + MAX_LATENESS_MS, ending);
-    return reply.then(
-      ({ held, retryInMs }) => {
-        // A claim with no lease is undone by a change to a count, which must not be made twice.
-        if (held && claim.leaseMs < Infinity) this.recent?.add(ending, target.shard, this.now());
-        this.onReleased(target, claim, retryInMs);
-        this.storeCalls.done();
-        onVerdict(held);
-      },
-      (error: unknown) => {
-        if (error instanceof LockUnavailableError) this.retry(ending);
-        this.onReleased(target, claim, 0);
-        this.storeCalls.done();
-        if (error instanceof KeyCollisionError) return onVerdict(error.message);
-        throw error;
-      },
-    );
+    // The mark stays, since the members of a multi-lock can share a claim.
+    if (this.mayRunLate.has(ending.claim)) this.repeatUntil(this.now() + MAX_LATENESS_MS, ending);
+    return this.send(ending, handoff, onVerdict);
   }
 
   /** Gives a lease to a ticket. If the store does not answer, it rejects and releases the lock. */
@@ -80,7 +64,8 @@ export class Releaser {
   discard(target: Claimable, claim: Claim): void {
     const provenAt = this.now();
     const leaseEndsAt = provenAt + (claim.leaseMs < Infinity ? claim.leaseMs : LEASELESS_RETRY_MS);
-    this.releaseQuietly({ target, claim, provenAt, leaseEndsAt, keepUntil: 0, turn: undefined });
+    const ending = { target, claim, provenAt, leaseEndsAt, keepUntil: 0, turn: undefined };
+    this.release(ending, 'none', ignore).catch(ignore);
   }
 
   /** For a claim that does not hold now. */
@@ -105,25 +90,42 @@ export class Releaser {
   /** A new primary may never have heard of these, and would keep their locks for a whole lease. */
   repeatRecent(): void {
     for (const ending of this.recent?.takeAll() ?? [])
-      if (this.now() < ending.leaseEndsAt) this.releaseQuietly(ending);
+      if (this.now() < ending.leaseEndsAt) this.sendAgain(ending);
   }
 
-  /** From now on nothing is retried. */
-  close(): void {
-    this.isClosed = true;
+  private send(ending: Ending, handoff: Handoff, onVerdict: OnVerdict): Promise<void> {
+    const { target, claim } = ending;
+    this.storeCalls.add();
+    const reply = target.release(claim, handoff, this.delayOf(ending));
+    return reply.then(
+      ({ held, retryInMs }) => {
+        // A claim with no lease is undone by a change to a count, which must not be made twice.
+        if (held && claim.leaseMs < Infinity) this.recent?.add(ending, target.shard, this.now());
+        this.onReleased(target, claim, retryInMs);
+        this.storeCalls.done();
+        onVerdict(held);
+      },
+      (error: unknown) => {
+        if (error instanceof LockUnavailableError) this.retry(ending);
+        this.onReleased(target, claim, 0);
+        this.storeCalls.done();
+        if (error instanceof KeyCollisionError) return onVerdict(error.message);
+        throw error;
+      },
+    );
   }
 
-  private releaseQuietly(ending: Ending): void {
-    this.release(ending, 'none', ignore).catch(ignore);
+  private sendAgain(ending: Ending): void {
+    this.send(ending, 'none', ignore).catch(ignore);
   }
 
   private retry(ending: Ending): void {
-    if (this.isClosed || this.now() >= ending.leaseEndsAt) return;
-    this.deadlines.after(jittered(RETRY_MS), () => this.releaseQuietly(ending));
+    if (this.isClosed() || this.now() >= ending.leaseEndsAt) return;
+    this.deadlines.after(jittered(RETRY_MS), () => this.sendAgain(ending));
   }
 
   private repeatUntil(end: number, ending: Ending): void {
-    if (this.isClosed || this.now() >= end) return;
+    if (this.isClosed() || this.now() >= end) return;
     const { target, claim } = ending;
     this.deadlines.after(LATE_CHECK_MS, () => {
       this.storeCalls.track(target.release(claim, 'none', this.delayOf(ending))).catch(ignore);

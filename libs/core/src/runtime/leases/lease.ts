@@ -22,7 +22,8 @@ export interface LeaseServices {
   readonly renewals: Renewals;
   /** Counts the leases that are held or renewing. */
   readonly active: WaitGroup;
-  readonly queues: Pick<WaitQueues, 'release' | 'afterRelease' | 'track'>;
+  readonly queues: Pick<WaitQueues, 'release' | 'afterRelease'>;
+  readonly storeCalls: WaitGroup;
   readonly releaser: Pick<Releaser, 'discard' | 'transfer'>;
   readonly settings: Pick<Settings, 'logger' | 'longHoldMs'>;
 }
@@ -266,14 +267,17 @@ export class Lease extends Timer {
 
   private sendRelease(ticket: Claim | undefined, onVerdict: OnVerdict): Promise<void> {
     const { primitive: target, claim, state, keepUntil, provenAt } = this;
-    const { queues, releaser } = this.services;
+    const { queues, releaser, storeCalls } = this.services;
     if (!this.ownsClaim) return Promise.resolve();
-    if (ticket) return releaser.transfer(target, claim, ticket, onVerdict);
+    if (ticket) {
+      this.grant.turn?.handoff?.beforeTransfer();
+      return releaser.transfer(target, claim, ticket, onVerdict);
+    }
     const [leaseEndsAt, { turn }] = [this.trustedUntil, this.grant];
     const ending: Ending<Primitive> = { target, claim, provenAt, leaseEndsAt, keepUntil, turn };
     if (!keepUntil || state.name !== 'renewing') return queues.release(ending, onVerdict);
     // A renewal that overtook a delayed release would stretch it to a whole lease.
-    return queues.track(state.renewal.then(() => queues.release(ending, onVerdict)));
+    return storeCalls.track(state.renewal.then(() => queues.release(ending, onVerdict)));
   }
 
   private end(state: State): void {

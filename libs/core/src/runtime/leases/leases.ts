@@ -17,6 +17,7 @@ export class Leases implements LeaseServices {
     readonly deadlines: DeadlineQueue,
     readonly queues: WaitQueues,
     readonly releaser: Releaser,
+    readonly storeCalls: WaitGroup,
     readonly settings: Pick<Settings, 'logger' | 'longHoldMs'>,
   ) {
     this.renewals = new Renewals(deadlines);

@@ -92,10 +92,11 @@ export class MultiLockCall {
     }
   }
 
-  private waitUntilAdmitted(admission: Admission): Promise<unknown> {
+  private async waitUntilAdmitted(admission: Admission): Promise<void> {
+    if (admission.isAdmitted) return;
     const { deadline, askedAt, signal } = this.asked;
     const limit = { deadline: Math.min(deadline, askedAt + MAX_ARRIVAL_WAIT_MS), signal };
-    return waitInMemory(this.services.deadlines, limit, (admit) => admission.listen(admit));
+    await waitInMemory(this.services.deadlines, limit, (admit) => admission.listen(admit));
   }
 
   private async acquireAll(arrival: Arrival): Promise<boolean> {

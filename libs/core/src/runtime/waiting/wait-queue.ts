@@ -23,6 +23,7 @@ export interface QueueServices {
   readonly storeCalls: WaitGroup;
   readonly alwaysPolls: boolean;
   readonly nextOwner: () => string;
+  readonly isClosed: () => boolean;
 }
 
 /**
@@ -146,16 +147,6 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
     this.advance();
   }
 
-  /** Closes now if nobody waits, and with no attempt in flight. */
-  closeIfEmpty(): void {
-    if (this.first || this.state.name === 'attempting' || this.state.name === 'closed') return;
-    this.state = { name: 'closed', until: Infinity };
-    this.services.deadlines.cancel(this);
-    this.wakeUps.close();
-    this.onClosed();
-    this.inStore.close();
-  }
-
   onDeadline(waiter: Waiter): void {
     this.waiters.markOverdue(waiter);
     this.advance();
@@ -200,9 +191,10 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   }
 
   /** Called after every event. The end of the last attempt in flight makes up for those it skips. */
-  private advance(mayBeAskedAgain = false): void {
+  private advance(ifEmpty: 'close' | 'closeAfterTick' = 'close'): void {
     const { state, first, waiters } = this;
     if (state.name === 'attempting' || state.name === 'closed') return;
+    if (!first && this.services.isClosed()) return this.close();
     const isDue = state.until <= this.now();
     if (first && (isDue || waiters.hasOverdue)) return this.attempt(first);
     if (state.name === 'sleeping' && first) this.wakeUps.open(first);
@@ -211,8 +203,16 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
     deadlines.cancel(this);
     if (this.releasesInFlight > 0) return;
     // A caller often asks again within the tick, so the subscription is kept for that long.
-    if (mayBeAskedAgain) deadlines.clock.nextTick(() => this.first || this.advance());
-    else this.closeIfEmpty();
+    if (ifEmpty === 'closeAfterTick') deadlines.clock.nextTick(() => this.first || this.advance());
+    else this.close();
+  }
+
+  private close(): void {
+    this.state = { name: 'closed', until: Infinity };
+    this.services.deadlines.cancel(this);
+    this.wakeUps.close();
+    this.onClosed();
+    this.inStore.close();
   }
 
   private attempt(waiter: Waiter): void {
@@ -236,7 +236,7 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
     const { state } = this;
     if (state.name !== 'attempting' || --state.inFlight > 0) return;
     this.state = { name: 'sleeping', until: state.until };
-    this.advance(wasGranted && state.until > this.now());
+    this.advance(wasGranted && state.until > this.now() ? 'closeAfterTick' : 'close');
   }
 
   private onGrant(waiter: Waiter, grant: Granted, sentAt: number): void {
@@ -301,7 +301,7 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   }
 
   private readonly onReleaseEnded = (): void => {
-    if (--this.releasesInFlight === 0 && !this.first) this.advance(true);
+    if (--this.releasesInFlight === 0 && !this.first) this.advance('closeAfterTick');
   };
 
   /** Whether attempts are in flight, and one more may join them. */

@@ -20,7 +20,6 @@ interface Entry {
  */
 export class WaitQueues implements WaiterEvents {
   private readonly byKey = new Map<string, Entry>();
-  private isClosed = false;
 
   constructor(
     private readonly services: QueueServices,
@@ -53,24 +52,13 @@ export class WaitQueues implements WaiterEvents {
   /** A claim of this process has ended. It should leave the lock to others for `retryInMs`. */
   afterRelease(target: Waitable, claim: Claim, retryInMs: number): void {
     const key = keyOf(target, claim);
-    const backsOff = retryInMs > 0 && retryInMs < Infinity && !this.isClosed;
+    const backsOff = retryInMs > 0 && retryInMs < Infinity && !this.services.isClosed();
     const queue = this.queueAt(key) ?? (backsOff ? this.open(key, target) : undefined);
     queue?.afterRelease(retryInMs);
   }
 
-  /** Makes closing the client wait for a command. */
-  track<T>(command: Promise<T>): Promise<T> {
-    return this.services.storeCalls.track(command);
-  }
-
   rejectWaiters(error: unknown, applies: (waiter: Waiter) => boolean): void {
     for (const key of [...this.byKey.keys()]) this.queueAt(key)?.rejectWaiters(error, applies);
-  }
-
-  close(error: unknown): void {
-    this.isClosed = true;
-    this.rejectWaiters(error, () => true);
-    for (const key of [...this.byKey.keys()]) this.queueAt(key)?.closeIfEmpty();
   }
 
   onAnswer(waiter: Waiter, answer: Attempt, sentAt: number): void {

@@ -42,7 +42,8 @@ export function isUnauthenticated(text: string): boolean {
 }
 
 /** Explains why Redis refused an operation on `key`. */
-export function refusalOf(key: string, text: string): LockError {
+export function refusalOf(key: string, reply: string): LockError {
+  const text = reply.replace(/ script: \w+, on @user_script.*/, '');
   const subject = `The Redis key ${JSON.stringify(key)}`;
   if (text.startsWith(COLLISION)) {
     return new KeyCollisionError(

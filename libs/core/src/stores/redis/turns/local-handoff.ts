@@ -100,8 +100,14 @@ export class LocalHandoff implements SharedClaim {
   }
 
   /** Call it just before the release, so that the counter ends at the last token that was used. */
-  returnTokens(): Promise<unknown> | undefined {
-    return this.spareTokens && this.target.returnTokens?.(this.claim, this.token!);
+  returnTokens(): void {
+    if (this.spareTokens) this.target.returnTokens?.(this.claim, this.token!).catch(ignore);
+  }
+
+  /** A ticket keeps the claim as Redis has it, so that must have its last holder's label and token. */
+  beforeTransfer(): void {
+    this.confirm();
+    this.returnTokens();
   }
 
   onStart(lease: Holder): void {

@@ -1,7 +1,6 @@
 import type { Attempt, Ending, Handoff, Turn, Verdict, WaitMode } from '../../../model/claim.js';
 import type { KindRules } from '../../../model/kind-rules.js';
 import type { LocalQueue, QueuedCaller, StoreQueue, Waitable } from '../../../model/store-queue.js';
-import { ignore } from '../../../model/support.js';
 import { Places } from '../../shared/places.js';
 import { type HandoffServices, LocalHandoff } from './local-handoff.js';
 import type { Contention, OutsiderRefusal, Passable, PassableGrant } from './passable.js';
@@ -102,8 +101,7 @@ export class Turns extends Places {
   override handoffOf(ending: Ending<Waitable>): Handoff {
     const { queue } = this;
     const turn = (ending.turn as ProcessTurn | undefined) ?? new ProcessTurn(ending.provenAt);
-    const returned = turn.handoff?.returnTokens();
-    if (returned) queue.track(returned).catch(ignore);
+    turn.handoff?.returnTokens();
     const handoff = ending.keepUntil ? 'none' : this.choose(ending, turn);
     if (handoff !== 'none') this.add(queue.first ?? ending);
     this.released = { handoff, turn };

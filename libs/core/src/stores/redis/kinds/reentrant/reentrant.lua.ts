@@ -112,7 +112,7 @@ local function endTurn(lock, owner, channel, waiting, mode, keepsPlace)
   return mode == 'none' and 0 or ${RESERVATION_MS}
 end`;
 
-/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` and `spare` if it has tokens. It sets `refusal`. */
+/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` and `lastSpare` if it has tokens. It sets `refusal`. */
 const acquireLua = `
   if redis.call('EXISTS', lock) == 0 then
     if leftToOthers == lock and mode ~= 'none' then return { ${HEAD_START_MS} } end
@@ -122,8 +122,7 @@ const acquireLua = `
   local state, isOurs = stateFor(lock, owner, about)
   if state ~= 'taken' then
     local token = take(lock, state, owner, lease, about, draw)
-    if state ~= 'reserved' then return token end
-    return not draw and ${WAS_RESERVED} or spare ~= '0' and -token or token
+    return lastSpare and lastSpare > token and string.format('%.0f %.0f', token, lastSpare) or token
   end
   ${queueLua}
   if isOurs then updateQueue(lock, clientOf(owner), mode) end
@@ -196,7 +195,7 @@ export const script = defineScript(alwaysLua, {
         redis.call('HDEL', lock, '${FIELDS.next}')
         return ${WAS_RESERVED}
       end`,
-    lua: `local draw, spare ${acquireLua} return refusal`,
+    lua: `local draw, lastSpare ${acquireLua} return refusal`,
   },
 
   /** The usual `release`: with no delay, and with nobody waiting in this process. */
@@ -252,19 +251,25 @@ export const script = defineScript(alwaysLua, {
 
   /**
    * Like `acquire`, with the next token as its reply. If the lock was reserved for this client, it
-   * keeps `spare` more tokens for it, and says so by a minus sign. Replay: one hold, with one token.
+   * may keep up to `spare` more tokens for it, and then replies '<token> <the last of them>'.
+   * Replay: one hold, with one token.
    */
   acquireFenced: {
     keys: ['lock', 'counter'],
     args: [...args, 'fencing', 'spare'],
     lua: `${tokenLua}
-      local function draw(state) return nextToken(counter, fencing, state == 'reserved' and spare or 0) end
+      local lastSpare
+      local function draw(state)
+        local token
+        token, lastSpare = nextToken(counter, fencing, state == 'reserved' and spare or 0)
+        return token
+      end
       ${acquireLua} return refusal`,
   },
 
   /**
-   * Like `confirm`. It also records the holder's token, and draws `count` for those who follow.
-   * Reply: nothing, or {who else waits, the first of those tokens}. Replay: more tokens are skipped.
+   * Like `confirm`. It also records the holder's token, and draws up to `count` for those who follow.
+   * Reply: nothing, or {who else waits, the first of those tokens, the last}. Replay: more tokens are skipped.
    */
   confirmFenced: {
     keys: ['lock', 'counter'],
@@ -284,7 +289,7 @@ export const script = defineScript(alwaysLua, {
       local seen, used = redis.call('HMGET', lock, owner, '${FIELDS.token}'), tonumber(lastUsed)
       local last = seen[1] and seen[2] and tonumber(seen[2]) <= used and lastToken(counter)
       if last and used < last then
-        setToken(counter, last, used)
+        setToken(counter, used)
         redis.call('HSET', lock, '${FIELDS.token}', lastUsed)
       end`,
   },
@@ -345,7 +350,7 @@ export const script = defineScript(alwaysLua, {
   vote: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about'],
-    lua: `local mode, draw, spare = 'none' ${acquireLua}
+    lua: `local mode, draw, lastSpare = 'none' ${acquireLua}
       local holder
       for _, field in ipairs(redis.call('HKEYS', lock)) do
         if not string.find(field, '^rlock:') then holder = field end

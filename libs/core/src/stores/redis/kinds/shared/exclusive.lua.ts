@@ -3,12 +3,14 @@ import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
 
 /** With `fencing: 'clock'`, a counter only has to outlast a step back of the clock. */
 const CLOCK_COUNTER_LIFE_MS = 86_400_000;
+/** Tokens rise after a loss of data only because the clock has passed them by then. */
+const MAX_LEAD_MICROS = 500;
 
 /**
  * Gives the next token of a fenced lock. `fencing` is the option of that name.
  *
  * Redisson, and clients with `fencing: 'counter'`, only add 1 and would start again from 1. So a
- * counter that they use must never expire. To see that they do, a counter's expiry is worked out
+ * shared counter, one that they use, must never expire. To see that they do, a counter's expiry is worked out
  * from its value, 10 ms later for each step of 1. INCR changes the value, and leaves the expiry.
  */
 export const tokenLua = `
@@ -20,21 +22,22 @@ local function lastToken(counter)
   return tonumber(text)
 end
 
-local function setToken(counter, last, token)
-  local left = last and redis.call('PTTL', counter)
-  -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
-  local later = left and redis.call('TIME')
-  if left and math.abs(later[1] * 1000 + later[2] / 1000 + left - expiryOf(last)) > 5 then
-    redis.call('SET', counter, string.format('%.0f', token))
-  else
-    redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
-  end
+local function setToken(counter, token)
+  redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
 end
 
--- With the clock, it also keeps the 'spare' tokens after this one for the caller.
+local function isShared(counter, last)
+  local left = redis.call('PTTL', counter)
+  -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
+  local later = redis.call('TIME')
+  return math.abs(later[1] * 1000 + later[2] / 1000 + left - expiryOf(last)) > 5
+end
+
+-- Also keeps up to 'spare' tokens after this one for the caller, and then gives the last of those too.
+-- Not on a shared counter, whose other users read it as the holder's token.
 local function nextToken(counter, fencing, spare)
   local last = lastToken(counter)
-  if (last or 0) + spare >= ${Number.MAX_SAFE_INTEGER} then
+  if (last or 0) >= ${Number.MAX_SAFE_INTEGER} then
     misuse('has a fencing counter of 2^53 - 1 or more, past which its tokens would repeat')
   end
   if fencing ~= 'clock' then
@@ -42,9 +45,15 @@ local function nextToken(counter, fencing, spare)
     redis.call('PERSIST', counter)
     return token
   end
-  local token = math.max((last or 0) + 1, now() * 1000 + serverTime[2] % 1000)
-  setToken(counter, last, token + spare)
-  return token
+  local micros = now() * 1000 + serverTime[2] % 1000
+  local token = math.max((last or 0) + 1, micros)
+  if last and isShared(counter, last) then
+    redis.call('SET', counter, string.format('%.0f', token))
+    return token
+  end
+  local lastSpare = math.max(token, math.min(token + spare, micros + ${MAX_LEAD_MICROS}))
+  setToken(counter, lastSpare)
+  return token, lastSpare
 end`;
 
 /** Every exclusive kind grants by this. It needs `lock`, `owner`, `lease` and `about`. */

@@ -211,7 +211,7 @@ describe('a schedule', () => {
   });
 
   it('is one of 100,000 at most', () => {
-    const { services } = engineOf(setUpJobs().client);
+    const { activities: services } = engineOf(setUpJobs().client);
     const add = () => services.add({ stop() {} });
     for (let left = 100_000; left > 0; left--) add();
     expect(add).toThrow(

@@ -276,7 +276,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     () =>
       wrap(WaitQueue.prototype, 'onGrant', function (onGrant, waiter, grant, sentAt) {
         onGrant(waiter, grant, sentAt);
-        if (this.first) void grant.turn?.handoff?.pass(this, sentAt).catch(() => {});
+        if (this.first) void grant.turn?.sharedClaim?.pass(this, sentAt).catch(() => {});
       }),
     'hotLock',
   ],

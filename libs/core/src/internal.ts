@@ -19,7 +19,7 @@ export type { JobSchedule } from './features/jobs/job-schedule.js';
 export { isGenerator, isLazyResult } from './model/lazy-results.js';
 export type { KeepLock } from './runtime/locker.js';
 export type { Handle } from './runtime/leases/handle.js';
-export { watchIdle } from './runtime/leases/idle-watch.js';
+export { watchIdle } from './features/idle-generators.js';
 export type { ScopeHandle } from './runtime/scopes/lock-scope.js';
 export { awaitInScope, currentHandles, markScopeAsStream } from './runtime/scopes/lock-scope.js';
 export { describeCycle } from './model/deadlocks.js';

@@ -14,7 +14,7 @@ import { Locker } from '../runtime/locker.js';
 import { MultiLocks } from '../runtime/multi-locks/multi-locks.js';
 import { Observers } from '../runtime/observers.js';
 import { NestedCalls } from '../runtime/scopes/nested-calls.js';
-import { Services } from '../runtime/services.js';
+import { Activities } from '../runtime/activities.js';
 import { ThrottledLog } from '../runtime/throttled-log.js';
 import { WaitGroup } from '../runtime/wait-group.js';
 import { WaitQueues } from '../runtime/waiting/wait-queues.js';
@@ -36,7 +36,7 @@ export interface Engine {
   readonly nextOwner: () => string;
   readonly queues: WaitQueues;
   readonly leases: Leases;
-  readonly services: Services;
+  readonly activities: Activities;
   readonly lifecycle: Lifecycle;
   readonly multiLocks: MultiLocks;
   readonly locker: Locker;
@@ -55,7 +55,7 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
   const throttledLog = new ThrottledLog(logger, clock, REPEAT_WARNINGS_MS);
   const nextOwner = ownerSequence();
   const storeCalls = new WaitGroup();
-  const services = new Services();
+  const activities = new Activities();
 
   const isClosed = (): boolean => lifecycle.isClosed;
   // A release wakes those who wait for the same lock.
@@ -70,7 +70,7 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
   const leases = new Leases(deadlines, queues, releaser, storeCalls, settings);
   releaser.rememberRecent(store.onLeasesInDoubt?.(() => leases.onDoubt()) ?? 0);
   const lifecycle: Lifecycle = new Lifecycle(
-    { services, queues, leases, storeCalls, deadlines, store },
+    { activities, queues, leases, storeCalls, deadlines, store },
     settings.shutdownTimeoutMs,
   );
 
@@ -81,7 +81,7 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
   const locker = new Locker({ acquirer, nestedCalls, multiLocks, deadlocks, deadlines, clock, observers, settings });
 
   return {
-    settings, store, clock, deadlines, observers, throttledLog, nextOwner, queues, leases, services,
+    settings, store, clock, deadlines, observers, throttledLog, nextOwner, queues, leases, activities,
     lifecycle, multiLocks, locker, deadlocks,
     adopter: new Adopter({ locker, acquirer, leases, deadlines, settings }),
     storeClock: new StoreClock(clock, logger),

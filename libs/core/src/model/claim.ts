@@ -68,7 +68,7 @@ export type Attempt = Granted | Refused;
 /** A store's record of a contended grant. It comes back to the store when the lease ends. */
 export interface Turn {
   /** Set if the store may pass the claim from caller to caller in memory. */
-  readonly handoff: SharedClaim | undefined;
+  readonly sharedClaim: SharedClaim | undefined;
 }
 
 /** Follows the leases that have one claim in turn, since all of them must hear of its loss. */

@@ -3,7 +3,7 @@ import type { Store } from '../model/store.js';
 import type { DeadlineQueue } from '../time/deadline-queue.js';
 import type { Call } from './call.js';
 import type { Leases } from './leases/leases.js';
-import type { Services } from './services.js';
+import type { Activities } from './activities.js';
 import type { WaitGroup } from './wait-group.js';
 import type { WaitQueues } from './waiting/wait-queues.js';
 
@@ -14,7 +14,7 @@ type State = 'open' | 'stopping' | 'draining' | 'closed';
 
 /** What a client has to end when it closes. */
 export interface Parts {
-  readonly services: Services;
+  readonly activities: Activities;
   readonly queues: Pick<WaitQueues, 'rejectWaiters'>;
   readonly leases: Pick<Leases, 'all' | 'active'>;
   readonly storeCalls: WaitGroup;
@@ -62,10 +62,10 @@ export class Lifecycle {
    * with no time limit waits that long at most.
    */
   beginShutdown(): Promise<void> {
-    const { services } = this.parts;
+    const { activities } = this.parts;
     if (this.state === 'open') this.limitWaits();
-    return (this.stopping ??= this.withinShutdownTimeout(services.stopAll()).then(() =>
-      services.onOverdue(),
+    return (this.stopping ??= this.withinShutdownTimeout(activities.stopAll()).then(() =>
+      activities.onOverdue(),
     ));
   }
 
@@ -92,9 +92,9 @@ export class Lifecycle {
   }
 
   private async waitForHolders(): Promise<void> {
-    const { services, queues, leases } = this.parts;
+    const { activities, queues, leases } = this.parts;
     this.state = 'draining';
-    const stopped = services.stopAll();
+    const stopped = activities.stopAll();
     queues.rejectWaiters(closedError(), ({ call }) => {
       return !call.isInsideLock && !call.options.endsOwnWait;
     });

@@ -23,7 +23,7 @@ import {
 } from './scopes/lock-scope.js';
 import { type NestedCalls, NOT_REENTERED } from './scopes/nested-calls.js';
 
-export type Lockable = Primitive | MultiLock;
+type Lockable = Primitive | MultiLock;
 
 /**
  * Takes the lock over from work whose result goes on working, as an Observable does. It runs in the

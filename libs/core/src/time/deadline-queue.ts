@@ -63,11 +63,8 @@ export class DeadlineQueue {
   /** After a stall, Node can deliver a reply before timers that are long due. This fires them. */
   fireOverdueInProcess(time: number): void {
     for (const queue of running)
-      if (queue.clock === this.clock && queue.heap[0]!.dueAt <= time) queue.fireDetached(time);
-  }
-
-  private fireDetached(time: number): void {
-    runDetached(() => this.fireDue(time));
+      if (queue.clock === this.clock && queue.heap[0]!.dueAt <= time)
+        runDetached(queue.fireDue.bind(queue, time));
   }
 
   private fireDue(time: number): void {

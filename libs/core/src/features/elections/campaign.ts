@@ -7,7 +7,7 @@ import { unlessAborted } from '../../runtime/abort.js';
 import type { Lifecycle } from '../../runtime/lifecycle.js';
 import type { Locker } from '../../runtime/locker.js';
 import { runOutsideScope } from '../../runtime/scopes/async-context.js';
-import type { Service, Services } from '../../runtime/services.js';
+import type { Activity, Activities } from '../../runtime/activities.js';
 import type { Clock } from '../../time/clock.js';
 import { type LeaderTask, Term, type TermServices } from './term.js';
 
@@ -17,7 +17,7 @@ const MAX_BACK_OFF_MS = 30_000;
 export interface CampaignServices extends TermServices {
   readonly locker: Pick<Locker, 'acquire'>;
   readonly lifecycle: Pick<Lifecycle, 'isOpen' | 'command'>;
-  readonly services: Services;
+  readonly activities: Activities;
   readonly clock: Clock;
   readonly nextOwner: () => string;
 }
@@ -30,7 +30,7 @@ type State =
   | { readonly name: 'started'; readonly over: Promise<void>; readonly stop: AbortController };
 
 /** This process's part in one election: it waits for the lock, serves a term, and waits again. */
-export class Campaign implements Service {
+export class Campaign implements Activity {
   readonly listeners = new Set<Listener>();
   /** The term that is under way or ending. */
   term: Term | undefined;
@@ -76,11 +76,11 @@ export class Campaign implements Service {
   start(): void {
     const { engine } = this;
     if (this.isStarted || !engine.lifecycle.isOpen) return;
-    engine.services.add(this);
+    engine.activities.add(this);
     const stop = new AbortController();
     const over = runDetached(() => this.state.over.then(() => this.run(stop.signal)));
     this.state = { name: 'started', over, stop };
-    void over.then(() => this.state.over === over && engine.services.delete(this));
+    void over.then(() => this.state.over === over && engine.activities.delete(this));
   }
 
   stop(): Promise<void> {
@@ -148,10 +148,14 @@ export class Campaign implements Service {
 
   /** Says whether a task failed. */
   private async serveTerm(signal: AbortSignal): Promise<boolean> {
-    const onAttempt = (wasRefused: boolean): void => {
+    const afterAttempt = (wasRefused: boolean): void => {
       if (!signal.aborted) this.setRefused(wasRefused);
     };
-    const acquiring = this.engine.locker.acquire(this.lock, { ...this.options, signal, onAttempt });
+    const acquiring = this.engine.locker.acquire(this.lock, {
+      ...this.options,
+      signal,
+      afterAttempt,
+    });
     const handle = await acquiring.finally(() => (this.wasRefused = false));
     if (signal.aborted || !handle.isHeld) return handle.unlock().catch(ignore).then(Boolean);
 

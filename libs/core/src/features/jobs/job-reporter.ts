@@ -3,7 +3,7 @@ import { describeRun, type RunRecord, type TickAnswer } from '../../model/job-st
 import type { TickRequest } from '../../model/job-store.js';
 import type { Settings } from '../../model/settings.js';
 import type { Observers } from '../../runtime/observers.js';
-import type { Services } from '../../runtime/services.js';
+import type { Activities } from '../../runtime/activities.js';
 import type { ThrottledLog } from '../../runtime/throttled-log.js';
 import type { DeadlineQueue } from '../../time/deadline-queue.js';
 import type { Ticks } from './ticks.js';
@@ -25,7 +25,7 @@ export interface ReporterServices {
   readonly observers: Observers;
   readonly deadlines: DeadlineQueue;
   readonly throttledLog: ThrottledLog;
-  readonly services: Services;
+  readonly activities: Activities;
 }
 
 /** Logs what has become of the ticks of one job that did not run to their end, and emits the events. */
@@ -109,20 +109,20 @@ export class JobReporter {
 
   /** Ends with one line for all that it has held back, also at a shutdown. */
   private holdBackLog(reason: Reason): void {
-    const { deadlines, services } = this.engine;
+    const { deadlines, activities } = this.engine;
     const stop = (): void => {
       const count = this.unlogged.get(reason);
       this.unlogged.delete(reason);
       deadlines.cancel(timer);
-      services.delete(service);
+      activities.delete(activity);
       if (count)
         this.log(
           `Job ${this.quotedName} has dropped ${count} more of its ticks, because ${REASONS[reason]}`,
         );
     };
-    const [service, timer] = [{ stop }, deadlines.after(LOG_DROPS_EVERY_MS, stop)];
+    const [activity, timer] = [{ stop }, deadlines.after(LOG_DROPS_EVERY_MS, stop)];
     this.unlogged.set(reason, 0);
-    services.addBrief(service);
+    activities.addBrief(activity);
   }
 
   private call(): LockCall {

@@ -6,7 +6,7 @@ import { ignore, jittered, messageOf, runDetached } from '../../model/support.js
 import { type DeadlineQueue, timerOf } from '../../time/deadline-queue.js';
 import type { Settings } from '../../model/settings.js';
 import type { Lifecycle } from '../../runtime/lifecycle.js';
-import type { Service, Services } from '../../runtime/services.js';
+import type { Activity, Activities } from '../../runtime/activities.js';
 import type { Clock } from '../../time/clock.js';
 import type { Pacer } from '../../time/pacer.js';
 import type { StoreClock } from './store-clock.js';
@@ -24,7 +24,7 @@ const MAX_EXTRA_TICK_TRIES = 100;
 
 interface Dependencies {
   readonly lifecycle: Pick<Lifecycle, 'isOpen'>;
-  readonly services: Services;
+  readonly activities: Activities;
   readonly deadlines: DeadlineQueue;
   readonly clock: Clock;
   readonly storeClock: StoreClock;
@@ -42,7 +42,7 @@ type State =
   | { readonly name: 'unanswered' | 'started'; readonly stop: AbortController };
 
 /** Asks to run each tick of one job when it is due by the store's clock. Every replica does so. */
-export class JobSchedule implements Service {
+export class JobSchedule implements Activity {
   private state: State = { name: 'stopped' };
   /** The first tick after `plannedAfter`, if there is one. */
   private nextTick: number | undefined;
@@ -66,7 +66,7 @@ export class JobSchedule implements Service {
   start(): void {
     const { engine } = this;
     if (this.isStarted || !engine.lifecycle.isOpen) return;
-    engine.services.add(this);
+    engine.activities.add(this);
     this.state = { name: 'starting', stop: new AbortController(), startedAt: engine.clock.now() };
     runDetached(() => engine.pacer.run(this.reviewNow));
   }
@@ -74,13 +74,13 @@ export class JobSchedule implements Service {
   /** Ends its waits for ticks. A run that has begun goes on, and so does one that is being granted. */
   stop(): void {
     if (this.state.name === 'stopped') return;
-    const { deadlines, services } = this.engine;
+    const { deadlines, activities } = this.engine;
     this.state.stop.abort();
     this.state = { name: 'stopped' };
     this.nextTick = undefined;
     deadlines.cancel(this.tickTimer);
     deadlines.cancel(this.reviewTimer);
-    services.delete(this);
+    activities.delete(this);
   }
 
   /** Runs one tick outside the schedule. It rejects as `Job.run` does, and logs nothing more. */

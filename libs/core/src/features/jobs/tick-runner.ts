@@ -11,7 +11,7 @@ import type { Handle } from '../../runtime/leases/handle.js';
 import type { Lifecycle } from '../../runtime/lifecycle.js';
 import type { Locker } from '../../runtime/locker.js';
 import { currentHandles } from '../../runtime/scopes/lock-scope.js';
-import type { Service } from '../../runtime/services.js';
+import type { Activity } from '../../runtime/activities.js';
 import type { Clock } from '../../time/clock.js';
 import { runsByHandle } from './current-job.js';
 import { JobReporter, type ReporterServices } from './job-reporter.js';
@@ -21,7 +21,7 @@ import type { Ticks } from './ticks.js';
 
 export type JobWork<T> = (run: JobRun) => T | PromiseLike<T>;
 
-export type TickResult<T> = JobResult<T> & {
+type TickResult<T> = JobResult<T> & {
   /** This call had the tick, and another call has taken it over. */
   readonly wasTakenOver?: boolean;
   /** Of this call's last attempt before that. It has been logged. */
@@ -45,7 +45,7 @@ export interface RunnerServices extends ReporterServices {
 }
 
 /** One call of `run`, as a shutdown sees it. */
-interface Call extends Service {
+interface RunCall extends Activity {
   /** Aborts when it is to ask for no further attempt. */
   readonly stopped: AbortSignal;
   /** The attempt whose work is running. */
@@ -79,11 +79,11 @@ export class TickRunner {
 
   /** It takes part in every attempt at the tick, and rejects if the last one is its own and fails. */
   run<T>(tick: number, work: JobWork<T>, asking: Asking = {}): Promise<TickResult<T>> {
-    const { services } = this.engine;
+    const { activities } = this.engine;
     const [controller, unlink] = childController(asking.signal);
     let onEnd!: () => void;
     const ended = new Promise<void>((resolve) => (onEnd = resolve));
-    const call: Call = {
+    const call: RunCall = {
       stopped: controller.signal,
       stop: () => {
         controller.abort(closedError());
@@ -98,9 +98,9 @@ export class TickRunner {
         call.running.controller.abort(new LockLostError(this.job.name, reason));
       },
     };
-    services.addBrief(call);
+    activities.addBrief(call);
     return this.runAttempts(tick, work, asking, call).finally(() => {
-      services.delete(call);
+      activities.delete(call);
       unlink();
       onEnd();
     });
@@ -128,7 +128,7 @@ export class TickRunner {
     tick: number,
     work: JobWork<T>,
     asking: Asking,
-    call: Call,
+    call: RunCall,
   ): Promise<TickResult<T>> {
     const { attempts } = this.options;
     for (let failure: TickResult<T>['failure']; ;) {
@@ -189,7 +189,7 @@ export class TickRunner {
     attempt: number,
     handle: LockHandle,
     work: JobWork<T>,
-    call: Call,
+    call: RunCall,
   ): Promise<T> {
     const { name } = claim;
     const { deadlines } = this.engine;

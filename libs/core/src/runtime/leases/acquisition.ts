@@ -7,7 +7,7 @@ import { type Guard, ScopeMutex } from '../scopes/scope-mutex.js';
 import type { Lease, LeaseHolder } from './lease.js';
 
 /** Who hears what happens to an acquisition's lease. */
-export type LeaseListener = Pick<LeaseHolder, 'onLoss' | 'onRenewalFailure'>;
+type LeaseListener = Pick<LeaseHolder, 'onLoss' | 'onRenewalFailure'>;
 
 /** What only an acquisition has that is nested, has calls nested in it, or is part of a multi-lock. */
 interface Links {

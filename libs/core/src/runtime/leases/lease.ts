@@ -79,7 +79,7 @@ export class Lease extends Timer {
     super();
     this.trustedUntil = trustedUntil(provenAt, claim.leaseMs);
     services.active.add();
-    grant.turn?.handoff?.onStart(this);
+    grant.turn?.sharedClaim?.onStart(this);
   }
 
   get keepsProcessAlive(): boolean {
@@ -154,7 +154,7 @@ export class Lease extends Timer {
     if (this.state.name === 'lost') return this.state.error;
     const error = new LockLostError(this.primitive.name, reason);
     this.end({ name: 'lost', error });
-    this.grant.turn?.handoff?.onLoss(this);
+    this.grant.turn?.sharedClaim?.onLoss(this);
     this.warn(error.message);
     for (const holder of this.holders) holder.onLoss(error);
     this.services.queues.afterRelease(this.primitive, this.claim, 0);
@@ -251,11 +251,11 @@ export class Lease extends Timer {
   private release(last: LeaseHolder, ticket: Claim | undefined): Promise<void> {
     const release = this.sendRelease(ticket, (verdict) => {
       if (verdict === true || this.hadRunOut(verdict, ticket)) return;
-      const loss = this.lose(verdict || (this.grant.turn?.handoff?.collision ?? GONE));
+      const loss = this.lose(verdict || (this.grant.turn?.sharedClaim?.collision ?? GONE));
       last.onLoss(loss);
       throw loss;
     });
-    this.grant.turn?.handoff?.onEnd(this, release);
+    this.grant.turn?.sharedClaim?.onEnd(this, release);
     this.end({ name: 'released', release });
     return release;
   }
@@ -270,7 +270,7 @@ export class Lease extends Timer {
     const { queues, releaser, storeCalls } = this.services;
     if (!this.ownsClaim) return Promise.resolve();
     if (ticket) {
-      this.grant.turn?.handoff?.beforeTransfer();
+      this.grant.turn?.sharedClaim?.beforeTransfer();
       return releaser.transfer(target, claim, ticket, onVerdict);
     }
     const [leaseEndsAt, { turn }] = [this.trustedUntil, this.grant];

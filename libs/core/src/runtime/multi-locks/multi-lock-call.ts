@@ -84,7 +84,7 @@ export class MultiLockCall {
       return null;
     } catch (error) {
       arrival.leave();
-      const release = this.release(this.members);
+      const release = this.release(members);
       if (!(error instanceof LockUnavailableError)) await release;
       throw error;
     } finally {

@@ -75,12 +75,12 @@ export class Waiter extends Timer implements Asker {
   }
 
   onAnswer(answer: Attempt, sentAt: number): void {
-    this.call.options.onAttempt?.(!answer.granted);
+    this.call.options.afterAttempt?.(!answer.granted);
     this.events.onAnswer(this, answer, sentAt);
   }
 
   onFailure(failure: Failure, sentAt: number): void {
-    this.call.options.onAttempt?.(false);
+    this.call.options.afterAttempt?.(false);
     this.events.onFailure(this, failure, sentAt);
   }
 

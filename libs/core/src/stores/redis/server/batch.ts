@@ -34,7 +34,7 @@ export interface Confirmation {
  * A class, because after a burst V8 puts the objects of a literal straight into its old heap. There
  * they would keep their promises alive until a full collection.
  */
-export class Call {
+export class ScriptCall {
   constructor(
     readonly operation: Operation,
     readonly keys: readonly string[],
@@ -63,7 +63,7 @@ interface Redirection {
 
 /** Calls that travel in one script, and how they are sent again when that cannot be helped. */
 export class Batch implements Receiver {
-  readonly calls: Call[] = [];
+  readonly calls: ScriptCall[] = [];
   weight = 0;
   /** Where it was last sent. */
   private primary: Primary | undefined;
@@ -81,7 +81,7 @@ export class Batch implements Receiver {
   onReply(replies: unknown, mayBeRepeat: boolean, socket: Socket): void {
     this.mayBeRepeat ||= mayBeRepeat;
     const isClear = this.primary!.confirmer.isClear(socket);
-    const held = isClear ? undefined : new Map<Call, unknown>();
+    const held = isClear ? undefined : new Map<ScriptCall, unknown>();
     this.calls.forEach((call, position) => {
       const reply = this.calls.length === 1 ? replies : (replies as unknown[])[position];
       // An operation that failed halfway may have written already.
@@ -90,7 +90,7 @@ export class Batch implements Receiver {
       else this.deliver(call, reply);
     });
     if (held?.size) for (const isGrant of [false, true]) this.hold(held, isGrant, socket);
-    // For the same reason that `Call` is a class.
+    // For the same reason that `ScriptCall` is a class.
     this.calls.length = 0;
   }
 
@@ -145,11 +145,11 @@ export class Batch implements Receiver {
     return args;
   }
 
-  private deliver(call: Call, reply: unknown): void {
+  private deliver(call: ScriptCall, reply: unknown): void {
     call.resolve(call.decode(reply, this.mayBeRepeat) as never);
   }
 
-  private hold(replies: ReadonlyMap<Call, unknown>, isGrant: boolean, socket: Socket): void {
+  private hold(replies: ReadonlyMap<ScriptCall, unknown>, isGrant: boolean, socket: Socket): void {
     const calls = [...replies.keys()].filter((call) => call.confirmation!.isGrant === isGrant);
     if (calls.length === 0) return;
     const { confirmer, monitor } = this.primary!;
@@ -173,7 +173,7 @@ export class Batch implements Receiver {
   }
 
   /** Redis did answer, so the time for its next answer starts again. */
-  private sendUnconfirmed(calls: readonly Call[]): void {
+  private sendUnconfirmed(calls: readonly ScriptCall[]): void {
     const part = this.part(calls, true);
     part.deadline = undefined;
     if (++part.unconfirmedSends < MAX_UNCONFIRMED_SENDS) return part.send(false);
@@ -192,7 +192,7 @@ export class Batch implements Receiver {
     return true;
   }
 
-  private refuse(calls: readonly Call[], text: string, mayHaveRun: boolean): void {
+  private refuse(calls: readonly ScriptCall[], text: string, mayHaveRun: boolean): void {
     const isWorthRetry = isTransient(text);
     if (isWorthRetry && realClock.now() + 2 * TRANSIENT_RETRY_MS < (this.deadline ?? 0)) {
       this.primary?.reroute(text);
@@ -206,14 +206,14 @@ export class Batch implements Receiver {
     }
   }
 
-  private fail(calls: readonly Call[], error: Error): void {
+  private fail(calls: readonly ScriptCall[], error: Error): void {
     // What became of this send says nothing of an earlier one.
     const isKnown = error instanceof NoEffectError || error instanceof UnconfirmedError;
     const failure = isKnown && this.mayBeRepeat ? new LockUnavailableError(error.message) : error;
     for (const call of calls) call.reject(failure);
   }
 
-  private part(calls: readonly Call[], mayHaveRun: boolean): Batch {
+  private part(calls: readonly ScriptCall[], mayHaveRun: boolean): Batch {
     const part = new Batch(this.to, this.script, this.slot);
     part.calls.push(...calls);
     part.deadline = this.deadline;

@@ -1,6 +1,13 @@
 import { setImmediate } from 'node:timers';
 import { realClock } from '../../../time/clock.js';
-import { Batch, Call, type Confirmation, type Decode, type Destination, sendAll } from './batch.js';
+import {
+  Batch,
+  ScriptCall,
+  type Confirmation,
+  type Decode,
+  type Destination,
+  sendAll,
+} from './batch.js';
 import { BATCH_WEIGHT, ORDINARY_WEIGHT, type Operation, type Script } from './script.js';
 
 /** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
@@ -25,7 +32,9 @@ export class Batcher {
     return new Promise((resolve, reject) => {
       const weight = operation.weight ?? keys.length * ORDINARY_WEIGHT;
       const batch = this.batchFor(operation.script, weight, slot, keys[0]);
-      batch.calls.push(new Call(operation, keys, args, decode, confirmation, resolve, reject));
+      batch.calls.push(
+        new ScriptCall(operation, keys, args, decode, confirmation, resolve, reject),
+      );
       batch.weight += weight;
       if (batch.weight >= BATCH_WEIGHT || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
       else this.flushSoon();

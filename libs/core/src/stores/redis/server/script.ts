@@ -57,6 +57,9 @@ export const NO_TIME =
   'does not let scripts use TIME. The reentrant lock, multi-locks and RedLock work without it. ' +
   'Fenced, fair and read-write locks, limiters, permits, jobs, leaders and deadlock detection do not.';
 
+/** The client that `owner` belongs to. */
+export const CLIENT_LUA = `string.match(owner, '^(.*):')`;
+
 /** Sets `stamp`, which starts a holder's details: the time and a space. */
 export const stampLua = `
 if not stamp then
@@ -91,6 +94,7 @@ local function now(isOptional)
   end
   return clock
 end
+local function clientOf(owner) return ${CLIENT_LUA} end
 local function stamped(text) ${stampLua} return stamp .. text end
 local function publish(channel, message) return tonumber(redis.pcall(PUBLISH, channel, message)) or 0 end
 local function listeners(channel) return redis.pcall('PUBSUB', NUMSUB, channel)[2] end

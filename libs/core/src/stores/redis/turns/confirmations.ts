@@ -1,7 +1,7 @@
 import { runDetached } from '../../../model/support.js';
 import type { Clock } from '../../../time/clock.js';
 
-export interface Unconfirmed {
+interface Unconfirmed {
   confirm(): void;
 }
 

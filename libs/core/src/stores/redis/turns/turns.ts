@@ -28,7 +28,7 @@ const SUCCESSION: Partial<Record<string, Succession>> = {
 
 /** A run of grants within this process, as it stands for one of them. */
 class ProcessTurn implements Turn {
-  handoff: LocalHandoff | undefined;
+  sharedClaim: LocalHandoff | undefined;
   private wasEnded = false;
 
   constructor(
@@ -94,14 +94,14 @@ export class Turns extends Places {
     const { queue } = this;
     const turn = ending.turn as ProcessTurn | undefined;
     const time = this.services.clock.now();
-    if (!turn?.handoff?.admits(queue.first!, time) || !this.mayKeep(ending, turn, time)) return;
-    return turn.handoff.pass(queue, time);
+    if (!turn?.sharedClaim?.admits(queue.first!, time) || !this.mayKeep(ending, turn, time)) return;
+    return turn.sharedClaim.pass(queue, time);
   }
 
   override handoffOf(ending: Ending<Waitable>): Handoff {
     const { queue } = this;
     const turn = (ending.turn as ProcessTurn | undefined) ?? new ProcessTurn(ending.provenAt);
-    turn.handoff?.returnTokens();
+    turn.sharedClaim?.returnTokens();
     const handoff = ending.keepUntil ? 'none' : this.choose(ending, turn);
     if (handoff !== 'none') this.add(queue.first ?? ending);
     this.released = { handoff, turn };
@@ -135,7 +135,7 @@ export class Turns extends Places {
     this.hasLostRace = false;
     // After `again`, the lock was reserved for this process although Java is waiting.
     if (grant.allowsLocalHandoff && claim.mayBePassed && released?.handoff !== 'again')
-      turn.handoff = new LocalHandoff(services, target as Passable, claim, grant, sentAt, turn);
+      turn.sharedClaim = new LocalHandoff(services, target as Passable, claim, grant, sentAt, turn);
     return turn;
   }
 }

@@ -23,7 +23,7 @@ local function followerOf(waiter)
 end
 
 local function followersOf(q, owner, limit)
-  local client, waiters = string.match(owner, '^(.*):'), {}
+  local client, waiters = clientOf(owner), {}
   local found = redis.call('ZRANGEBYLEX', q.followers, '[' .. client .. ' ', '(' .. client .. '!', 'LIMIT', 0, limit)
   for i, follower in ipairs(found) do waiters[i] = client .. ':' .. string.match(follower, ' 0*(%d+)$') end
   return waiters

@@ -1,11 +1,11 @@
 import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
 import type { Listener } from '../../../../model/store-queue.js';
-import { ExclusiveLock } from '../shared/exclusive-lock.js';
+import { HashLock } from '../shared/hash-lock.js';
 import { decodeAttempt, decodeRelease, describe, IF_GRANTED } from '../shared/protocol.js';
 import { script } from './fair.lua.js';
 
 /** Every waiter has a place in one queue in Redis. A process's attempts are its heartbeats. */
-export class FairLock extends ExclusiveLock {
+export class FairLock extends HashLock {
   protected readonly script = script;
 
   release({ owner }: Claim, _handoff: Handoff, delayMs: number): Promise<Release> {

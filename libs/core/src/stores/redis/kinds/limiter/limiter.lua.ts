@@ -107,7 +107,7 @@ export const script = defineScript(helpers, {
       -- It must not overtake an earlier caller of its own process, which has just been refused.
       if previous ~= '' and not entryOf(lock, previous) then return { 0 } end
       ${admissionLua}
-      local me, arrival = string.match(owner, '^(.*):'), now() - waited
+      local me, arrival = clientOf(owner), now() - waited
       local places, hasOwn = placesIn(queue, me)
       local room = limit - callersBefore(places, arrival)
       local held, soonest = countHolders(lock, room)
@@ -179,7 +179,7 @@ export const script = defineScript(helpers, {
       if not expiry then return end
       checkUnshared(lock)
       setEntry(lock, owner, math.max(expiry, now() + lease), count, stamped(about))
-      local isAlone = #placesIn(queue, string.match(owner, '^(.*):')) == 0
+      local isAlone = #placesIn(queue, clientOf(owner)) == 0
       return isAlone and redis.call('HLEN', lock) - 1 <= tonumber(limit) and 'nobody' or 'outsiders'`,
   },
 

@@ -10,6 +10,7 @@ import type {
 } from '../../../../model/claim.js';
 import type { Server } from '../../server/server.js';
 import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
+import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
   decodeConfirmation,
@@ -19,15 +20,15 @@ import {
   IF_GRANTED,
   IF_HELD,
 } from '../shared/protocol.js';
-import { RedisLock } from '../shared/redis-lock.js';
-import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { script } from './limiter.lua.js';
 
 /** The attempt that follows a release with a local hand-off says when to try next. */
 const RELEASED_BEFORE_ATTEMPT: Release = { held: true, retryInMs: Infinity };
 
 /** Up to `limit` holders in one hash. Each process that waits is queued by its earliest caller. */
-export class Limiter extends RedisLock implements Passable {
+export class Limiter extends HashLock implements Passable {
+  protected readonly script = script;
+
   constructor(
     server: Server,
     name: string,
@@ -76,17 +77,6 @@ export class Limiter extends RedisLock implements Passable {
       previousOwner,
     ] as const;
     return this.run(script.acquire, this.scriptKeys, args, decodeAdmission, IF_GRANTED);
-  }
-
-  renew({ owner }: Claim, leaseMs: number, holdCount: number): Promise<boolean> {
-    const args = [owner, String(leaseMs), String(holdCount)] as const;
-    return this.run(
-      script.renew,
-      [this.keys.main],
-      args,
-      decodeFlag,
-      confirmationOfRenewal(leaseMs),
-    );
   }
 
   private get scriptKeys(): readonly [lock: string, queue: string] {

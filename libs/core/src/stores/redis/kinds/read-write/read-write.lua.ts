@@ -83,7 +83,7 @@ end
 local function javaWaits(queue, channel)
   local heard, clients = listeners(channel) or 0, {}
   for _, place in ipairs(heard > 0 and redis.call('HKEYS', queue) or {}) do
-    local client = string.match(place, '^(.*):')
+    local client = clientOf(place)
     if not clients[client] then clients[client], heard = true, heard - 1 end
   end
   return heard > 0

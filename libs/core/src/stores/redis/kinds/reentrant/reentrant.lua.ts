@@ -1,4 +1,4 @@
-import { defineScript } from '../../server/script.js';
+import { CLIENT_LUA, defineScript } from '../../server/script.js';
 import { exclusiveLua, grantLua, renew, tokenLua, writeGrantLua } from '../shared/exclusive.lua.js';
 import {
   BY_OUTSIDER,
@@ -17,8 +17,6 @@ import {
 export const WAS_RESERVED = -1;
 
 const alwaysLua = `${grantLua}
-local function clientOf(owner) return string.match(owner, '^(.*):') end
-
 -- Takes the lock from the owner, and keeps it for a client. The hash stays, so that nobody slips in
 -- and the queue survives. PEXPIRE is allowed when memory is full, and after it so is the rest.
 local function reserve(lock, owner, client)
@@ -145,7 +143,7 @@ const holdLua = `
 const freeLua = `
   redis.call('DEL', lock)
   local heard = tonumber(redis.pcall(PUBLISH, channel, '${MESSAGES.free}')) or 0
-  local ours = heard > 0 and redis.pcall('PUBSUB', NUMSUB, channel .. ':' .. string.match(owner, '^(.*):'))[2] or 0
+  local ours = heard > 0 and redis.pcall('PUBSUB', NUMSUB, channel .. ':' .. ${CLIENT_LUA})[2] or 0
   return heard > ours and ${HEAD_START_MS} or 0`;
 
 /** Needs the arguments of `release`. */
@@ -190,7 +188,7 @@ export const script = defineScript(alwaysLua, {
     shortPath: `
       local isFree = redis.call('EXISTS', lock) == 0
       if isFree and leftToOthers ~= lock then ${writeGrantLua} return 0 end
-      if not isFree and redis.call('HGET', lock, '${FIELDS.next}') == string.match(owner, '^(.*):') then
+      if not isFree and redis.call('HGET', lock, '${FIELDS.next}') == ${CLIENT_LUA} then
         ${writeGrantLua}
         redis.call('HDEL', lock, '${FIELDS.next}')
         return ${WAS_RESERVED}

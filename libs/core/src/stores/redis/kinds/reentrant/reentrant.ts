@@ -7,7 +7,7 @@ import type {
   WaitMode,
 } from '../../../../model/claim.js';
 import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
-import { ExclusiveLock } from '../shared/exclusive-lock.js';
+import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
   decodeConfirmation,
@@ -20,7 +20,7 @@ import {
 import { script, WAS_RESERVED } from './reentrant.lua.js';
 
 /** The default lock. Processes that wait for it queue in its hash, and take turns. */
-export class ReentrantLock extends ExclusiveLock implements Passable {
+export class ReentrantLock extends HashLock implements Passable {
   protected readonly script = script;
 
   release({ owner, isAdoption }: Claim, handoff: Handoff, delayMs: number): Promise<Release> {

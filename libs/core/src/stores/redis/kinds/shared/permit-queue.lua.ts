@@ -8,8 +8,6 @@ const MAX_FAIR_WAITERS = 100_000;
  * its permits, and otherwise how long to wait. Redisson's clients keep no place in either queue.
  */
 export const permitQueueLua = `${placesLua}
-local function clientOf(owner) return string.match(owner, '^(.*):') end
-
 -- Processes take turns, and any request that fits is served. 'places' has '<client> <permits>' ->
 -- '<number> <expires at> <offered at>' for each process that waits. Permits that would serve an
 -- earlier place are kept for it, for a short time.

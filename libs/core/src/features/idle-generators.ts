@@ -1,6 +1,6 @@
-import { LockLostError } from '../../model/errors.js';
-import { ignore } from '../../model/support.js';
-import type { ScopeHandle } from '../scopes/lock-scope.js';
+import { LockLostError } from '../model/errors.js';
+import { ignore } from '../model/support.js';
+import type { ScopeHandle } from '../runtime/scopes/lock-scope.js';
 
 /** Nothing tells a generator that its consumer has dropped it. This many idle leases stand for that. */
 const MAX_IDLE_LEASES = 10;

@@ -5,8 +5,8 @@ import { decodeFlag } from './protocol.js';
 import { RedisLock } from './redis-lock.js';
 import { confirmationOfRenewal } from './redis-primitive.js';
 
-/** The kinds that are a hash with one owner. */
-export abstract class ExclusiveLock extends RedisLock {
+/** The kinds that keep each holder's whole record in the lock's hash. */
+export abstract class HashLock extends RedisLock {
   /** The kind's own: only the operations of one script keep their order in a tick. */
   protected abstract readonly script: Operations<{ renew: typeof renew }>;
 

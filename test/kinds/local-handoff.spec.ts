@@ -1,9 +1,10 @@
 // What passing a lock on in memory asks of Redis. test/runtime has its rules, on a virtual clock.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type LockClient, LockLostError } from 'nestjs-rlock/core';
-import { expect, it, onTestFinished, vi } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import type { Options } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
+import { stopClock } from '../support/hand-off.js';
 import { range } from '../support/promises.js';
 import { type Hold, scripts } from '../support/proxy.js';
 import { until } from '../support/until.js';
@@ -12,12 +13,6 @@ import { useRedis } from '../support/use-redis.js';
 const redis = useRedis();
 const forever = { waitTime: Infinity };
 const CHANNEL = 'redisson_lock__channel:{job}';
-
-/** No confirmation gets old, and no turn ends, however busy the machine is. */
-function stopClock() {
-  vi.useFakeTimers({ toFake: ['performance'] });
-  onTestFinished(() => void vi.useRealTimers());
-}
 
 /** Keeps the lock hot until the test is over, or calls the function that this gives. */
 async function keepHot(locks: LockClient) {
@@ -37,10 +32,10 @@ async function keepHot(locks: LockClient) {
 
 it('serves 200 callers with a few commands', async () => {
   const { locks, proxy } = await redis.proxied();
-  stopClock();
+  const restartClock = stopClock();
   await Promise.all(range(200).map(() => locks.withLock('job', forever, () => {})));
   expect(proxy.count(scripts)).toBeLessThanOrEqual(5);
-  vi.useRealTimers();
+  restartClock();
   await eventually(redis.leftovers, []);
 });
 

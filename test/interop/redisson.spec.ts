@@ -13,6 +13,7 @@ import {
   limitCases,
   soundReadRenewalCases,
 } from './cases/limits.js';
+import { loneCallerCases } from './cases/lone-caller.js';
 import { readWriteCases, slowReadWriteCases } from './cases/read-write.js';
 import { renewalCases } from './cases/renewal.js';
 import { permitCases, semaphoreCases, slowPermitCases } from './cases/semaphores.js';
@@ -79,6 +80,9 @@ function everyKind(arena: () => Arena, readRenewalCases: typeof limitCases) {
     for (const kind of ['reentrant', 'fenced', 'fair'] as const) extraFieldCases(arena, kind);
   });
   describe('fencing', () => fencingCases(arena));
+  describe.for(['reentrant', 'fenced'] as const)('a lone caller of a %s lock', (kind) =>
+    loneCallerCases(arena, kind),
+  );
   describe('fair queue', () => fairQueueCases(arena));
   describe('read-write lock', () => readWriteCases(arena));
   describe('semaphore', () => semaphoreCases(arena));

@@ -1,4 +1,7 @@
+import { LockLostError } from 'nestjs-rlock/core';
 import { expect, it } from 'vitest';
+import { stopClock, untilMidTurn } from '../../support/hand-off.js';
+import { expectRising } from '../../support/tokens.js';
 import { until } from '../../support/until.js';
 import { newName, type Arena } from '../support/arena.js';
 
@@ -19,6 +22,35 @@ export function fencingCases(arena: () => Arena) {
     // Ours may jump ahead to the clock. Java's always add 1 to the one before.
     expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
     expect([tokens[0], tokens[2], tokens[4]]).toEqual([1, tokens[1]! + 1, tokens[3]! + 1]);
+  });
+
+  /** The counter is far ahead of the clock, which would otherwise hide one that is too low. */
+  async function inMidTurn() {
+    const { name, ours, theirs } = fencedLocks();
+    await arena().redis.set(`redisson_lock_token:{${name}}`, 8e15);
+    const restartClock = stopClock();
+    return { ours, theirs, restartClock, ...(await untilMidTurn(ours)) };
+  }
+
+  it('gives Java the token after the last that was handed on in memory', async () => {
+    const { theirs, holder, tokens, later } = await inMidTurn();
+    expect(await theirs.call('getToken')).toBeGreaterThan(holder.fencingToken);
+    await holder.unlock();
+    await later;
+    expect(await theirs.call('getToken')).toBe(tokens.at(-1));
+    expect(await theirs.call('lockAndGetToken')).toBe(tokens.at(-1)! + 1);
+    await theirs.call('unlock');
+  });
+
+  it('gives Java a higher token when it forces open a lock that is handed on in memory', async () => {
+    const { theirs, holder, tokens, later, restartClock } = await inMidTurn();
+    await theirs.call('forceUnlock');
+    const token = await theirs.call<number>('lockAndGetToken');
+    await expect(holder.unlock()).rejects.toThrow(LockLostError);
+    expectRising([...tokens, token], tokens.length + 1);
+    restartClock();
+    await theirs.call('unlock');
+    await later;
   });
 
   it('keeps tokens rising through waits, re-entry and force-unlock', async () => {

@@ -179,7 +179,13 @@ function otherSetUps() {
       [],
     );
     expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, 'forced unlock', 'FLUSHALL'].sort());
-    expect(Math.min(passes, total(holdsAfterLoss))).toBeGreaterThan(0);
+    expect(Object.keys(passes).sort()).toEqual([
+      'hot:fenced',
+      'hot:fenced-bursts',
+      'hot:limiter',
+      'hot:reentrant',
+    ]);
+    expect(total(holdsAfterLoss)).toBeGreaterThan(0);
   });
 
   it.concurrent('catches a second holder when confirmation is off', async ({ expect }) => {

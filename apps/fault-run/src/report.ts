@@ -11,7 +11,8 @@ export function describeFigures(figures: Figures): string {
   return [
     `  time        ${seconds} s`,
     `  grants      ${describeTally(grants)}`,
-    `  of those    ${formatCount(passes)} passed in memory, ${formatCount(adoptions)} adoptions, ${formatCount(repeatedTicks)} further attempts at a tick`,
+    `  of those    ${formatCount(adoptions)} adoptions, ${formatCount(repeatedTicks)} further attempts at a tick`,
+    `  in memory   ${describeTally(passes)}`,
     `  forced open ${describeTally(holdsAfterLoss)}`,
     `  besides     ${formatCount(reentries)} re-entries, ${formatCount(countDowns)} count-downs`,
     `  not awaited ${describeTally(figures.unawaitedCalls)}`,

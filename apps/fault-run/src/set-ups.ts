@@ -12,7 +12,7 @@ import {
 import { managed, managedWithTwoPrimaries } from './conductor/managed.js';
 import { distantSentinels, sentinel, sentinelWithAppsClient } from './conductor/sentinel.js';
 import type { ClientOptions } from './connect.js';
-import { FAMILY, type Kind } from './worker/protocol.js';
+import { FAMILY, HOT_LOCKS, type Kind } from './worker/protocol.js';
 
 export interface SetUp {
   readonly deploy: () => Promise<Deployment>;
@@ -106,7 +106,8 @@ export const SET_UPS = {
     deploy: () => forcedOpen({ flushes: true }),
     kinds: ['hot'],
     mayFail: ['exclusion', 'updates'],
-    goal: ({ passes, holdsAfterLoss }) => passes > 0 && total(holdsAfterLoss) > 0,
+    goal: ({ passes, holdsAfterLoss }) =>
+      HOT_LOCKS.every(({ name }) => name in passes) && total(holdsAfterLoss) > 0,
     long: { grants: 100_000, rounds: 20, names: 1 },
   },
   broken: {

@@ -6,6 +6,8 @@ export const TIMER_ROUNDING_MS = 2;
 export interface Hold {
   readonly grant: EntryOf<'granted'>;
   readonly parent: Hold | undefined;
+  /** The hold that Redis granted, if the lock came from that one to this one in memory. */
+  readonly first: Hold | undefined;
   /** The last sight of `isHeld`. The hold is valid from its grant to then, or never if absent. */
   lastSeen?: Entry;
   updated: boolean;
@@ -31,7 +33,9 @@ export class Evidence {
       if (entry.type === 'granted') {
         const parent = entry.parent === undefined ? undefined : this.holds.get(entry.parent);
         const lastSeen = entry.held ? entry : undefined;
-        this.holds.set(entry.hold, { grant: entry, parent, lastSeen, updated: false });
+        const from = entry.passed && this.holds.get(entry.passed.from);
+        const first = from?.first ?? from;
+        this.holds.set(entry.hold, { grant: entry, parent, first, lastSeen, updated: false });
       } else if (entry.type === 'held' || entry.type === 'updated') {
         const hold = this.holds.get(entry.hold);
         if (!hold) throw new Error(`The history has no grant for hold ${entry.hold}`);

@@ -1,4 +1,4 @@
-import { isValid, type Evidence } from './evidence.js';
+import { isValid, namesOf, type Evidence } from './evidence.js';
 import { holdsAfterLoss } from './losses.js';
 import { tasksInShutdowns } from './shutdowns.js';
 import { lateWrites } from './updates.js';
@@ -15,8 +15,8 @@ export interface Figures {
   readonly unawaitedCalls: Tally;
   /** Runs of jobs and leaders' tasks that did all their work although their worker was closing. */
   readonly finishedInShutdown: Tally;
-  /** Grants of the hot lock that passed from caller to caller in memory. */
-  readonly passes: number;
+  /** Grants that passed from caller to caller in memory. By the name of their hot lock. */
+  readonly passes: Tally;
   /** Holds that went on, or began, after their lock had been forced open. By the workers' condition. */
   readonly holdsAfterLoss: Tally;
   readonly adoptions: number;
@@ -46,7 +46,7 @@ export function figuresOf(evidence: Evidence): Figures {
       unawaited.map(({ parent }) => (parent ? 'awaited late' : 'served afterwards')),
     ),
     finishedInShutdown: tally(finished.map(({ grant }) => grant.task!)),
-    passes: valid.filter(({ grant }) => grant.passed).length,
+    passes: tally(valid.filter(({ grant }) => grant.passed).flatMap(namesOf)),
     holdsAfterLoss: tally(Array.from(holdsAfterLoss(evidence), ({ forced }) => forced.workers)),
     adoptions: valid.filter(({ grant }) => grant.adopted).length,
     repeatedTicks: valid.filter(({ grant }) => (grant.run?.attempt ?? 1) > 1).length,

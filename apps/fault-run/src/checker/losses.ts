@@ -4,7 +4,7 @@ import type { Evidence, Finding, Hold, ValidHold } from './evidence.js';
 
 /** The bound of docs/guarantees.md, on the age of the confirmation that a successor enters on. */
 const MAX_CONFIRMATION_AGE_MS = 5;
-/** A little under the hot lock's lease. A release that is answered later cannot tell how it ended. */
+/** A little under a hot lock's lease. A release that is answered later cannot tell how it ended. */
 const NEARLY_A_LEASE_MS = 850;
 
 interface Loss {
@@ -51,11 +51,8 @@ export function* checkLosses(evidence: Evidence): Generator<Finding> {
 export function* holdsAfterLoss(evidence: Evidence): Generator<Loss> {
   const openings = groupBy(evidence.all('forced'), ({ name }) => [name]);
   if (openings.size === 0) return;
-  const firsts = new Map<string, Hold>();
   for (const hold of evidence.holds.values()) {
-    const { passed } = hold.grant;
-    const first = passed ? firsts.get(passed.from)! : hold;
-    firsts.set(hold.grant.hold, first);
+    const { first = hold } = hold;
     const forced = openings.get(namesOf(hold)[0]!)?.find(({ askedAt }) => askedAt > first.grant.at);
     if (forced && isValid(hold) && hold.lastSeen.at > forced.at) yield { hold, first, forced };
   }

@@ -43,7 +43,7 @@ export async function single(): Promise<Deployment> {
   };
 }
 
-/** One server, whose hot lock is taken from its holders. */
+/** One server, whose hot locks are taken from their holders. */
 export async function forcedOpen({ flushes }: { flushes: boolean }): Promise<Deployment> {
   const deployment = await single();
   const { admin } = deployment.servers[0]!;

@@ -4,13 +4,14 @@ import { LEASE_MS } from '../connect.js';
 import type { WorkerCondition } from '../history/entries.js';
 import type { Journal } from '../history/journal.js';
 import type { Random } from '../random.js';
-import { HOT_NAME } from '../worker/protocol.js';
+import { openHotLock } from '../worker/hot-lock.js';
+import { HOT_LOCKS } from '../worker/protocol.js';
 import type { Seat } from './seat.js';
 
 /** Well over the 5 ms for which a lock may be passed on with no news from Redis. */
 const WITHOUT_NEWS_MS = 20;
 
-/** What it takes to force the hot lock open. */
+/** What it takes to force the hot locks open. */
 interface Opener {
   readonly random: Random;
   readonly seats: readonly Seat[];
@@ -29,8 +30,8 @@ const CONDITIONS: Record<WorkerCondition, (seat: Seat) => () => void> = {
 };
 
 /**
- * Takes the hot lock from its holder many times over, so that it meets every point of a turn. A
- * condition strikes all the workers at once, so it always finds the one whose turn it is.
+ * Takes the hot locks from their holders many times over, so that it meets every point of a turn.
+ * A condition strikes all the workers at once, so it always finds the one whose turn it is.
  */
 export function forcingOpen(
   open: (locks: LockClient) => Promise<unknown>,
@@ -43,7 +44,10 @@ export function forcingOpen(
       const askedAt = journal.now();
       // One whose outcome is unknown proves nothing.
       await open(locks).then(
-        () => journal.record({ type: 'forced', name: HOT_NAME, askedAt, workers }),
+        () => {
+          for (const { name } of HOT_LOCKS)
+            journal.record({ type: 'forced', name, askedAt, workers });
+        },
         () => {},
       );
       await sleep(WITHOUT_NEWS_MS);
@@ -53,4 +57,6 @@ export function forcingOpen(
   };
 }
 
-export const forcedUnlock = forcingOpen((locks) => locks.getLock(HOT_NAME).forceUnlock());
+export const forcedUnlock = forcingOpen((locks) =>
+  Promise.all(HOT_LOCKS.map((hot) => openHotLock(locks, hot).forceUnlock())),
+);

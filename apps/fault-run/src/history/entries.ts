@@ -20,6 +20,8 @@ export interface Origin {
   readonly adopted?: string;
   /** The hold that passed it the lock in memory, and a time just before that one left. */
   readonly passed?: { readonly from: string; readonly at: number };
+  /** When its caller asked. Recorded only on the hot locks. */
+  readonly askedAt?: number;
   readonly run?: TickAttempt;
   /** The hold in whose scope it was asked for, and which did not await it at first. */
   readonly startedBy?: string;
@@ -55,7 +57,7 @@ type HoldFact =
   | { readonly type: 'held'; readonly hold: string }
   /** The same as `held`, seen after the hold's update had reached the store. */
   | { readonly type: 'updated'; readonly hold: string }
-  /** Its `unlock` resolved, which says that it was never lost. Recorded only on the hot lock. */
+  /** Its `unlock` resolved, which says that it was never lost. Recorded only on the hot locks. */
   | { readonly type: 'released'; readonly hold: string }
   /** A task has ended, and has done all its work unless `error`. */
   | { readonly type: 'finished'; readonly hold: string; readonly error?: string }

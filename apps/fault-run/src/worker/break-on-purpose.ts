@@ -1,7 +1,7 @@
 import { Redis } from 'ioredis';
 import { createLockClient, type LockClient, type RLock } from 'nestjs-rlock/core';
 import type { Address } from '../connect.js';
-import { HOT_NAME } from './protocol.js';
+import { HOT_LOCKS } from './protocol.js';
 
 /** clients: a client whose connection has ended, and that nothing reconnects. */
 export function deadClient(server: Address): LockClient {
@@ -20,7 +20,7 @@ export function breakOnPurpose(client: LockClient): void {
   // outages: the client's `outageTimeout` is ignored.
   client.getLock = (name) => {
     const lock = getLock(name);
-    if (name === HOT_NAME) return hidingLosses(lock);
+    if (isHot(name)) return hidingLosses(lock);
     const tryLock = lock.tryLock.bind(lock);
     lock.tryLock = async (options) => {
       const handle = await tryLock({ ...options, outageTimeout: 0 });
@@ -33,11 +33,13 @@ export function breakOnPurpose(client: LockClient): void {
   const getLeaderElection = client.getLeaderElection.bind(client);
   client.getLeaderElection = (name, options) => getLeaderElection(ownName(name), options);
   const getLimiter = client.getLimiter.bind(client);
-  client.getLimiter = (name, limit) => getLimiter(ownName(name), limit);
+  client.getLimiter = (name, limit) =>
+    isHot(name) ? hidingLosses(getLimiter(name, limit)) : getLimiter(ownName(name), limit);
 
   // tokens: each process has a lock and a counter of its own.
   // exclusion: a nested call re-enters even if its holder does not await it.
   client.getFencedLock = (name) => {
+    if (isHot(name)) return hidingLosses(getFencedLock(name));
     const lock = getFencedLock(ownName(name));
     const tryLock = lock.tryLock.bind(lock);
     lock.tryLock = (options) => tryLock({ ...options, reentrant: true });
@@ -77,7 +79,7 @@ export function breakOnPurpose(client: LockClient): void {
 }
 
 /** losses: `unlock` resolves even if the lock was forced open. */
-function hidingLosses(lock: RLock): RLock {
+function hidingLosses<Lock extends RLock>(lock: Lock): Lock {
   const acquire = lock.lock.bind(lock);
   lock.lock = async (options) => {
     const handle = await acquire(options);
@@ -85,6 +87,10 @@ function hidingLosses(lock: RLock): RLock {
     return Object.assign(handle, { unlock: () => unlock().catch(() => {}) });
   };
   return lock;
+}
+
+function isHot(name: unknown): boolean {
+  return HOT_LOCKS.some((hot) => hot.name === name);
 }
 
 function ownName(name: unknown): string {

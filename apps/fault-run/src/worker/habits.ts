@@ -58,7 +58,7 @@ export function habitsOf(
     job: () => pairs('job', runningTicks),
     batch: () =>
       isCurrent ? [['batch:job', lockingItems(nextClient(), namesOf('batch', workload))]] : [],
-    hot: () => crowding(nextClient()),
+    hot: () => crowding(nextClient),
     leader: () =>
       namesOf('leader', workload).map((name) => [
         name,

@@ -1,7 +1,7 @@
 import type { ClientSettings } from '../connect.js';
 
 /**
- * The kinds that need one Redis, which is all but `red`. `hot` is a crowded reentrant lock, and
+ * The kinds that need one Redis, which is all but `red`. `hot` is the crowded `HOT_LOCKS`, and
  * `batch` a job that locks several items in turn.
  */
 export const FAMILY = [
@@ -21,7 +21,23 @@ export const FAMILY = [
   'batch',
 ] as const;
 
-export const HOT_NAME = 'hot:0';
+export interface HotLock {
+  readonly name: string;
+  readonly kind: 'reentrant' | 'fenced' | 'limiter';
+  /** In each worker. */
+  readonly callers: number;
+  readonly comesInBursts?: boolean;
+}
+
+export const HOT_LOCKS: readonly HotLock[] = [
+  { name: 'hot:reentrant', kind: 'reentrant', callers: 8 },
+  { name: 'hot:fenced', kind: 'fenced', callers: 8 },
+  // Its last caller often leaves with nobody waiting, so the next token comes after a return.
+  { name: 'hot:fenced-bursts', kind: 'fenced', callers: 8, comesInBursts: true },
+  // A place passes in memory only while no other process waits.
+  { name: 'hot:limiter', kind: 'limiter', callers: 12, comesInBursts: true },
+];
+
 const BATCH_ITEMS = 12;
 
 export type Kind = (typeof FAMILY)[number] | 'red';
@@ -91,7 +107,7 @@ export type Reply =
   | { readonly type: 'tally'; readonly grants: number };
 
 export function namesOf(kind: Kind, { namesPerKind }: Workload): string[] {
-  if (kind === 'hot') return [HOT_NAME];
+  if (kind === 'hot') return HOT_LOCKS.map(({ name }) => name);
   const length = kind === 'batch' ? BATCH_ITEMS : namesPerKind;
   return Array.from({ length }, (_, index) => `${kind}:${index}`);
 }

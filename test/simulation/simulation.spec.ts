@@ -38,6 +38,9 @@ const SEARCHED_SEEDS = 20_000;
 afterEach(() => void vi.restoreAllMocks());
 
 const CASES = [
+  'hand-offs in memory (reentrant)',
+  'hand-offs in memory (fenced)',
+  'hand-offs in memory (limiter)',
   'calls served without being awaited',
   'calls that entered once they were awaited',
   'runs that finished their items in a shutdown',

@@ -8,6 +8,7 @@ import type { Replica, Workload, World } from '../world/world.js';
 import { single } from './kinds.js';
 
 const MAX_CONFIRMATION_AGE_MS = 5;
+const KINDS = ['reentrant', 'reentrant', 'fenced', 'limiter'] as const;
 const STRIKES = ['nothing', 'a forced unlock', 'a flush', 'a silent link', 'a pause'] as const;
 
 /** One caller's time inside. */
@@ -22,9 +23,9 @@ interface Stay {
 /** Many quick calls, mostly of one client, which passes the lock on in memory until a fault strikes. */
 export const hotLock: Workload = (world) => {
   const { random } = world;
-  const lock = new HotLock(world, random.chance(0.8) ? 'reentrant' : 'fenced');
+  const lock = new HotLock(world, random.pick(KINDS));
   const busiest = random.pick(world.replicas);
-  for (let left = random.integer(4, 6); left > 0; left--) {
+  for (let left = random.integer(4, 6) * (lock.limit ?? 1); left > 0; left--) {
     const callAgainAndAgain = async (caller: Caller) => {
       for (let calls = random.integer(2, 5); calls > 0; calls--) {
         await caller.tolerate(() => lock.call(caller));
@@ -35,6 +36,7 @@ export const hotLock: Workload = (world) => {
 };
 
 class HotLock {
+  readonly limit: number | undefined;
   private readonly tokens: Tokens;
   /** Every owner that has entered, with the caller that is inside on its claim now. */
   private readonly owners = new Map<string, Entry | undefined>();
@@ -44,8 +46,9 @@ class HotLock {
 
   constructor(
     private readonly world: World,
-    private readonly kind: 'reentrant' | 'fenced',
+    private readonly kind: (typeof KINDS)[number],
   ) {
+    if (kind === 'limiter') this.limit = world.server.cell('x').limit = world.random.integer(1, 2);
     this.tokens = new Tokens(world.report);
     this.entriesUntilStrike = world.random.integer(2, 10);
   }
@@ -53,9 +56,12 @@ class HotLock {
   async call(caller: Caller): Promise<void> {
     const { server, wakeUps, report } = this.world;
     const { replica } = caller;
-    const { lock } = single(caller, this.kind, 'x');
+    const lock =
+      this.kind === 'limiter'
+        ? replica.locks.getLimiter('x', this.limit!)
+        : single(caller, this.kind, 'x').lock;
     // Nothing announces a flush, so waiters sleep until the lease would have ended.
-    const freeAt = () => Math.max(server.leasedUntil('x'), ...this.revoked.values());
+    const freeAt = () => Math.max(server.freeAt('x', replica.id), ...this.revoked.values());
     const stopWatching = wakeUps.watch(caller, ['x'], freeAt);
     let stay: Stay | undefined;
     const work = async (handle: LockHandle) => {
@@ -82,7 +88,8 @@ class HotLock {
     const { random, occupancy, server } = this.world;
     const { lease } = (handle as Handle).acquisitions[0]!;
     const { owner } = lease.claim;
-    const entry = { caller, uses: [{ name: 'x' }], handle };
+    const share = this.limit ? { permits: 1, capacity: this.limit } : undefined;
+    const entry = { caller, uses: [{ name: 'x', share }], handle };
     if (this.owners.has(owner)) this.checkHandoff(caller, owner);
     this.owners.set(owner, entry);
     // A grant that was revoked on its way here keeps nobody out, and a later token may come first.
@@ -99,6 +106,7 @@ class HotLock {
 
   private checkHandoff({ name, replica }: Caller, owner: string): void {
     const fail = (how: string) => this.world.report.fail('hand-off', `${name} entered ${how}`);
+    this.world.report.count(`hand-offs in memory (${this.kind})`);
     const ageMs = replica.process.now() - replica.connection.confirmations.sentAt.get(owner)!;
     if (ageMs > MAX_CONFIRMATION_AGE_MS) fail(`on a confirmation sent ${ageMs.toFixed(2)} ms ago`);
     if (this.owners.get(owner)) fail('on a claim that another caller still uses');

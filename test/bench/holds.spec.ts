@@ -1,6 +1,7 @@
 import { beforeAll, expect, it, vi } from 'vitest';
+import { bareCalls } from '../../apps/bench/src/worker/bare-calls.js';
 import type { Client } from '../../apps/bench/src/worker/client.js';
-import { outlastLeases } from '../../apps/bench/src/worker/crowds.js';
+import { outlastLeases, weighBareCalls } from '../../apps/bench/src/worker/crowds.js';
 import { startRedis, type RedisServer } from '../support/redis-server.js';
 
 let redis: RedisServer;
@@ -23,4 +24,15 @@ it('counts a hold as lost when its key is gone, or when its handle says so', asy
   const crowd = { name: 'crowd', size: 10_003, windowMs: 1 };
   expect(await outlastLeases(client, crowd, redis.admin)).toMatchObject({ lost: 2 });
   expect(await redis.admin.dbsize()).toBe(10_002);
+});
+
+it('gives each call of the floor a record of its own, and lets them all end', async () => {
+  const holds: unknown[] = [];
+  const client = bareCalls();
+  await Promise.all(['a', 'b'].map((name) => client.lock(name)(async (it) => void holds.push(it))));
+  expect(holds).toMatchObject([
+    { name: 'a', isHeld: true },
+    { name: 'b', isHeld: true },
+  ]);
+  expect(await weighBareCalls({ name: 'crowd', size: 10_003 })).toEqual(expect.any(Number));
 });

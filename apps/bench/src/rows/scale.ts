@@ -1,8 +1,9 @@
-import { RLOCK } from '../contenders.js';
+import { NO_LOCK, RLOCK } from '../contenders.js';
 import { checkGuardedCounter } from '../guarded-counter.js';
 import { figure, percent, times, withSpread } from '../report/figures.js';
 import type { Findings } from '../report/section.js';
 import type { Stage } from '../rig/stage.js';
+import { Worker } from '../rig/worker.js';
 import { median, pairedRatio, shuffledRounds, sum, summarise } from '../stats.js';
 import type { Crowd, CrowdCost } from '../worker/crowds.js';
 import type { Row } from './row.js';
@@ -80,12 +81,23 @@ const THREE_LEASES_MS = 90_000;
 const MAX_BYTES_EACH = 1200;
 const MAX_RENEWAL_SHARE = 0.5;
 
+/** In a process of its own, which has ended before the holds need the memory. */
+async function weighFloor(crowd: Crowd): Promise<number> {
+  const worker = new Worker(NO_LOCK);
+  try {
+    return await worker.call('weighBareCalls', crowd);
+  } finally {
+    await worker.stop();
+  }
+}
+
 export const millionHolds: Row = {
   id: 'million',
   title: '1,000,000 holds in one process',
   contenders: [RLOCK],
   async run(stage) {
-    const [{ workers }] = await stage.enter();
+    const floorEach = (await weighFloor({ name: stage.newName(), size: MILLION })) / MILLION;
+    const [{ label, workers }] = await stage.enter();
     const { sliceMs: windowMs } = stage.plan({ rounds: 1, sliceMs: THREE_LEASES_MS });
     const { heapBytes, cpuShare, lost } = await stage.profiled(() =>
       workers[0].call('outlastLeases', { name: stage.newName(), size: MILLION, windowMs }),
@@ -95,10 +107,14 @@ export const millionHolds: Row = {
     return {
       method:
         `They are taken 10,000 at a time on the default lease of 30 s, and all are then kept for ` +
-        `${figure(windowMs / 1000)} s. The heap is weighed at the end, after a full collection.`,
+        `${figure(windowMs / 1000)} s. The heap is weighed at the end, after a full collection. ` +
+        'The floor is as many pending calls with no library and no Redis. Each has only an async ' +
+        'function that awaits the work in an `AsyncLocalStorage` scope, an `AsyncResource` for ' +
+        "the caller's context, and a record of its name, owner and deadline.",
       table: [
-        ['Count', 'Heap each, bytes', 'Renewal, share of a core in Node', 'Lost'],
-        [figure(MILLION), figure(bytesEach), percent(cpuShare), figure(lost)],
+        ['Contender', 'Count', 'Heap each, bytes', 'Renewal, share of a core in Node', 'Lost'],
+        [label, figure(MILLION), figure(bytesEach), percent(cpuShare), figure(lost)],
+        ['Floor (pending calls alone)', figure(MILLION), figure(floorEach), '', ''],
       ],
       targets: [
         {
@@ -118,7 +134,12 @@ export const millionHolds: Row = {
           met: cpuShare <= MAX_RENEWAL_SHARE && lost === 0 && windowMs >= THREE_LEASES_MS,
         },
       ],
-      headlines: [{ ours: `${figure(bytesEach)} bytes each, ${losses}` }],
+      headlines: [
+        {
+          ours: `${figure(bytesEach)} bytes each, ${losses}`,
+          toFloor: `${times(bytesEach / floorEach)} the heap`,
+        },
+      ],
     };
   },
 };

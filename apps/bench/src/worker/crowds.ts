@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Client, Hold, Work } from './client.js';
 import { commandsSent, type Connection } from './connections.js';
+import { bareCalls } from './bare-calls.js';
 import { createGate } from './gate.js';
 
 export interface Crowd {
@@ -166,19 +167,34 @@ export async function keepHolds(
   return { commandsPerSecond, lost: Math.max(missing, holds.failed) };
 }
 
+function wavesOf(client: Client, { name, size }: Crowd): { crowd: Crowd; holds: Holds }[] {
+  return Array.from({ length: Math.ceil(size / WAVE) }, (_, n) => ({
+    crowd: { name: `${name}-${n}`, size: Math.min(WAVE, size - n * WAVE) },
+    holds: new Holds(client),
+  }));
+}
+
+/** The floor of `outlastLeases`: the heap of as many pending calls, with no library and no Redis. */
+export async function weighBareCalls(all: Crowd): Promise<number> {
+  const waves = wavesOf(bareCalls(), all);
+  const heapBefore = liveHeap();
+  for (const { crowd, holds } of waves) await holds.take(crowd);
+  const heapBytes = liveHeap() - heapBefore;
+  // Only now, so that nothing can be collected before it is weighed.
+  for (const { holds } of waves) await holds.release();
+  return heapBytes;
+}
+
 /**
  * Takes `size` locks in waves, and keeps them until the process ends. A hold is lost if its key is
  * gone, or its handle says so. `cpuShare` is the part of a core that renewal took.
  */
 export async function outlastLeases(
   client: Client,
-  { name, size, windowMs }: LastingCrowd,
+  { windowMs, ...all }: LastingCrowd,
   redis: Connection,
 ): Promise<{ heapBytes: number; cpuShare: number; lost: number }> {
-  const waves = Array.from({ length: Math.ceil(size / WAVE) }, (_, n) => ({
-    crowd: { name: `${name}-${n}`, size: Math.min(WAVE, size - n * WAVE) },
-    holds: new Holds(client),
-  }));
+  const waves = wavesOf(client, all);
   const heapBefore = liveHeap();
   for (const { crowd, holds } of waves) await holds.take(crowd);
 

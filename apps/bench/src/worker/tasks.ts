@@ -64,6 +64,10 @@ export class Tasks {
     return crowds.outlastLeases(this.#client, crowd, await this.#redis());
   }
 
+  weighBareCalls(crowd: crowds.Crowd): Promise<number> {
+    return crowds.weighBareCalls(crowd);
+  }
+
   weighHolds(crowd: crowds.Crowd): ReturnType<typeof crowds.weighHolds> {
     return crowds.weighHolds(this.#client, crowd);
   }

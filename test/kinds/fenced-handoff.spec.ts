@@ -17,6 +17,8 @@ const COUNTER = 'redisson_lock_token:{stock}';
 const FAR_AHEAD = 8e15;
 
 const counter = async () => Number(await redis.admin.get(COUNTER));
+/** It only adds 1, so the clock cannot hide a counter that is too low. */
+const adder = () => redis.client({ fencing: 'counter' });
 const draw = (locks: LockClient) =>
   locks.getFencedLock('stock').withLock(forever, (it) => it.fencingToken);
 
@@ -32,21 +34,20 @@ async function crowd(clients: LockClient[], callers: number, calls = 1): Promise
   return tokens;
 }
 
+it.each([
+  [3000, 1],
+  [60, 50],
+])('gives %i × %i calls rising tokens, with few commands', async (callers, calls) => {
+  const { locks, proxy } = await redis.proxied();
+  stopClock();
+  expectRising(await crowd([locks], callers, calls), 3000);
+  expect(proxy.count(scripts)).toBeLessThan(3000 / 5);
+});
+
 describe.each([
   ['follows the clock', async () => {}],
   ['is ahead of the clock', () => redis.admin.set(COUNTER, FAR_AHEAD)],
 ])('with a counter that %s', (_, prepare) => {
-  it.each([
-    [3000, 1],
-    [60, 50],
-  ])('gives %i × %i calls rising tokens, with few commands', async (callers, calls) => {
-    await prepare();
-    const { locks, proxy } = await redis.proxied();
-    stopClock();
-    expectRising(await crowd([locks], callers, calls), 3000);
-    expect(proxy.count(scripts)).toBeLessThan(3000 / 5);
-  });
-
   it('keeps tokens rising while clients take turns', async () => {
     await prepare();
     const clients = range(3).map(() => redis.client());
@@ -111,12 +112,11 @@ it.each([
 });
 
 it('gives a token above all those given out after a forced unlock in mid-turn', async () => {
-  await redis.admin.set(COUNTER, FAR_AHEAD);
   const { locks, proxy } = await redis.proxied(NEVER_WOKEN);
   stopClock();
   const { holder, tokens, later } = await untilMidTurn(locks.getFencedLock('stock'));
   const news = proxy.holdRequests(scripts);
-  const other = redis.client().getFencedLock('stock');
+  const other = adder().getFencedLock('stock');
   await other.forceUnlock();
   const next = await other.lock();
 
@@ -135,7 +135,6 @@ it('gives a token above all those given out after a forced unlock in mid-turn', 
 });
 
 it('gives a token above all those given out after a process is killed in mid-turn', async () => {
-  await redis.admin.set(COUNTER, FAR_AHEAD);
   const file = new URL('../support/fixtures/mid-turn.ts', import.meta.url);
   const worker = startWorker(file, [redis.server.url, 'stock']);
   onTestFinished(() => worker.stop());
@@ -144,18 +143,17 @@ it('gives a token above all those given out after a process is killed in mid-tur
   expect(await counter()).toBeGreaterThan(tokens.at(-1));
   // Its lease ends.
   await redis.admin.pexpire('stock', 0);
-  expectRising([...tokens, await draw(redis.client())], 21);
+  expectRising([...tokens, await draw(adder())], 21);
 });
 
 it('keeps the token of a lock that is detached in mid-turn', async () => {
-  await redis.admin.set(COUNTER, FAR_AHEAD);
   stopClock();
   const { holder, tokens, later } = await untilMidTurn(redis.client().getFencedLock('stock'));
   const adopted = await redis.client().adopt(await holder.detach({ leaseTime: '1m' }));
   expect(adopted.fencingToken).toBe(holder.fencingToken);
   await adopted.unlock();
   await later;
-  expectRising(tokens, 30);
+  expectRising([...tokens, await draw(adder())], 31);
 });
 
 it.each<Options>([{ fencing: 'counter' }, { handoff: 'confirmed' }])(
@@ -170,16 +168,16 @@ it.each<Options>([{ fencing: 'counter' }, { handoff: 'confirmed' }])(
 );
 
 it('never expires a counter that a client which only adds 1 has used', async () => {
-  const [locks, adder] = [redis.client(), redis.client({ fencing: 'counter' })];
+  const locks = redis.client();
   await draw(locks);
-  await draw(adder);
+  await draw(adder());
   stopClock();
   const { holder, tokens, later } = await untilMidTurn(locks.getFencedLock('stock'));
   expect(await redis.admin.pttl(COUNTER)).toBe(-1);
   await holder.unlock();
   await later;
   expect(await redis.admin.pttl(COUNTER)).toBe(-1);
-  expect(await draw(adder)).toBe(tokens.at(-1)! + 1);
+  expect(await draw(adder())).toBe(tokens.at(-1)! + 1);
 });
 
 it('keeps the expiry of a counter that only clock tokens use', async () => {

@@ -26,7 +26,7 @@ describe('tokens that are drawn in advance', () => {
         }),
       ),
     );
-    expect(tokens.at(-1)! / 1000).toBeLessThan((await redis.time()) + 2);
+    expect(tokens.at(-1)! / 1000).toBeLessThan((await redis.time()) + 1);
   });
 
   it("leave a ticket with its own holder's token and label", async () => {

@@ -24,10 +24,8 @@ export function fencingCases(arena: () => Arena) {
     expect([tokens[0], tokens[2], tokens[4]]).toEqual([1, tokens[1]! + 1, tokens[3]! + 1]);
   });
 
-  /** The counter is far ahead of the clock, which would otherwise hide one that is too low. */
   async function inMidTurn() {
-    const { name, ours, theirs } = fencedLocks();
-    await arena().redis.set(`redisson_lock_token:{${name}}`, 8e15);
+    const { ours, theirs } = fencedLocks();
     const restartClock = stopClock();
     return { ours, theirs, restartClock, ...(await untilMidTurn(ours)) };
   }

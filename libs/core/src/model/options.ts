@@ -56,7 +56,7 @@ export interface LockClientOptions {
    */
   outageTimeout?: Duration;
   /**
-   * Where fencing tokens come from. With `'clock'` a token is at least Redis's time in microseconds,
+   * Where fencing tokens come from. With `'clock'` a token follows Redis's time in microseconds,
    * so it still rises after Redis has lost its data, and needs a 64-bit column. `'counter'` gives
    * 1, 2, 3 and so on, and starts again from 1 after such a loss.
    * @default 'clock'

@@ -3,8 +3,8 @@ import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
 
 /** With `fencing: 'clock'`, a counter only has to outlast a step back of the clock. */
 const CLOCK_COUNTER_LIFE_MS = 86_400_000;
-/** Tokens rise after a loss of data only because the clock has passed them by then. */
-const MAX_LEAD_MICROS = 500;
+/** Keeps each token within half a millisecond of the clock, far less than any failover takes. */
+const MAX_SPARE_TOKENS = 500;
 
 /**
  * Gives the next token of a fenced lock. `fencing` is the option of that name.
@@ -51,9 +51,10 @@ local function nextToken(counter, fencing, spare)
     redis.call('SET', counter, string.format('%.0f', token))
     return token
   end
-  local lastSpare = math.max(token, math.min(token + spare, micros + ${MAX_LEAD_MICROS}))
-  setToken(counter, lastSpare)
-  return token, lastSpare
+  setToken(counter, token)
+  -- They are microseconds that have just passed, so no token is ever ahead of the clock. Without a
+  -- counter there are none, since a holder from before a loss of data may have had them.
+  return math.max((last or token - 1) + 1, token - math.min(spare, ${MAX_SPARE_TOKENS})), token
 end`;
 
 /** Every exclusive kind grants by this. It needs `lock`, `owner`, `lease` and `about`. */

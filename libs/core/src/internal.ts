@@ -50,3 +50,4 @@ export { RUN_ID_LUA, TIME_LUA } from './stores/redis/server/questions.js';
 export { NO_TIME } from './stores/redis/server/script.js';
 export { SideConnections } from './stores/redis/server/side-connections.js';
 export { type Clock, globalClock } from './time/clock.js';
+export { MAX_CLOCK_DRIFT } from './time/lease-times.js';

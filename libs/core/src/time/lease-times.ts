@@ -1,9 +1,12 @@
+/** By how much of its time a process's clock may differ from the store's. */
+export const MAX_CLOCK_DRIFT = 0.01;
+
 /**
  * Until when a lease that was sent at `sentAt` can be trusted. The drift allowance of 1% and 2 ms
  * covers clocks that run at different rates, Redis's rounding and a timer that fires a little late.
  */
 export function trustedUntil(sentAt: number, leaseMs: number): number {
-  return sentAt + leaseMs * 0.99 - Math.min(2, leaseMs / 10);
+  return sentAt + leaseMs * (1 - MAX_CLOCK_DRIFT) - Math.min(2, leaseMs / 10);
 }
 
 /** A third of the way through, rounded down to a grid so that renewals share a command. */

@@ -1,5 +1,5 @@
 import { type Attempt, type Backlog, type Claim, clientOf } from '../../../core/src/internal.js';
-import type { KindRules, WaitMode } from '../../../core/src/internal.js';
+import { type KindRules, MAX_CLOCK_DRIFT, type WaitMode } from '../../../core/src/internal.js';
 import { MemoryLock } from './lock.js';
 import type { MemoryState } from './state.js';
 
@@ -27,7 +27,7 @@ export class MemoryLimiter extends MemoryLock {
       const previous = backlog?.previousOwner;
       if (previous && !cell.leases.has(previous)) return { granted: false, retryInMs: 0 };
       const [place, time] = [clientOf(claim.owner), this.state.clock.now()];
-      const arrival = time - (backlog?.waitedMs ?? 0);
+      const arrival = arrivalOf(time, backlog?.waitedMs ?? 0, cell.queue.get(place));
       const hasRoom = (): boolean => !cell.isOccupied && cell.leases.size < this.limit;
       const isNext = [...cell.queue].every(([other, at]) => other === place || at >= arrival);
       if (!hasRoom() || !isNext) {
@@ -47,4 +47,10 @@ export class MemoryLimiter extends MemoryLock {
   override withdraw({ owner }: Claim): Promise<void> {
     return this.run((cell) => cell.leaveQueue(clientOf(owner)));
   }
+}
+
+/** On slow clocks, two callers that came together would each find the other earlier, for ever. */
+function arrivalOf(time: number, waitedMs: number, recorded = Infinity): number {
+  const arrival = time - waitedMs;
+  return arrival - recorded <= waitedMs * MAX_CLOCK_DRIFT ? Math.min(arrival, recorded) : arrival;
 }

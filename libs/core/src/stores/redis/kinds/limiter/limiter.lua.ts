@@ -1,3 +1,4 @@
+import { MAX_CLOCK_DRIFT } from '../../../../time/lease-times.js';
 import { defineScript, RENEWAL_WEIGHT } from '../../server/script.js';
 import { placesLua } from '../shared/places.lua.js';
 import { FIELDS, HEARTBEAT_MS, MESSAGES, RESERVATION_MS, unsharedLua } from '../shared/protocol.js';
@@ -108,7 +109,9 @@ export const script = defineScript(helpers, {
       if previous ~= '' and not entryOf(lock, previous) then return { 0 } end
       ${admissionLua}
       local me, arrival = clientOf(owner), now() - waited
-      local places, hasOwn = placesIn(queue, me)
+      local places, own = placesIn(queue, me)
+      -- On slow clocks, two callers that came together would each find the other earlier, for ever.
+      if own and arrival - own.order <= waited * ${MAX_CLOCK_DRIFT} then arrival = math.min(arrival, own.order) end
       local room = limit - callersBefore(places, arrival)
       local held, soonest = countHolders(lock, room)
       local isGranted = held < room
@@ -121,7 +124,7 @@ export const script = defineScript(helpers, {
       end
       if mode == 'none' then arrival = nil end
       if arrival then keepPlace(queue, me, arrival, string.format(' %d %d 0', limit, math.max(callers, 1)))
-      elseif hasOwn then redis.call('HDEL', queue, me) end
+      elseif own then redis.call('HDEL', queue, me) end
       local ahead = callersBefore(places, arrival or math.huge)
       if ahead > 0 then offer(queue, channel, places[1], held) end
       if isGranted and not arrival then return 0 end

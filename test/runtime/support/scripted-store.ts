@@ -151,8 +151,11 @@ export class ScriptedStore implements Store {
     return this.send('exchangeWaits', '', { report });
   }
 
-  onLeasesInDoubt(listener: () => void): number {
+  onLeasesInDoubt(listener: () => void): void {
     this.failOver = listener;
+  }
+
+  get maxLostReleases(): number {
     return this.recentLimit;
   }
 

@@ -91,8 +91,11 @@ export class Connection implements Store {
     return this.send({ target, method: 'exchangeWaits', args }) as Promise<RecordedWaits>;
   }
 
-  onLeasesInDoubt(listener: () => void): number {
+  onLeasesInDoubt(listener: () => void): void {
     this.announceFailover = listener;
+  }
+
+  get maxLostReleases(): number {
     return RECENT_RELEASES;
   }
 

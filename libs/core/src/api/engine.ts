@@ -68,7 +68,8 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
     store,
   );
   const leases = new Leases(deadlines, queues, releaser, storeCalls, settings);
-  releaser.rememberRecent(store.onLeasesInDoubt?.(() => leases.onDoubt()) ?? 0);
+  store.onLeasesInDoubt?.(() => leases.onDoubt());
+  releaser.rememberRecent(store.maxLostReleases ?? 0);
   const lifecycle: Lifecycle = new Lifecycle(
     { activities, queues, leases, storeCalls, deadlines, store },
     settings.shutdownTimeoutMs,

@@ -37,7 +37,7 @@ export interface KindRules {
   remainingLeaseMs?(inspection: LockInspection): number;
 }
 
-/** As a limiter has: each holder is exclusive in its own place, and a waiter takes any place. */
-export function hasSeveralPlaces({ access, admits }: KindRules): boolean {
+/** As a limiter has: each holder is exclusive in its own slot, and a waiter takes any slot. */
+export function hasSeveralSlots({ access, admits }: KindRules): boolean {
   return access === 'exclusive' && admits !== 'one';
 }

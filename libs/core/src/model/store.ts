@@ -88,8 +88,10 @@ export interface Store {
   /** Nothing if these members cannot be taken atomically. */
   atomicMultiLock?(members: readonly Primitive[]): Claimable<MultiAttempt> | undefined;
   exchangeWaits(report: WaitReport): Promise<RecordedWaits>;
-  /** Calls `listener` when writes may have been lost. Gives how many releases a shard can lose. */
-  onLeasesInDoubt?(listener: () => void): number;
+  /** Calls `listener` when writes may have been lost. */
+  onLeasesInDoubt?(listener: () => void): void;
+  /** How many of a shard's latest releases can be among those writes. */
+  readonly maxLostReleases?: number;
   ping(): Promise<void>;
   /** Says what does not work here, if only some kinds do. */
   findLimitation?(): Promise<string | undefined>;

@@ -1,7 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { type DeadlockCycle, describeCycle } from '../../model/deadlocks.js';
 import { LockDeadlockError } from '../../model/errors.js';
-import { hasSeveralPlaces } from '../../model/kind-rules.js';
+import { hasSeveralSlots } from '../../model/kind-rules.js';
 import type { RecordedWaits, WaitDetails, WaitReport } from '../../model/recorded-waits.js';
 import type { Settings } from '../../model/settings.js';
 import type { Primitive, Store } from '../../model/store.js';
@@ -270,5 +270,5 @@ function countEndless({ holds }: WaitDetails): number {
 
 /** A waiter for a permit or a limiter is served by any holder's release, so a cycle proves nothing. */
 function isTracked({ rules }: Primitive): boolean {
-  return rules.access !== undefined && !hasSeveralPlaces(rules);
+  return rules.access !== undefined && !hasSeveralSlots(rules);
 }

@@ -255,6 +255,7 @@ export class Lease extends Timer {
       last.onLoss(loss);
       throw loss;
     });
+    // If the claim was passed on in memory just now, it has a new holder and ignores this.
     this.grant.turn?.sharedClaim?.onEnd(this, release);
     this.end({ name: 'released', release });
     return release;

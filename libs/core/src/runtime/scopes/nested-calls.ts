@@ -1,5 +1,5 @@
 import { LockUsageError } from '../../model/errors.js';
-import { hasSeveralPlaces } from '../../model/kind-rules.js';
+import { hasSeveralSlots } from '../../model/kind-rules.js';
 import type { Primitive } from '../../model/store.js';
 import { printable } from '../../model/support.js';
 import { timerOf } from '../../time/deadline-queue.js';
@@ -41,8 +41,8 @@ export class NestedCalls {
   private async acquireHeld(wanted: Primitive, call: NestedCall): Promise<Acquisition | null> {
     const { acquirer } = this.dependencies;
     const { reentrant } = call.options;
-    if (hasSeveralPlaces(wanted.rules)) {
-      // It needs the holder's place only if it would otherwise wait for the holder.
+    if (hasSeveralSlots(wanted.rules)) {
+      // It needs the holder's slot only if it would otherwise wait for the holder.
       if (reentrant === false && wanted.limit !== 1) return acquirer.acquire(wanted, call);
       const own = await acquirer.acquire(wanted, { ...call, deadline: 0 });
       if (own) return own;

@@ -242,7 +242,7 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   private onGrant(waiter: Waiter, grant: Granted, sentAt: number): void {
     const { target, claim } = waiter;
     const { admits } = target.rules;
-    // Whatever has woken the queue meanwhile, the only place is now taken.
+    // Whatever has woken the queue meanwhile, the lock is now taken.
     if (admits === 'one') this.state.until = Infinity;
     if (grant.nextRetryInMs) this.putOff(grant.nextRetryInMs);
     else this.retryWithin(0);

@@ -57,8 +57,11 @@ export class RedisStore implements Store {
     return server.batcher.run(waits.exchange, keys.slot, scriptKeys, args, decodeWaits);
   }
 
-  onLeasesInDoubt(listener: () => void): number {
+  onLeasesInDoubt(listener: () => void): void {
     for (const server of [this.server, ...this.nodes.servers]) server.onLeasesInDoubt(listener);
+  }
+
+  get maxLostReleases(): number {
     return this.server.isSentinel ? RELEASES_LOST_BY_SENTINEL : RELEASES_LOST_BY_CRASH;
   }
 

@@ -134,7 +134,7 @@ export class LocalHandoff implements SharedClaim {
     this.leavers = this.holder = undefined;
   }
 
-  /** It does not wait for the last one's answer, so that a slow link only has to be under 4 ms. */
+  /** It does not wait for the last one's answer, so the round trip may take 4 of the 5 ms. */
   confirm(): void {
     const { leavers } = this;
     if (!leavers) return;

@@ -58,7 +58,7 @@ class ProcessTurn implements Turn {
 export class Turns extends Places {
   /** What this process said at its last release, and the turn that it was in. */
   private released: { readonly handoff: Handoff; readonly turn: ProcessTurn } | undefined;
-  /** Whether Java has had the lock since this process last did. */
+  /** Whether, since its last grant, this process has lost to Java or had to leave the lock alone. */
   private hasLostRace = false;
 
   constructor(

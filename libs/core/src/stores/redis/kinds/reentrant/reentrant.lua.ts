@@ -13,7 +13,7 @@ import {
 // Redis defines each Lua function anew on every run. So that a free lock does not pay for them, the
 // functions for a contended one are placed in the operations, at the line where they are needed.
 
-/** The reply for a grant with no token that was reserved for its client, so no outsider was waiting. */
+/** The reply for a grant with no token that was reserved for its client. */
 export const WAS_RESERVED = -1;
 
 const alwaysLua = `${grantLua}

@@ -60,5 +60,6 @@ export class ReentrantLock extends HashLock implements Passable {
 function decodeAcquisition(reply: unknown, mayRunAgain: boolean): Attempt | PassableGrant {
   if (Array.isArray(reply) || Number(reply) !== WAS_RESERVED)
     return decodeAttempt(reply, mayRunAgain);
+  // Redis reserves a lock only while no outsider waits. `Turns` knows of the exception, `again`.
   return { granted: true, allowsLocalHandoff: true, mayRunAgain };
 }

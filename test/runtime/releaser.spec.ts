@@ -191,3 +191,32 @@ describe('a claim whose attempt may still arrive', () => {
     expect([closing.state, await store.pending()]).toEqual(['resolved', []]);
   });
 });
+
+describe('a failed release that awaits its retry when the client closes', () => {
+  async function closeAfterFailedRelease(ask) {
+    const { client, store, clock } = setUp();
+    track(ask(client));
+    await (await store.next('attempt')).fail(down);
+    await (await store.next('release')).fail(down);
+    return { store, clock, closing: track(client.close()) };
+  }
+
+  it('is tried once more for plain permits, which never expire', async () => {
+    const { store, clock, closing } = await closeAfterFailedRelease((client) =>
+      client.getSemaphore('pool').tryAcquire(),
+    );
+    const lastTry = await store.next('release');
+    await clock.advance(1000);
+    expect([closing.state, await store.pending()]).toEqual(['pending', []]);
+    await lastTry.fail(down);
+    await clock.advance(10_000);
+    expect([closing.state, await store.pending()]).toEqual(['resolved', []]);
+  });
+
+  it('is left to its lease for a lock', async () => {
+    const { store, closing } = await closeAfterFailedRelease((client) =>
+      client.getLock('a').tryLock(),
+    );
+    expect([await store.pending(), closing.state]).toEqual([[], 'resolved']);
+  });
+});

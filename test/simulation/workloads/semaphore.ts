@@ -37,9 +37,15 @@ export const semaphore: Workload = (world) => {
   });
 
   return () => {
-    // A failed call is undone, unless its client has closed and so stopped trying.
+    // A failed call or attempt is undone, unless its client has closed and so stopped trying.
+    const inDoubt = world.replicas
+      .filter(({ connection }) => connection.isClosed)
+      .reduce((sum, { connection }) => sum + connection.permitsInDoubt, 0);
     const abandoned = failed.filter(({ replica }) => replica.connection.isClosed);
-    const fewest = abandoned.reduce((left, it) => left - it.permits, capacity - unreturned);
+    const fewest = abandoned.reduce(
+      (left, it) => left - it.permits,
+      capacity - unreturned - inDoubt,
+    );
     if (cell.count! >= fewest && cell.count! <= capacity) return;
     report.fail('permits', `The pool of ${capacity} ends with ${cell.count}`);
   };

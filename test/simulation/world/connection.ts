@@ -45,6 +45,8 @@ export class Connection implements Store {
   /** Tells the client that its commands reach a new primary. */
   announceFailover!: () => void;
   hasTimedOut = false;
+  /** What the attempts that got no answer asked for. */
+  permitsInDoubt = 0;
   /** Whether the store has run a command of its, and it has not heard what came of that. */
   hasLostReply = false;
   isClosed = false;
@@ -175,6 +177,8 @@ export class Connection implements Store {
         this.confirmations.onSettled(command, delivery, sentAt, answer);
         if (outcome === 'answered') return resolve(this.decode(command, answer, runsAt.length > 1));
         this.hasTimedOut = true;
+        if (command.method === 'attempt' && outcome === 'unknown')
+          this.permitsInDoubt += (command.args[0] as Claim).permits;
         if (command.method === 'attempt' && this.waitsThroughOutages) {
           this.noteActivity(command.target.name, timeline.now + OUTAGE_RETRY_MS);
         }

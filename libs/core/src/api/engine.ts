@@ -71,7 +71,7 @@ export function createEngine(settings: Settings, store: Store, clock: Clock): En
   store.onLeasesInDoubt?.(() => leases.onDoubt());
   releaser.rememberRecent(store.maxLostReleases ?? 0);
   const lifecycle: Lifecycle = new Lifecycle(
-    { activities, queues, leases, storeCalls, deadlines, store },
+    { activities, queues, leases, releaser, storeCalls, deadlines, store },
     settings.shutdownTimeoutMs,
   );
 

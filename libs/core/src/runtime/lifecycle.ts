@@ -2,6 +2,7 @@ import { closedError } from '../model/claim.js';
 import type { Store } from '../model/store.js';
 import type { DeadlineQueue } from '../time/deadline-queue.js';
 import type { Call } from './call.js';
+import type { Releaser } from './claims/releaser.js';
 import type { Leases } from './leases/leases.js';
 import type { Activities } from './activities.js';
 import type { WaitGroup } from './wait-group.js';
@@ -17,6 +18,7 @@ export interface Parts {
   readonly activities: Activities;
   readonly queues: Pick<WaitQueues, 'rejectWaiters'>;
   readonly leases: Pick<Leases, 'all' | 'active'>;
+  readonly releaser: Pick<Releaser, 'retryLeaselessNow'>;
   readonly storeCalls: WaitGroup;
   readonly deadlines: DeadlineQueue;
   readonly store: Pick<Store, 'close'>;
@@ -115,11 +117,12 @@ export class Lifecycle {
   }
 
   private async drainAndClose(): Promise<void> {
-    const { queues, leases, storeCalls, deadlines, store } = this.parts;
+    const { queues, leases, releaser, storeCalls, deadlines, store } = this.parts;
     await this.drain();
     this.state = 'closed';
     queues.rejectWaiters(closedError(), () => true);
     for (const lease of leases.all()) lease.lose('the client closed while it was held');
+    releaser.retryLeaselessNow();
     await storeCalls.idle();
     for (const timer of deadlines.all()) deadlines.cancel(timer);
     store.close();

@@ -24,6 +24,8 @@ type OnReleased = (target: Claimable, claim: Claim, retryInMs: number) => void;
 export class Releaser {
   /** Claims with an attempt that may still reach the store. */
   private readonly mayRunLate = new WeakSet<Claim>();
+  /** Failed releases that await their retry, and that no lease will make up for. */
+  private readonly leaselessRetries = new Set<Ending>();
   private recent: RecentReleases<Ending> | undefined;
 
   constructor(
@@ -93,6 +95,11 @@ export class Releaser {
       if (this.now() < ending.leaseEndsAt) this.sendAgain(ending);
   }
 
+  /** For a client that is closing. Otherwise a plain semaphore would lose these permits for good. */
+  retryLeaselessNow(): void {
+    for (const ending of this.leaselessRetries) this.sendAgain(ending);
+  }
+
   private send(ending: Ending, handoff: Handoff, onVerdict: OnVerdict): Promise<void> {
     const { target, claim } = ending;
     this.storeCalls.add();
@@ -116,12 +123,14 @@ export class Releaser {
   }
 
   private sendAgain(ending: Ending): void {
+    this.leaselessRetries.delete(ending);
     this.send(ending, 'none', ignore).catch(ignore);
   }
 
   private retry(ending: Ending): void {
     if (this.isClosed() || this.now() >= ending.leaseEndsAt) return;
-    this.deadlines.after(jittered(RETRY_MS), () => this.sendAgain(ending));
+    if (ending.claim.leaseMs === Infinity) this.leaselessRetries.add(ending);
+    this.deadlines.after(jittered(RETRY_MS), () => this.isClosed() || this.sendAgain(ending));
   }
 
   private repeatUntil(end: number, ending: Ending): void {

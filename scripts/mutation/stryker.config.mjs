@@ -1,10 +1,11 @@
 // Paths are from the root of the checkout.
 export default {
-  mutate: ['libs/core/src/{runtime,time}/**/*.ts'],
-  thresholds: { high: 90, low: 85, break: 85 },
-  testRunner: 'vitest',
-  plugins: [import.meta.resolve('@stryker-mutator/vitest-runner')],
-  vitest: { configFile: 'scripts/mutation/vitest.config.mjs', related: false },
+  mutate: ['libs/core/src/{runtime,features,time,stores/shared,stores/redis/turns}/**/*.ts'],
+  thresholds: { high: 95, low: 90, break: 90 },
+  testRunner: 'in-process',
+  plugins: [import.meta.resolve('./runner.mjs')],
+  // A mutant can leave work running, and memory in use.
+  maxTestRunnerReuse: 200,
   // It would rewrite every file, for the sake of a compiler that does not run.
   disableTypeChecks: false,
   coverageAnalysis: 'perTest',

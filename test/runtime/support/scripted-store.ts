@@ -18,6 +18,7 @@ const SUCCESS = {
   enqueue: undefined,
   withdraw: undefined,
   forceUnlock: true,
+  inspect: { locked: false, holders: [], waiters: [] },
   ping: undefined,
   claimTick: undefined,
   renewRun: true,
@@ -120,6 +121,7 @@ export class ScriptedStore implements Store {
       }),
       ...(kind === 'fair' && { channelKey: ({ owner }: Claim) => owner }),
       forceUnlock: () => send('forceUnlock'),
+      inspect: () => send('inspect'),
       listen: (claim: Claim, listener: Listener) => {
         this.subscribed.push(claim);
         this.listeners.add(listener);

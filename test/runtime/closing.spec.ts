@@ -1,8 +1,9 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
 import { engineOf } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
-import { setUp, track } from './support/set-up.js';
+import { type Outcome, setUp, track } from './support/set-up.js';
 
 const closed = new LockUnavailableError('The lock client is closed');
 
@@ -101,6 +102,17 @@ describe('close()', () => {
     track(client.close());
     await settle();
     expect([holder.isHeld, store.isClosed]).toEqual([true, false]);
+  });
+
+  it('turns away a wait for permits, and a call from inside a lock once it has closed', async () => {
+    const { client, lock, store, clock, hold } = setUp({ shutdownTimeout: 500 });
+    const inScope = (await hold(lock)).run(() => AsyncLocalStorage.snapshot());
+    track(client.close());
+    const calls: Outcome<unknown>[] = [track(client.getSemaphore('s').acquire())];
+    await clock.advance(500);
+    calls.push(inScope(() => track(client.getLock('b').tryLock())));
+    expect(await store.pending()).toEqual([]);
+    expect(calls.map(({ error }) => error)).toEqual([closed, closed]);
   });
 });
 

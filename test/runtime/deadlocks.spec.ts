@@ -269,6 +269,35 @@ describe('a long wait inside a lock', () => {
     await clock.advance(5000);
     expect(exchanges).not.toHaveBeenCalled();
   });
+
+  it('is recorded with the locks of a multi-lock, and without its limiter', async () => {
+    const { blocked, clock, recorded } = setUpClients();
+    const { client, outer } = await blocked();
+    const wanted = client.getMultiLock('busy', client.getLimiter('pool', 2));
+    track(outer.withLock(() => wanted.lock()));
+    await clock.advance(1001);
+    expect(recorded()).toMatchObject([{ wants: [['lock:busy', 'reentrant']] }]);
+  });
+
+  it('for a read lock is recorded as wanting it', async () => {
+    const { blocked, start, clock, recorded } = setUpClients();
+    const { client, outer } = await blocked();
+    await start().getReadWriteLock('doc').writeLock().lock();
+    track(outer.withLock(() => client.getReadWriteLock('doc').readLock().lock()));
+    await clock.advance(1001);
+    expect(recorded()).toMatchObject([{ wants: [['rw:doc', 'read']] }]);
+  });
+
+  it('has one exchange in flight at a time', async () => {
+    const { blocked, clock, exchanges } = setUpClients();
+    const { client, outer, waitInside } = await blocked();
+    exchanges.mockReturnValue(new Promise(() => {}));
+    waitInside(outer);
+    await clock.advance(100);
+    waitInside(client.getLock('other'));
+    await clock.advance(5000);
+    expect(exchanges).toHaveBeenCalledTimes(1);
+  });
 });
 
 describe('nothing is recorded', () => {

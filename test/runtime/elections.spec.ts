@@ -136,6 +136,28 @@ describe('a candidate', () => {
     context.run('request', addTask);
     expect(seen).toEqual([undefined, undefined]);
   });
+
+  it.each(['is not started', 'leads', 'has that lease already'])(
+    'sends nothing for a lease that it is given while it %s',
+    async (how) => {
+      const { client, store, election, win } = candidate();
+      if (how !== 'is not started') election.start();
+      if (how === 'leads') await win();
+      if (how === 'has that lease already') await store.refuse();
+      client.getLeaderElection('a', { watchdogTimeout: how.startsWith('has') ? 10_000 : 2000 });
+      expect([await store.pending(), election.isLeader]).toEqual([[], how === 'leads']);
+    },
+  );
+
+  it('that was stopped and started again is still stopped at shutdown', async () => {
+    const { client, store, election } = candidate();
+    election.start();
+    track(election.stop());
+    election.start();
+    await store.accept('attempt');
+    track(engineOf(client).lifecycle.beginShutdown());
+    expect([election.isCandidate, await store.pending()]).toEqual([false, [RELEASE]]);
+  });
 });
 
 describe('a term', () => {

@@ -226,4 +226,20 @@ describe('backing off for a waiter elsewhere', () => {
     await clock.advance(50);
     expect([clock.timers.size, await store.pending()]).toEqual([0, []]);
   });
+
+  it('passes nothing on in memory that it got by asking again, since Java is waiting', async () => {
+    const { lock, store } = await keptOutFor(900);
+    await store.accept('release', { handoff: 'again' });
+    track(lock.lock());
+    await (await store.next('attempt')).answer({ granted: true, allowsLocalHandoff: true });
+    await store.next('release', { handoff: 'local' });
+  });
+
+  it('makes up for one loss to Java only once', async () => {
+    const { store, clock } = await keptOutFor(1);
+    await store.accept('release', { handoff: 'none' });
+    clock.stall(50);
+    await store.accept('attempt');
+    await store.next('release', { handoff: 'none' });
+  });
 });

@@ -79,6 +79,22 @@ describe('a run', () => {
     await settle();
     expect(seen).toEqual([undefined, true, true, undefined]);
   });
+
+  it('is told of a loss straight after a stall', async () => {
+    const { grant, runs, clock } = asking();
+    await grant();
+    clock.stall(10_000);
+    expect(runs[0]!.run.signal.reason).toMatchObject({ code: 'LOCK_LOST' });
+  });
+
+  it('fails with a TimeoutError if it returns after its timeout', async () => {
+    const { store, grant, runs, call, clock } = asking({ timeout: 100 });
+    await grant();
+    await clock.advance(100);
+    runs[0]!.succeed();
+    await store.accept('endRun', { outcome: 'failed' });
+    expect(call.error.name).toBe('TimeoutError');
+  });
 });
 
 describe('a reservation', () => {

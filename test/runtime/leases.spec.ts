@@ -1,6 +1,6 @@
 import { LockLostError, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
-import { NOT_HELD } from '../../libs/core/src/internal.js';
+import { KeyCollisionError, NOT_HELD } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
 import { setUp, track } from './support/set-up.js';
 
@@ -472,5 +472,53 @@ describe('withLock()', () => {
     await store.accept('attempt');
     await (await store.next('release')).fail(down);
     expect([call, warnings]).toMatchObject([outcome, [notReleased]]);
+  });
+});
+
+describe('a key that the app has written to', () => {
+  const collision = new KeyCollisionError('the app has this key');
+  const loss = { code: 'LOCK_LOST', reason: 'the app has this key' };
+
+  it('is a loss at the next renewal, which is not tried again', async () => {
+    const { lock, store, clock, hold, recordEvents } = setUp();
+    const handle = await hold(lock);
+    const events = recordEvents();
+    await clock.advance(10_000);
+    await (await store.next('renew')).fail(collision);
+    expect([handle.signal.reason, events]).toMatchObject([loss, [{ type: 'lost' }]]);
+    expect(clock.timers.size).toBe(0);
+  });
+
+  it.each(['release', 'transfer'] as const)('is a loss at the %s', async (method) => {
+    const { lock, store, hold } = setUp();
+    const handle = await hold(lock);
+    const end = track<unknown>(
+      method === 'release' ? handle.unlock() : handle.detach({ leaseTime: 1000 }),
+    );
+    await (await store.next(method)).fail(collision);
+    expect([end.error, await store.pending()]).toMatchObject([loss, []]);
+  });
+});
+
+describe('disposing of a handle', () => {
+  async function disposing() {
+    const rig = setUp();
+    const end = track(Promise.resolve((await rig.hold(rig.lock))[Symbol.asyncDispose]()));
+    return { ...rig, end, release: await rig.store.next('release') };
+  }
+
+  it('reports a loss', async () => {
+    const { end, release } = await disposing();
+    await release.answer(NOT_HELD);
+    expect(end.error.code).toBe('LOCK_LOST');
+  });
+
+  it('only logs a release that failed', async () => {
+    const { end, release, warnings } = await disposing();
+    await release.fail(new Error('down'));
+    expect([end.state, warnings]).toEqual([
+      'resolved',
+      [expect.stringContaining('could not be released')],
+    ]);
   });
 });

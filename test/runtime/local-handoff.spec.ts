@@ -324,6 +324,14 @@ describe('when the store no longer has the claim', () => {
     await store.accept('confirm');
     expect([unlock.state, stalled.error.code]).toEqual(['resolved', 'LOCK_LOST']);
   });
+
+  it('a release that fails is the failure of those whom it stood for', async () => {
+    const { store, leave } = await inTurn(9, { calls: [{}, {}, { leaseTime: 30_000 }] });
+    const unlock = await leave(0);
+    await leave(1);
+    await (await store.next('release')).fail(down);
+    expect(unlock.error).toBe(down);
+  });
 });
 
 describe('a turn of callers in memory', () => {

@@ -1,6 +1,6 @@
 import { type AcquireOptions, LockUnavailableError } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
-import { NOT_HELD, NoEffectError } from '../../libs/core/src/internal.js';
+import { type Handle, NOT_HELD, NoEffectError } from '../../libs/core/src/internal.js';
 import { settle } from './support/manual-clock.js';
 import { setUp, track } from './support/set-up.js';
 
@@ -210,6 +210,17 @@ describe('a multi-lock', () => {
     await (await store.next('release')).fail(new LockUnavailableError('down'));
     await (await store.next('release')).answer(second);
     expect(call.error.code).toBe(code);
+  });
+
+  it('is trusted for as long as the member whose lease ends first', async () => {
+    const { multi, store, clock } = setUpMulti();
+    const call = track(multi.lock());
+    for (let left = 2; left > 0; left--) {
+      clock.stall(100);
+      await store.accept('attempt');
+    }
+    expect((call.value as Handle).trustedForMs).toBe(29_698 - 200);
+    expect(call.value.fencingToken).toBeUndefined();
   });
 });
 

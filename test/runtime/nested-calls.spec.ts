@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { currentLock, type LockClientOptions } from 'nestjs-rlock/core';
+import { currentLock, type LockClientOptions, type RLock } from 'nestjs-rlock/core';
 import { of } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { LockClient } from '../../libs/core/src/internal.js';
@@ -83,6 +83,87 @@ describe('a nested call that is not seen to be awaited', () => {
     await clock.advance(5);
     expect(call.value).toBe('written');
   });
+
+  it('says why again after an hour', async () => {
+    const { lock, clock, warnings } = setUpClient();
+    const holder = await lock.lock({ leaseTime: '1d' });
+    const counts = [];
+    for (const ms of [0, 3_600_000 - 1, 1]) {
+      clock.stall(ms);
+      holder.run(() => void track(lock.tryLock()));
+      await clock.advance(0);
+      counts.push(warnings.length);
+    }
+    expect(counts).toEqual([1, 1, 2]);
+  });
+
+  it.each([
+    [['a'], {}, true],
+    [['a', 'free'], {}, true],
+    [['a'], { reentrant: false }, false],
+    [['busy'], {}, false],
+  ])('for %j with %j says why in its error: %s', async (names, options, saysWhy) => {
+    const { client, lock, clock } = setUpClient();
+    await client.getLock('busy').lock();
+    const wanted = client.getMultiLock(...names);
+    let call!: ReturnType<typeof track>;
+    track(lock.withLock(() => ((call = track(wanted.withLock(options, never))), never())));
+    await clock.advance(1);
+    expect(call.error.code).toBe('LOCK_BUSY');
+    expect(call.error.message.includes('give the call reentrant: true')).toBe(saysWhy);
+  });
+
+  it('re-enters within 250 ms once the holder begins to await it', async () => {
+    const { lock, clock } = setUpClient();
+    const mayAwait = deferred();
+    const holder = track(
+      lock.withLock(async () => {
+        const call = lock.withLock(FOR_EVER, () => lock.getHoldCount());
+        await mayAwait.promise;
+        return await call;
+      }),
+    );
+    await clock.advance(5000);
+    mayAwait.resolve();
+    await clock.advance(250);
+    expect(holder.value).toBe(2);
+  });
+
+  it('says nothing if it is busy because of the next holder', async () => {
+    const { lock, clock, warnings } = setUpClient();
+    const holder = await lock.lock();
+    track(lock.lock());
+    let call!: ReturnType<typeof track>;
+    holder.run(() => void (call = track(lock.tryLock({ waitTime: 2000 }))));
+    await clock.advance(100);
+    await holder.unlock();
+    await clock.advance(2000);
+    expect([call.value, warnings]).toEqual([null, []]);
+  });
+});
+
+describe('a nested call that is awaited', () => {
+  it('re-enters from a hundred async functions down', async () => {
+    const { lock } = setUpClient();
+    const descend = async (depth: number): Promise<number> =>
+      await (depth > 0 ? descend(depth - 1) : lock.withLock(() => lock.getHoldCount()));
+    expect(await lock.withLock(() => descend(100))).toBe(2);
+  });
+
+  it('leaves stack traces as they were', async () => {
+    const { lock } = setUpClient();
+    const settings = () => Object.getOwnPropertyDescriptors(Error);
+    const before = settings();
+    await lock.withLock(() => lock.withLock(() => {}));
+    expect([settings(), typeof new Error().stack]).toEqual([before, 'string']);
+  });
+
+  it('re-enters any member of a multi-lock', async () => {
+    const { client } = setUpClient();
+    const member = client.getLock('b');
+    const nested = () => member.withLock(() => member.getHoldCount());
+    expect(await client.getMultiLock('a', 'b').withLock(nested)).toBe(2);
+  });
 });
 
 describe("a limiter's nested calls", () => {
@@ -117,6 +198,19 @@ describe("a limiter's nested calls", () => {
     );
     await clock.advance(1);
     expect(calls.map(({ value }) => value === null)).toEqual([false, true]);
+  });
+
+  it('with reentrant: false wait for another place, unless there is no other', async () => {
+    const { client, clock } = setUpClient();
+    const nestedIn = (limiter: RLock) =>
+      track(limiter.withLock(() => limiter.withLock({ ...FOR_EVER, reentrant: false }, () => 42)));
+    const other = await client.getLimiter('two', 2).lock();
+    const calls = [nestedIn(client.getLimiter('one', 1)), nestedIn(client.getLimiter('two', 2))];
+    await clock.advance(100);
+    expect([calls[0]!.error.code, calls[1]!.state]).toEqual(['LOCK_USAGE', 'pending']);
+    await other.unlock();
+    await clock.advance(5);
+    expect(calls[1]!.value).toBe(42);
   });
 });
 

@@ -284,6 +284,21 @@ describe('on a machine whose clock is wrong, a schedule', () => {
     await clock.advance(0);
     await skip({ tick: START + 20_000 });
   });
+
+  it.each([
+    [59_999, []],
+    [60_000, ['read a']],
+  ])('that is %i ms behind follows its own run with %j', async (aheadMs, sent) => {
+    const tick = START + 70_000;
+    const nextAfter = (time: number) => (time < tick ? tick : undefined);
+    const rig = await started({ watchdogTimeout: 3000 }, { aheadMs, nextAfter });
+    await rig.clock.advance(70_000 - aheadMs);
+    await rig.grant();
+    rig.runs[0]!.succeed();
+    await rig.store.accept('endRun');
+    await rig.clock.advance(3000);
+    expect(await rig.store.pending()).toEqual(sent);
+  });
 });
 
 describe('starting and stopping a schedule', () => {
@@ -471,6 +486,58 @@ describe('what was left undone', () => {
     await rig.answerClaim(answer, { step: 'drop', tick: missed });
     expect(rig.warnings.at(-1)).toContain('was dropped, because no replica');
   });
+
+  it('includes a tick that had waited for an earlier run, however late it is', async () => {
+    const record = { since: START - 1, queued: missed };
+    const { skip } = await started({ catchUp: false }, { record, aheadMs: 5000 });
+    await skip({ tick: missed, step: 'reserve' });
+  });
+
+  it('leaves out a reservation that has lapsed if a later tick is due', async () => {
+    const tick = START - 10_000;
+    const runs = [{ tick, attempt: 0, startedAt: tick, expiresAt: tick + 1000 }];
+    const record = { tick: START, runs };
+    const { expectAfter, answerRead, skip } = await started(
+      { catchUp: true },
+      { record, nextAfter: (time) => (time < START ? START : undefined) },
+    );
+    await expectAfter(50_001, 'read a');
+    await answerRead(record);
+    await skip({ tick, step: 'drop' });
+  });
+
+  it('is given up at once if its last attempt has lapsed, and again if that fails', async () => {
+    const runs = [{ tick: missed, attempt: 1, startedAt: START - 1, expiresAt: START }];
+    const record = { tick: START, runs };
+    const { store, expectAfter } = await started({ watchdogTimeout: 3000 }, { record });
+    await (await store.next('claimTick', { step: 'drop', tick: missed })).fail(down);
+    await expectAfter(3000, 'read a');
+  });
+
+  it.each([
+    [60_000, []],
+    [60_001, ['claimTick a']],
+  ])('is a record that is %i ms ahead of both clocks: %j', async (ms, sent) => {
+    const record = { tick: START + ms };
+    const { store } = await started({}, { record, aheadMs: -1000 });
+    expect(await store.pending()).toEqual(sent);
+  });
+
+  it('is not asked for again while this replica is waiting for it', async () => {
+    const { store, clock, answerRead, answerClaim, skip } = await started({
+      attempts: 2,
+      watchdogTimeout: 15_000,
+    });
+    await clock.advance(10_000);
+    await skip();
+    await clock.advance(10_000);
+    const tick = START + 20_000;
+    await answerClaim({ type: 'standby', retryInMs: 60_000 }, { tick });
+    await clock.advance(5000);
+    const runs = [{ tick, attempt: 1, startedAt: tick, expiresAt: tick + 15_000 }];
+    await answerRead({ tick, runs });
+    expect(await store.pending()).toEqual([]);
+  });
 });
 
 describe('in an outage, a schedule', () => {
@@ -553,5 +620,41 @@ describe('the latest tick', () => {
     const nextAfter = vi.fn(every(1000));
     expect(latestTick(nextAfter, 0, time)).toBe(tick);
     expect(nextAfter.mock.calls.length).toBeLessThanOrEqual(looks);
+  });
+});
+
+describe("what the store's answer shows of earlier ticks", () => {
+  const tick = START - 10_000;
+  const run = { tick, attempts: 1, startedAt: tick, expiresAt: tick + 1, fencingToken: 0 };
+
+  async function told(findings: object) {
+    const rig = await started();
+    const events = rig.recordEvents();
+    await rig.clock.advance(10_000);
+    await rig.answerClaim({ type: 'skipped', reason: 'claimed', ...findings });
+    return { ...rig, events };
+  }
+
+  it.each([
+    ['a tick of a former schedule', { formerTicks: [tick] }],
+    ['a reservation that was never started', { abandoned: [{ ...run, attempt: 0, owner: 'x' }] }],
+  ])('is reported as missed: %s', async (_, findings) => {
+    const { events, warnings, clock, schedule } = await told(findings);
+    const call = { name: 'a', kind: 'job', label: 'a' };
+    expect(events).toMatchObject([
+      { ...call, type: 'ticksDropped', reason: 'missed', tick: new Date(tick), count: 1 },
+      { ...call, type: 'busy', waitedMs: 0 },
+    ]);
+    schedule.stop();
+    await clock.advance(60_000);
+    expect(warnings).toEqual([expect.stringContaining('no replica could start it')]);
+  });
+
+  it.each([
+    ['that has reported its own end', { owner: undefined, fencingToken: 7 }],
+    ['whose next attempt was only reserved', { owner: 'x', fencingToken: 0 }],
+  ])('is no lost run: one %s', async (_, rest) => {
+    const { events, warnings } = await told({ abandoned: [{ ...run, attempt: 1, ...rest }] });
+    expect([events.map(({ type }) => type), warnings]).toEqual([['busy'], []]);
   });
 });

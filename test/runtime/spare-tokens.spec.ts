@@ -85,6 +85,14 @@ describe('a fenced lock that is passed on in memory', () => {
     for (const n of [2, 3]) await leave(n);
     expect(tokens()).toEqual([7, 8, 9, 20, 21]);
   });
+
+  it('keeps its block if a confirmation brings none', async () => {
+    const { store, leave, tokens } = await inTurn(3, block(8, 20));
+    await leave(0);
+    await (await store.next('confirm')).answer({ contention: 'processes' });
+    await leave(1);
+    expect(tokens()).toEqual([7, 8, 9]);
+  });
 });
 
 describe('spare tokens that were not used', () => {

@@ -2,6 +2,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { renewalTime, trustedUntil } from '../../libs/core/src/time/lease-times.js';
 import { globalClock, realClock } from '../../libs/core/src/time/clock.js';
 import { DeadlineQueue } from '../../libs/core/src/time/deadline-queue.js';
+import { Pacer } from '../../libs/core/src/time/pacer.js';
 import { range } from '../support/promises.js';
 import { ManualClock } from './support/manual-clock.js';
 
@@ -127,5 +128,19 @@ describe('fake timers', () => {
     globalClock.nextTick(kept);
     await new Promise<void>((resolve) => realClock.nextTick(resolve));
     expect(kept).toHaveBeenCalledTimes(2);
+  });
+});
+
+describe('a pacer', () => {
+  it('starts 50 tasks at once, and the others in order, 50 in each turn', async () => {
+    const clock = new ManualClock();
+    const pacer = new Pacer(clock);
+    const started: number[] = [];
+    for (const n of range(120)) pacer.run(() => started.push(n));
+    for (const count of [50, 100, 120, 120]) {
+      expect(started).toEqual(range(count));
+      await clock.advance(1);
+    }
+    expect(clock.timers.size).toBe(0);
   });
 });

@@ -37,6 +37,7 @@ class Runner {
   specs = readdirSync(FOLDER)
     .filter((file) => file.endsWith('.spec.ts') && !LEFT_OUT.includes(file))
     .map((file) => `${FOLDER}/${file}`);
+  hasRunMutant = false;
 
   capabilities() {
     return { reloadEnvironment: true };
@@ -67,9 +68,24 @@ class Runner {
     const wanted = testFilter && new Set(testFilter);
     const isWanted = (spec) => testFilter?.some((id) => id.startsWith(`${spec}#`)) ?? true;
     const result = await this.run(this.specs.filter(isWanted), wanted);
-    const killer = result.tests?.find(hasFailed)?.fileName;
-    if (killer) this.specs = [killer, ...this.specs.filter((spec) => spec !== killer)];
-    return toMutantRunResult(determineHitLimitReached(stryker.hitCount, hitLimit) ?? result);
+    const timeOut = determineHitLimitReached(stryker.hitCount, hitLimit);
+    const killer = result.tests?.find(hasFailed);
+    if (killer) {
+      if (this.hasRunMutant) await this.checkWithoutMutant(killer);
+      this.specs = [killer.fileName, ...this.specs.filter((spec) => spec !== killer.fileName)];
+    }
+    this.hasRunMutant = true;
+    return toMutantRunResult(timeOut ?? result);
+  }
+
+  /**
+   * An earlier mutant may have changed the process for good, so that the test fails anyway. If this
+   * rejects, Stryker tries the mutant again in a new process.
+   */
+  async checkWithoutMutant({ id, fileName }) {
+    stryker.activeMutant = undefined;
+    const { tests } = await this.run([fileName], new Set([id]));
+    if (!tests || tests.some(hasFailed)) throw new Error(`${id} fails with no mutant`);
   }
 
   /** Runs the `wanted` tests, or all, until one fails. */

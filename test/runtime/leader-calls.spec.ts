@@ -170,3 +170,19 @@ describe('a call that cannot wait', () => {
     expect(election.termForCaller).toBeUndefined();
   });
 });
+
+it('runs a call that waits for a leader as its term begins, without asking the store again', async () => {
+  const { client, store } = setUp();
+  const election = client.getLeaderElection('a') as Election;
+  election.start();
+  const attempt = await store.next('attempt');
+  const call = track(
+    election.whenDecided(
+      async () => 'ran',
+      () => 'follower',
+    ),
+  );
+  await store.accept('inspect');
+  await attempt.grant(7);
+  expect([await store.pending(), call.value]).toEqual([[], 'ran']);
+});

@@ -105,3 +105,15 @@ describe('an adoption', () => {
     expect(call.error).toEqual(closed);
   });
 });
+
+it('does not ask again for a slow grant once its caller has cancelled', async () => {
+  const { client, store, clock } = setUp();
+  store.offerAtomicMultiLocks();
+  const cancel = new AbortController();
+  track(client.getMultiLock('a', 'b').lock({ leaseTime: 1000, signal: cancel.signal }));
+  const attempt = await store.next('attempt');
+  cancel.abort();
+  clock.stall(600);
+  await attempt.grant();
+  expect(await store.pending()).toEqual(['release a+b']);
+});

@@ -114,17 +114,15 @@ describe('spare tokens that were not used', () => {
     await store.next('release');
   });
 
-  it('hold up closing until the store has answered, and a failure is ignored', async () => {
+  it('stay drawn if their return fails, which nobody is told of', async () => {
     const { client, store, leave, warnings } = await inTurn(2, block(8, 20));
     await leave(0);
     await store.accept('confirm');
     const unlock = await leave(1);
-    const returning = await store.next('returnTokens');
+    await (await store.next('returnTokens')).fail(new LockUnavailableError('down'));
     await store.accept('release');
     const closing = track(client.close());
     await settle();
-    expect(closing.state).toBe('pending');
-    await returning.fail(new LockUnavailableError('down'));
     expect([closing.state, unlock.state, warnings]).toEqual(['resolved', 'resolved', []]);
   });
 });

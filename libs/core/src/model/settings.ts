@@ -43,7 +43,7 @@ export interface ResolvedOptions {
   readonly signal: AbortSignal | undefined;
   readonly label: string | undefined;
   /** Hears how each of its attempts has ended. */
-  readonly afterAttempt?: (wasRefused: boolean) => void;
+  readonly afterAttempt?: (outcome: 'granted' | 'refused' | 'failed') => void;
   /** It ends its own wait at a shutdown, by its `signal`, so closing does not reject it early. */
   readonly endsOwnWait?: boolean;
 }

@@ -70,7 +70,9 @@ export class Acquirer {
       const asker: Asker<Reply> = {
         target,
         claim,
-        hasLeft: false,
+        get hasLeft() {
+          return !isWanted();
+        },
         onFailure: ({ error }) => reject(error),
         onAnswer(answer, sentAt) {
           if (answer.granted && isWanted())

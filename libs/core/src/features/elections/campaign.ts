@@ -148,8 +148,11 @@ export class Campaign implements Activity {
 
   /** Says whether a task failed. */
   private async serveTerm(signal: AbortSignal): Promise<boolean> {
-    const afterAttempt = (wasRefused: boolean): void => {
-      if (!signal.aborted) this.setRefused(wasRefused);
+    const afterAttempt = (outcome: 'granted' | 'refused' | 'failed'): void => {
+      if (signal.aborted) return;
+      // A grant wakes the undecided calls only once its term has begun.
+      if (outcome === 'granted') this.wasRefused = false;
+      else this.setRefused(outcome === 'refused');
     };
     const acquiring = this.engine.locker.acquire(this.lock, {
       ...this.options,

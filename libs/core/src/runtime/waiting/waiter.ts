@@ -75,12 +75,12 @@ export class Waiter extends Timer implements Asker {
   }
 
   onAnswer(answer: Attempt, sentAt: number): void {
-    this.call.options.afterAttempt?.(!answer.granted);
+    this.call.options.afterAttempt?.(answer.granted ? 'granted' : 'refused');
     this.events.onAnswer(this, answer, sentAt);
   }
 
   onFailure(failure: Failure, sentAt: number): void {
-    this.call.options.afterAttempt?.(false);
+    this.call.options.afterAttempt?.('failed');
     this.events.onFailure(this, failure, sentAt);
   }
 

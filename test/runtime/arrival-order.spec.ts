@@ -61,7 +61,15 @@ describe('a multi-lock that shares a member with an earlier one of its process',
     const first = await hold(multi('a+b'));
     for (const names of ['b+z', 'b+c', 'a+y', 'a+d']) ask(names);
     track(first.unlock());
-    expect(await attempts()).toEqual(['attempt a+y', 'attempt b+z']);
+    expect(await attempts()).toEqual(['attempt b+z', 'attempt a+y']);
+  });
+
+  it('is not passed by a later one whose member sorts first', async () => {
+    const { multi, hold, ask, attempts } = setUpArrivals();
+    const first = await hold(multi('a+b'));
+    for (const names of ['b+z', 'a+z']) ask(names);
+    track(first.unlock());
+    expect(await attempts()).toEqual(['attempt b+z']);
   });
 
   it('does not move up when one between it and the first leaves', async () => {

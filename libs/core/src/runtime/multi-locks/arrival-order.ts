@@ -7,6 +7,8 @@ export class Arrivals {
   readonly inUse = new Set<string>();
   /** In arrival order. */
   readonly waiting = new Map<string, Set<Arrival>>();
+  /** How many calls have arrived so far. */
+  count = 0;
 
   get size(): number {
     return this.inUse.size + this.waiting.size;
@@ -21,6 +23,7 @@ export class Arrivals {
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
  */
 export class Arrival extends Admission {
+  private readonly number: number;
   private ids: readonly string[];
 
   constructor(
@@ -28,6 +31,7 @@ export class Arrival extends Admission {
     members: readonly Primitive[],
   ) {
     super();
+    this.number = ++arrivals.count;
     this.ids = contendedIdsOf(members);
     if (this.admitIfFree()) return;
     const { waiting } = arrivals;
@@ -52,7 +56,11 @@ export class Arrival extends Admission {
   private giveUp(ids: readonly string[]): void {
     const { inUse, waiting } = this.arrivals;
     for (const id of ids) inUse.delete(id);
-    for (const id of waiting.size > 0 ? ids : []) {
+    if (waiting.size === 0) return;
+    const firstArrivalOf = (id: string): number => waiting.get(id)!.values().next().value!.number;
+    // The member with the earliest waiter goes first, or the order of the names would decide.
+    const wanted = ids.filter((id) => waiting.has(id));
+    for (const id of wanted.toSorted((a, b) => firstArrivalOf(a) - firstArrivalOf(b))) {
       for (const next of waiting.get(id) ?? []) if (inUse.has(id) || next.admitIfFree()) break;
     }
   }

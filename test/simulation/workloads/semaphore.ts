@@ -40,7 +40,9 @@ export const semaphore: Workload = (world) => {
     // A failed call or attempt is undone, unless its client has closed and so stopped trying.
     const inDoubt = world.replicas
       .filter(({ connection }) => connection.isClosed)
-      .reduce((sum, { connection }) => sum + connection.permitsInDoubt, 0);
+      .flatMap(({ connection }) => [...connection.unanswered])
+      .filter(({ owner }) => cell.takers.has(owner))
+      .reduce((sum, { permits }) => sum + permits, 0);
     const abandoned = failed.filter(({ replica }) => replica.connection.isClosed);
     const fewest = abandoned.reduce(
       (left, it) => left - it.permits,

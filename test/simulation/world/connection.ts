@@ -45,8 +45,8 @@ export class Connection implements Store {
   /** Tells the client that its commands reach a new primary. */
   announceFailover!: () => void;
   hasTimedOut = false;
-  /** What the attempts that got no answer asked for. */
-  permitsInDoubt = 0;
+  /** The claims of attempts that got no answer. */
+  readonly unanswered = new Set<Claim>();
   /** Whether the store has run a command of its, and it has not heard what came of that. */
   hasLostReply = false;
   isClosed = false;
@@ -178,7 +178,7 @@ export class Connection implements Store {
         if (outcome === 'answered') return resolve(this.decode(command, answer, runsAt.length > 1));
         this.hasTimedOut = true;
         if (command.method === 'attempt' && outcome === 'unknown')
-          this.permitsInDoubt += (command.args[0] as Claim).permits;
+          this.unanswered.add(command.args[0] as Claim);
         if (command.method === 'attempt' && this.waitsThroughOutages) {
           this.noteActivity(command.target.name, timeline.now + OUTAGE_RETRY_MS);
         }

@@ -211,8 +211,8 @@ describe('a schedule', () => {
   });
 
   it('is one of 100,000 at most', () => {
-    const { activities: services } = engineOf(setUpJobs().client);
-    const add = () => services.add({ stop() {} });
+    const { activities } = engineOf(setUpJobs().client);
+    const add = () => activities.add({ stop() {} });
     for (let left = 100_000; left > 0; left--) add();
     expect(add).toThrow(
       new LockUsageError('A client runs 100000 elections and scheduled jobs at most'),

@@ -5,7 +5,7 @@ import type { RLock } from '../model/locks.js';
 import { longestLease } from '../model/numbers.js';
 import type { AcquireOptions, WithLockOptions } from '../model/options.js';
 import type { LockPrimitive } from '../model/store.js';
-import type { MultiLock } from '../runtime/multi-locks/multi-locks.js';
+import { membersOf, type MultiLock } from '../runtime/multi-locks/multi-locks.js';
 import type { KeepLock } from '../runtime/locker.js';
 import type { Engine } from './engine.js';
 import { ACQUIRE_OPTIONS, readAcquireOptions, unbounded } from './acquire-options.js';
@@ -109,7 +109,7 @@ export class Lock implements RLock {
   }
 
   get #members(): readonly LockPrimitive[] {
-    return 'members' in this.#target ? this.#target.members : [this.#target];
+    return membersOf(this.#target);
   }
 
   #each<T>(ask: (member: LockPrimitive) => Promise<T>): Promise<T[]> {

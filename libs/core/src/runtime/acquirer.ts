@@ -6,7 +6,7 @@ import type { Waitable } from '../model/store-queue.js';
 import type { Primitive } from '../model/store.js';
 import { unlessAborted } from './abort.js';
 import type { Call } from './call.js';
-import { ALONE, type Asker, type Attempts } from './claims/attempts.js';
+import { ALONE, type Requester, type Attempts } from './claims/attempts.js';
 import type { Releaser } from './claims/releaser.js';
 import { Acquisition } from './leases/acquisition.js';
 import type { Leases } from './leases/leases.js';
@@ -67,7 +67,7 @@ export class Acquirer {
     const isWanted = (): boolean => !call.signal?.aborted && lifecycle.admits(call);
     const answered = new Promise<Outcome<Reply, T>>((resolve, reject) => {
       if (!isWanted()) return reject(call.signal?.reason ?? closedError());
-      const asker: Asker<Reply> = {
+      const requester: Requester<Reply> = {
         target,
         claim,
         get hasLeft() {
@@ -83,7 +83,7 @@ export class Acquirer {
           else reject(call.signal?.reason ?? closedError());
         },
       };
-      attempts.send(asker, 'none', ALONE);
+      attempts.send(requester, 'none', ALONE);
     });
     return unlessAborted(answered, call.signal);
   }

@@ -12,7 +12,7 @@ import type { Acquirer } from './acquirer.js';
 import type { Call } from './call.js';
 import type { Acquisition } from './leases/acquisition.js';
 import { Handle, type HandleServices } from './leases/handle.js';
-import type { MultiLock, MultiLocks } from './multi-locks/multi-locks.js';
+import { membersOf, type MultiLock, type MultiLocks } from './multi-locks/multi-locks.js';
 import { traceAwaits } from './scopes/await-trace.js';
 import {
   currentScope,
@@ -97,7 +97,7 @@ export class Locker {
       let result: T;
       try {
         result = await handle.runIn(scope, work);
-        if (isLazyResult(result)) return handOver(handle, scope, result, keepLock) as T;
+        if (isLazyResult(result)) return keepLockFor(result, handle, scope, keepLock) as T;
       } catch (error) {
         await handle.unlockAfterError();
         throw error;
@@ -211,7 +211,12 @@ export class Locker {
   }
 }
 
-function handOver(handle: Handle, scope: LockScope, result: unknown, keepLock?: KeepLock): unknown {
+function keepLockFor(
+  result: unknown,
+  handle: Handle,
+  scope: LockScope,
+  keepLock?: KeepLock,
+): unknown {
   if (!keepLock) return refuseLazyResult(result, 'lock', handle.name);
   const releaseAfter = async (work: Promise<void>): Promise<void> => {
     try {
@@ -223,10 +228,6 @@ function handOver(handle: Handle, scope: LockScope, result: unknown, keepLock?: 
     await handle.unlock().catch((error: unknown) => handle.onFailedUnlock(error, undefined));
   };
   return runInScope(scope, () => keepLock(result, handle, releaseAfter));
-}
-
-function membersOf(target: Lockable): readonly Primitive[] {
-  return 'members' in target ? target.members : [target];
 }
 
 function isReentry(acquisitions: readonly Acquisition[]): boolean {

@@ -23,7 +23,7 @@ export interface Failure {
 }
 
 /** Who asks. Exactly one of its methods hears how the attempt has ended. */
-export interface Asker<Reply extends Attempt = Attempt> {
+export interface Requester<Reply extends Attempt = Attempt> {
   readonly target: Claimable<Reply>;
   readonly claim: Claim;
   /** It no longer wants the lock, so an answer that decides nothing is not followed up. */
@@ -42,35 +42,35 @@ export class Attempts {
   ) {}
 
   /** Asks once, and again if the answer decides nothing. */
-  send<Reply extends Attempt>(asker: Asker<Reply>, mode: WaitMode, backlog: Backlog): void {
+  send<Reply extends Attempt>(requester: Requester<Reply>, mode: WaitMode, backlog: Backlog): void {
     this.storeCalls.add();
-    this.sendRound(asker, mode, backlog, 1);
+    this.sendRound(requester, mode, backlog, 1);
   }
 
   private sendRound<Reply extends Attempt>(
-    asker: Asker<Reply>,
+    requester: Requester<Reply>,
     mode: WaitMode,
     backlog: Backlog,
     round: number,
   ): void {
     const { deadlines } = this;
-    const { target, claim } = asker;
+    const { target, claim } = requester;
     const sentAt = deadlines.clock.now();
     const onAnswer = (answer: Reply): void => {
       if (answer.mayRunAgain) this.releaser.expectLateAttempt(claim);
-      const mayRepeat = round < MAX_ROUNDS && !asker.hasLeft;
+      const mayRepeat = round < MAX_ROUNDS && !requester.hasLeft;
       if (answer.granted) {
         // A grant that has waited for the replicas may have little of its lease left. A repeat renews it.
         const usableMs = mayRepeat ? claim.leaseMs / 2 : claim.leaseMs;
         if (deadlines.clock.now() >= trustedUntil(sentAt, usableMs)) {
-          if (mayRepeat) return this.sendRound(asker, mode, backlog, round + 1);
-          return this.fail(asker, { error: tooSlow(asker), isTooSlow: true }, sentAt);
+          if (mayRepeat) return this.sendRound(requester, mode, backlog, round + 1);
+          return this.fail(requester, { error: tooSlow(requester), isTooSlow: true }, sentAt);
         }
       } else if (answer.isUndecided && mode === 'none' && mayRepeat) {
-        const repeat = (): void => this.sendRound(asker, mode, backlog, round + 1);
+        const repeat = (): void => this.sendRound(requester, mode, backlog, round + 1);
         return void deadlines.after(answer.retryInMs * round, repeat, true);
       }
-      asker.onAnswer(answer, sentAt);
+      requester.onAnswer(answer, sentAt);
       this.storeCalls.done();
     };
     target.attempt(claim, mode, backlog).then(onAnswer, (cause: unknown) => {
@@ -79,18 +79,19 @@ export class Attempts {
       const error = isRepeat ? new LockUnavailableError(cause.message) : cause;
       const isKnown = error instanceof NoEffectError || error instanceof UnconfirmedError;
       if (error instanceof LockUnavailableError && !isKnown) this.releaser.expectLateAttempt(claim);
-      this.fail(asker, { error, isTooSlow: false }, sentAt);
+      this.fail(requester, { error, isTooSlow: false }, sentAt);
     });
   }
 
-  private fail(asker: Asker, failure: Failure, sentAt: number): void {
-    if (!(failure.error instanceof NoEffectError)) this.releaser.discard(asker.target, asker.claim);
-    asker.onFailure(failure, sentAt);
+  private fail(requester: Requester, failure: Failure, sentAt: number): void {
+    if (!(failure.error instanceof NoEffectError))
+      this.releaser.discard(requester.target, requester.claim);
+    requester.onFailure(failure, sentAt);
     this.storeCalls.done();
   }
 }
 
-function tooSlow({ target, claim }: Asker): Error {
+function tooSlow({ target, claim }: Requester): Error {
   const name = JSON.stringify(target.name);
   const reason = `Redis took longer to grant ${name} than its lease of ${claim.leaseMs} ms`;
   return new LockUnavailableError(reason);

@@ -9,7 +9,7 @@ import type { Lease, LeaseHolder } from './lease.js';
 /** Who hears what happens to an acquisition's lease. */
 type LeaseListener = Pick<LeaseHolder, 'onLoss' | 'onRenewalFailure'>;
 
-/** What only an acquisition has that is nested, has calls nested in it, or is part of a multi-lock. */
+/** State that only nested calls, their holders and the members of multi-locks need. */
 interface Links {
   /** Its guard on the outer acquisition's mutex. */
   guard?: Guard | undefined;

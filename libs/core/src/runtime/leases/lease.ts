@@ -37,7 +37,7 @@ export interface LeaseHolder {
   runInCallerContext(work: () => void): void;
 }
 
-/** A class, because V8 would put very many objects of a literal straight into its old heap. */
+/** A class, because V8 allocates a much-used object literal in its old generation, which is costly. */
 class Renewing {
   readonly name = 'renewing';
 

@@ -1,6 +1,6 @@
 import type { Primitive } from '../../model/store.js';
 
-/** A multi-lock call's leave to go on, from the other calls of its process. */
+/** Whether the other multi-lock calls of its process let a call go on. */
 export class Admission {
   isAdmitted = false;
   private listener: (() => void) | undefined;

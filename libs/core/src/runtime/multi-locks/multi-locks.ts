@@ -12,6 +12,12 @@ export interface MultiLock<Member = Primitive> {
   readonly members: readonly Member[];
 }
 
+export function membersOf<Member extends Primitive>(
+  target: Member | MultiLock<Member>,
+): readonly Member[] {
+  return 'members' in target ? target.members : [target];
+}
+
 /** The multi-lock calls of one client, which keep an order among themselves. */
 export class MultiLocks {
   readonly arrivals = new Arrivals();

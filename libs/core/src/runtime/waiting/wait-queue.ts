@@ -123,8 +123,7 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   /** This process has released, and should leave the lock to others for `afterMs`. */
   afterRelease(afterMs: number): void {
     this.wakeUps.resetPolls();
-    const backsOff = afterMs > 0 && afterMs < Infinity;
-    if (!backsOff || this.first || this.state.name !== 'sleeping')
+    if (!isBackOff(afterMs) || this.first || this.state.name !== 'sleeping')
       return this.wake(this.wakeUps.delay(afterMs));
     this.state = { name: 'backingOff', until: this.now() + afterMs };
     this.inStore.onBackOff();
@@ -352,4 +351,9 @@ export class WaitQueue extends Timer implements LocalQueue, WaiterEvents {
   private now(): number {
     return this.services.deadlines.clock.now();
   }
+}
+
+/** Whether the answer to a release asks for a pause. `Infinity` leaves that to the next attempt. */
+export function isBackOff(retryInMs: number): boolean {
+  return retryInMs > 0 && retryInMs < Infinity;
 }

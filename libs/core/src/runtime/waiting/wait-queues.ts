@@ -4,7 +4,7 @@ import type { Store } from '../../model/store.js';
 import type { Call } from '../call.js';
 import { ALONE, type Failure } from '../claims/attempts.js';
 import type { OnVerdict } from '../claims/releaser.js';
-import { type QueueServices, WaitQueue } from './wait-queue.js';
+import { isBackOff, type QueueServices, WaitQueue } from './wait-queue.js';
 import { type Accept, Waiter, type WaiterEvents } from './waiter.js';
 
 /** Emptied as it is deleted: V8 keeps a map's former entries, and all they lead to, until a full collection. */
@@ -52,7 +52,7 @@ export class WaitQueues implements WaiterEvents {
   /** A claim of this process has ended. It should leave the lock to others for `retryInMs`. */
   afterRelease(target: Waitable, claim: Claim, retryInMs: number): void {
     const key = keyOf(target, claim);
-    const backsOff = retryInMs > 0 && retryInMs < Infinity && !this.services.isClosed();
+    const backsOff = isBackOff(retryInMs) && !this.services.isClosed();
     const queue = this.queueAt(key) ?? (backsOff ? this.open(key, target) : undefined);
     queue?.afterRelease(retryInMs);
   }

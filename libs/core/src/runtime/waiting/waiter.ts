@@ -3,7 +3,7 @@ import type { Waitable } from '../../model/store-queue.js';
 import { Timer } from '../../time/deadline-queue.js';
 import { onAbort } from '../abort.js';
 import type { Call } from '../call.js';
-import type { Asker, Failure } from '../claims/attempts.js';
+import type { Requester, Failure } from '../claims/attempts.js';
 
 /** Runs as a grant arrives, so that no grant is ever without a lease to watch it. */
 export type Accept<T> = (claim: Claim, grant: Granted, provenAt: number) => T;
@@ -17,7 +17,7 @@ export interface WaiterEvents {
 }
 
 /** One caller that has not been answered. As a timer, it fires at its deadline. */
-export class Waiter extends Timer implements Asker {
+export class Waiter extends Timer implements Requester {
   /** `overdue`: its time is up, and it only waits for the store's answer. */
   state: 'waiting' | 'overdue' | 'settled';
   /** Its attempt, while one is in flight. A queue numbers them as it sends them. */

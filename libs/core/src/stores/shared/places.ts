@@ -11,7 +11,7 @@ export class Places implements StoreQueue {
   private readonly withOwnPlace = new Set<QueuedCaller>();
   /** The caller whose claim stands for this process's place. */
   private ofProcess: QueuedCaller | undefined;
-  /** Whose attempt is the last word on that place. Nobody's if something has been said since. */
+  /** The caller of the latest attempt, unless the store has since been told that this process waits. */
   private lastToAttempt: QueuedCaller | undefined;
 
   constructor(protected readonly queue: LocalQueue) {}

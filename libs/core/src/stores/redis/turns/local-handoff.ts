@@ -12,7 +12,7 @@ const MAX_CONFIRMATION_AGE_MS = 5;
 const CONFIRM_EVERY_MS = 1;
 
 /** Callers that have passed the claim on since the last confirmation was sent. */
-interface Leavers {
+interface FormerHolders {
   count: number;
   /** How many callers were waiting at the last of those hand-offs. */
   successors: number;
@@ -49,7 +49,7 @@ export class LocalHandoff implements SharedClaim {
   private state: State = { name: 'passing' };
   /** The lease of the caller that is inside now. */
   private holder: Holder | undefined;
-  private leavers: Leavers | undefined;
+  private formerHolders: FormerHolders | undefined;
   private lastSentAt: number;
   private inFlight = 0;
   /** The holder's fencing token, and those that are kept for its successors. */
@@ -85,18 +85,18 @@ export class LocalHandoff implements SharedClaim {
   /** Lets the queue's first caller in. Gives whether Redis still had the claim, once that is known. */
   pass(queue: LocalQueue, time: number): Promise<Verdict> {
     const { confirmations } = this.services;
-    const leavers = (this.leavers ??= this.awaitConfirmation(queue));
+    const formerHolders = (this.formerHolders ??= this.awaitConfirmation(queue));
     this.token = this.nextToken;
     this.claim = { ...queue.first!.claim, owner: this.claim.owner };
     const grant: Granted = { granted: true, fencingToken: this.token, turn: this.turn };
     queue.admitFirst(this.claim, grant, this.confirmedAt);
-    leavers.successors = queue.length;
-    // Callers that wait for a confirmation cannot ask again, and the queue must not run dry.
-    const allLeavers = ++leavers.count * (this.target.limit ?? 1);
-    const isRunningDry = allLeavers >= queue.length && this.inFlight === 0;
-    if (isRunningDry || time - this.lastSentAt >= CONFIRM_EVERY_MS) confirmations.sendNow();
+    formerHolders.successors = queue.length;
+    // Callers that wait for a confirmation cannot ask again, and the queue must not become empty.
+    const inAllSlots = ++formerHolders.count * (this.target.limit ?? 1);
+    const isQueueEmptying = inAllSlots >= queue.length && this.inFlight === 0;
+    if (isQueueEmptying || time - this.lastSentAt >= CONFIRM_EVERY_MS) confirmations.sendNow();
     else confirmations.sendSoon();
-    return leavers.held;
+    return formerHolders.held;
   }
 
   /** Call it just before the release, so that the counter ends at the last token that was used. */
@@ -130,24 +130,24 @@ export class LocalHandoff implements SharedClaim {
     );
     held.catch(ignore);
     this.state = { name: 'released', held };
-    this.leavers?.settle(held);
-    this.leavers = this.holder = undefined;
+    this.formerHolders?.settle(held);
+    this.formerHolders = this.holder = undefined;
   }
 
   /** It does not wait for the last one's answer, so the round trip may take 4 of the 5 ms. */
   confirm(): void {
-    const { leavers } = this;
-    if (!leavers) return;
-    this.leavers = undefined;
+    const { formerHolders } = this;
+    if (!formerHolders) return;
+    this.formerHolders = undefined;
     const sentAt = (this.lastSentAt = this.services.clock.now());
     this.inFlight++;
     const held = this.target
-      .confirm(this.claim, this.token, leavers.count + leavers.successors)
+      .confirm(this.claim, this.token, formerHolders.count + formerHolders.successors)
       .then(
         (answer) => (this.inFlight--, this.onAnswer(sentAt, answer)),
         (error: unknown) => (this.inFlight--, this.onFailure(error)),
       );
-    leavers.settle(held);
+    formerHolders.settle(held);
   }
 
   private get nextToken(): number | undefined {
@@ -156,8 +156,8 @@ export class LocalHandoff implements SharedClaim {
     return Math.max(token + 1, spareTokens.next);
   }
 
-  private awaitConfirmation(queue: LocalQueue): Leavers {
-    let settle!: Leavers['settle'];
+  private awaitConfirmation(queue: LocalQueue): FormerHolders {
+    let settle!: FormerHolders['settle'];
     const held = new Promise<Verdict>((resolve) => (settle = resolve));
     this.services.confirmations.add(this);
     return { count: 0, successors: 0, held: queue.track(held), settle };

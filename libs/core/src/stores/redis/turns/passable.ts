@@ -1,4 +1,4 @@
-// What a kind adds to the store's seam, so that its grants can be passed on in memory.
+// What a kind adds to the store's interface, so that its grants can be passed on in memory.
 
 import type { Claim, Granted, Refused } from '../../../model/claim.js';
 import type { Waitable } from '../../../model/store-queue.js';

@@ -446,32 +446,6 @@ judges(
   },
 );
 
-describe('tokens of a lock that is forced open', () => {
-  const [old, next] = [hold('a', 1, 4, { token: 1, askedAt: 0 }), hold('b', 5, 6, { token: 9 })];
-  const successor = (token: number, from = 'a') => hold('c', 7, 8, { token, ...passed(from, 6.5) });
-
-  it('passes a lower token from the process that has not heard of it yet', () => {
-    expect(failedChecks([old, forced(2, 3), next, successor(2)])).toEqual([]);
-    const lateGrant = hold('c', 7, 8, { token: 2, askedAt: 1 });
-    expect(failedChecks([forced(2, 3), next, lateGrant])).toEqual([]);
-  });
-
-  it.each<[string, Story]>([
-    ['a token that both processes give', [old, forced(2, 3), next, successor(9)]],
-    [
-      'a lower token within one turn',
-      [forced(2, 3), hold('b', 5, 6, { token: 9, askedAt: 1 }), successor(8, 'b')],
-    ],
-    ['a lower token with no opening', [old, next, successor(2)]],
-    [
-      'a lower token for the next holder',
-      [hold('a', 1, 4, { token: 9 }), forced(2, 3), hold('b', 5, 6, { token: 2, askedAt: 0 })],
-    ],
-  ])('catches %s', (_, story) => {
-    expect(failedChecks(story)).toEqual(['tokens']);
-  });
-});
-
 describe('updates', () => {
   const [a, b] = [hold('a', 1, 2, { updated: true }), hold('b', 3, 4, { updated: true })];
   const byA = { hold: 'a', readVersion: 0 };

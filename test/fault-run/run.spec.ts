@@ -179,12 +179,7 @@ function otherSetUps() {
       [],
     );
     expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, 'forced unlock', 'FLUSHALL'].sort());
-    expect(Object.keys(passes).sort()).toEqual([
-      'hot:fenced',
-      'hot:fenced-bursts',
-      'hot:limiter',
-      'hot:reentrant',
-    ]);
+    expect(Object.keys(passes).sort()).toEqual(['hot:limiter', 'hot:reentrant']);
     expect(total(holdsAfterLoss)).toBeGreaterThan(0);
   });
 

@@ -88,6 +88,15 @@ it('shows the label of the caller that the lock has passed to', async () => {
   await last.unlock();
 });
 
+it("leaves a ticket with its own holder's label", async () => {
+  const lock = redis.client().getLock('job');
+  stopClock();
+  const handles = range(6).map((n) => lock.lock({ ...forever, label: `caller ${n}` }));
+  await Promise.all(handles.slice(0, -1).map(async (it) => (await it).unlock()));
+  await (await handles.at(-1)!).detach({ leaseTime: '10m' });
+  expect((await lock.inspect()).holders).toMatchObject([{ label: 'caller 5' }]);
+});
+
 it.each<Options>([{}, { wakeUp: 'poll' }])(
   'ends its turn for another process, with %j',
   async (options) => {
@@ -96,6 +105,15 @@ it.each<Options>([{}, { wakeUp: 'poll' }])(
     await stop();
   },
 );
+
+it("leaves a ticket with its own holder's label", async () => {
+  const lock = redis.client().getLock('job');
+  stopClock();
+  const handles = range(6).map((n) => lock.lock({ ...forever, label: `caller ${n}` }));
+  await Promise.all(handles.slice(0, -1).map(async (it) => (await it).unlock()));
+  await (await handles.at(-1)!).detach({ leaseTime: '10m' });
+  expect((await lock.inspect()).holders).toMatchObject([{ label: 'caller 5' }]);
+});
 
 it.each<Options>([{}, { wakeUp: 'poll' }])(
   'ends its turn when Java begins to wait, with %j',

@@ -47,7 +47,7 @@ describe("a limiter's place", () => {
   it('is released once the store has said that others wait', async () => {
     const { store, callers, leave, owners } = await full(2, [2, 2]);
     await leave(0);
-    await (await store.next('confirm')).answer({ contention: 'outsiders' });
+    await (await store.next('confirm')).answer('outsiders');
     await leave(2);
     await store.next('release', { claim: { owner: owners[0] }, handoff: 'local' });
     expect([callers[3]!.state, await store.pending()]).toEqual(['pending', ['attempt a']]);

@@ -34,7 +34,7 @@ async function inTurn(count: number, { client, grant, calls = [] }: Scene = {}) 
     for (const [n, answer] of answers.entries()) {
       rig.clock.stall(2);
       await leave(n);
-      await (await rig.store.next('confirm')).answer({ contention: answer });
+      await (await rig.store.next('confirm')).answer(answer);
     }
   };
   return { ...rig, callers, leave, leaveWith, owner: attempt.claim.owner };
@@ -355,8 +355,8 @@ describe('a turn of callers in memory', () => {
       clock.stall(1);
       await leave(n);
     }
-    await (await store.next('confirm')).answer({ contention: 'outsiders' });
-    await (await store.next('confirm')).answer({ contention: 'nobody' });
+    await (await store.next('confirm')).answer('outsiders');
+    await (await store.next('confirm')).answer('nobody');
     await leave(2);
     await store.next('release', { handoff: 'subscribed' });
   });

@@ -39,7 +39,6 @@ afterEach(() => void vi.restoreAllMocks());
 
 const CASES = [
   'hand-offs in memory (reentrant)',
-  'hand-offs in memory (fenced)',
   'hand-offs in memory (limiter)',
   'calls served without being awaited',
   'calls that entered once they were awaited',
@@ -255,23 +254,6 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a caller that passes the lock on is not told of its loss': [
     /^notice of loss: .* its call succeeded/,
     () => wrap(LocalHandoff.prototype, 'pass', (pass, ...args) => pass(...args).then(() => true)),
-    'hotLock',
-  ],
-  'tokens are passed on that the store has not kept': [
-    /^fencing/,
-    () =>
-      replace(Server.prototype, 'draw', (cell: Cell, count: number) => ({
-        next: cell.lastToken + 1,
-        last: cell.lastToken + count,
-      })),
-    'hotLock',
-  ],
-  'tokens that have been used are given back': [
-    /^fencing/,
-    () =>
-      wrap(Server.prototype, 'returnTokens', (give, lock, claim, used) =>
-        give(lock, claim, used - 1),
-      ),
     'hotLock',
   ],
   'a lock is passed on before its holder has left': [

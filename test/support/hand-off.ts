@@ -15,8 +15,8 @@ export function stopClock(): () => void {
 }
 
 /**
- * Queues 30 callers, and gives the handle of the eleventh, which gets the lock in memory if the
- * clock is stopped. `tokens` has the token of each caller that has entered so far.
+ * Queues 30 callers, and gives the handle of the eleventh, which is in the first caller's turn if
+ * the clock is stopped. `tokens` has the token of each caller that has entered so far.
  */
 export async function untilMidTurn<Handle extends LockHandle>(lock: { lock(): Promise<Handle> }) {
   const tokens: number[] = [];

@@ -107,7 +107,8 @@ export const SET_UPS = {
     kinds: ['hot'],
     mayFail: ['exclusion', 'updates'],
     goal: ({ passes, holdsAfterLoss }) =>
-      HOT_LOCKS.every(({ name }) => name in passes) && total(holdsAfterLoss) > 0,
+      HOT_LOCKS.every(({ name, kind }) => name in passes === (kind !== 'fenced')) &&
+      total(holdsAfterLoss) > 0,
     long: { grants: 100_000, rounds: 20, names: 1 },
   },
   broken: {

@@ -30,9 +30,9 @@ export function fencingCases(arena: () => Arena) {
     return { ours, theirs, restartClock, ...(await untilMidTurn(ours)) };
   }
 
-  it('gives Java the token after the last that was handed on in memory', async () => {
+  it("shows Java the holder's token while other callers of its process wait", async () => {
     const { theirs, holder, tokens, later } = await inMidTurn();
-    expect(await theirs.call('getToken')).toBeGreaterThan(holder.fencingToken);
+    expect(await theirs.call('getToken')).toBe(holder.fencingToken);
     await holder.unlock();
     await later;
     expect(await theirs.call('getToken')).toBe(tokens.at(-1));
@@ -40,15 +40,16 @@ export function fencingCases(arena: () => Arena) {
     await theirs.call('unlock');
   });
 
-  it('gives Java a higher token when it forces open a lock that is handed on in memory', async () => {
+  it('keeps tokens rising when Java forces open a lock in mid-turn', async () => {
     const { theirs, holder, tokens, later, restartClock } = await inMidTurn();
-    await theirs.call('forceUnlock');
-    const token = await theirs.call<number>('lockAndGetToken');
-    await expect(holder.unlock()).rejects.toThrow(LockLostError);
-    expectRising([...tokens, token], tokens.length + 1);
     restartClock();
+    await theirs.call('forceUnlock');
+    // Java and our waiters race for it. Either way, no token is drawn while Java holds.
+    tokens.push(await theirs.call<number>('lockAndGetToken'));
+    await expect(holder.unlock()).rejects.toThrow(LockLostError);
     await theirs.call('unlock');
     await later;
+    expectRising(tokens, 31);
   });
 
   it('keeps tokens rising through waits, re-entry and force-unlock', async () => {

@@ -12,8 +12,7 @@ const SUCCESS = {
   attempt: GRANTED,
   renew: true,
   release: RELEASED,
-  confirm: { contention: 'nobody' },
-  returnTokens: undefined,
+  confirm: 'nobody',
   transfer: true,
   enqueue: undefined,
   withdraw: undefined,
@@ -101,9 +100,7 @@ export class ScriptedStore implements Store {
       shard: this.shards[name],
       attempt: (claim: Claim, mode: string, backlog: object) =>
         send('attempt', { claim, mode, backlog }),
-      confirm: (claim: Claim, token: number, successors: number) =>
-        send('confirm', { claim, token, successors }),
-      returnTokens: (claim: Claim, lastUsed: number) => send('returnTokens', { claim, lastUsed }),
+      confirm: (claim: Claim) => send('confirm', { claim }),
       transfer: (claim: Claim, to: Claim) => send('transfer', { claim, to }),
       claimTick: (claim: Claim, request: object) => send('claimTick', { claim, ...request }),
       renewRun: (claim: Claim, tick: number, leaseMs: number) =>

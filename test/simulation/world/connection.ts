@@ -28,9 +28,6 @@ const OUTAGE_RETRY_MS = 200;
 /** More than any run makes. */
 const RECENT_RELEASES = 100;
 
-/** What Redis adds for locks that are passed on in memory. */
-const PASSING = new Set(['confirm', 'returnTokens']);
-
 /** One client's store: it carries every method of every primitive over the network. */
 export class Connection implements Store {
   readonly subscriptions = new Set<Subscription>();
@@ -122,7 +119,8 @@ export class Connection implements Store {
         if (method === 'channelKey')
           return hasOwnChannels(target as Waitable) ? ownerOf : undefined;
         const value: unknown = Reflect.get(target, method);
-        if (typeof value !== 'function' && !PASSING.has(method)) return value;
+        // Redis adds `confirm`, for locks that are passed on in memory.
+        if (typeof value !== 'function' && method !== 'confirm') return value;
         if (method === 'listen') return this.listen.bind(this, target as Waitable);
         return (...args: unknown[]) => this.send({ target: target as Waitable, method, args });
       },

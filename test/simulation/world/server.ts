@@ -13,9 +13,8 @@ import {
   WAITER_LIFE_MS,
 } from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
 import type {
-  Confirmed,
+  Contention,
   PassableGrant,
-  TokenBlock,
 } from '../../../libs/core/src/stores/redis/turns/passable.js';
 import { type Cell, type Lease, MemoryState } from '../../../libs/testing/src/memory/state.js';
 import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
@@ -93,9 +92,7 @@ export class Server {
     const claim = args[0] as Claim;
     if (method === 'attempt')
       return this.attempt(target, claim, args[1] as WaitMode, args[2] as Backlog);
-    if (method === 'confirm')
-      return this.confirm(target, claim, args[1] as number, args[2] as number);
-    if (method === 'returnTokens') return this.returnTokens(target, claim, args[1] as number);
+    if (method === 'confirm') return this.confirm(target, claim);
     if (method === 'release' && target.rules.kind === 'semaphore') this.undone.add(claim.owner);
     if (method === 'release') this.noteRelease(target.name, claim);
     if (method === 'enqueue') this.heartbeat(this.cell(target.name), claim);
@@ -128,46 +125,21 @@ export class Server {
     };
   }
 
-  /** Says when a grant may be passed on in memory, and keeps tokens for that. */
-  private passable(
-    { name, rules }: Waitable,
-    claim: Claim,
-    grant: Granted,
-    backlog: Backlog,
-  ): PassableGrant {
-    const cell = this.cell(name);
-    if (rules.kind === 'limiter') return { ...grant, allowsLocalHandoff: isAlone(cell, claim) };
-    if (rules.kind === 'reentrant') return { ...grant, allowsLocalHandoff: true };
-    const isLatest = rules.kind === 'fenced' && grant.fencingToken === cell.lastToken;
-    if (!isLatest || !claim.mayBePassed || backlog.count < 2) return grant;
-    return { ...grant, allowsLocalHandoff: true, spareTokens: this.draw(cell, backlog.count - 1) };
+  /** Says when a grant may be passed on in memory. */
+  private passable({ name, rules }: Waitable, claim: Claim, grant: Granted): PassableGrant {
+    const allowsLocalHandoff =
+      rules.kind === 'limiter' ? isAlone(this.cell(name), claim) : rules.kind === 'reentrant';
+    return allowsLocalHandoff ? { ...grant, allowsLocalHandoff } : grant;
   }
 
-  private confirm(
-    { name, rules }: Waitable,
-    claim: Claim,
-    token: number | undefined,
-    successors: number,
-  ): Confirmed | undefined {
+  private confirm({ name, rules }: Waitable, claim: Claim): Contention | undefined {
     const cell = this.state.cell(name);
     const lease = cell.leases.get(claim.owner);
     if (!lease) return undefined;
     cell.renew(claim, claim.leaseMs, 1);
     lease.claim = claim;
-    if (rules.kind === 'limiter')
-      return { contention: isAlone(cell, claim) ? 'nobody' : 'outsiders' };
-    const contention = cell.listeners.size > 1 ? 'processes' : 'nobody';
-    return { contention, spareTokens: token ? this.draw(cell, successors) : undefined };
-  }
-
-  private draw(cell: Cell, count: number): TokenBlock {
-    return { next: cell.lastToken + 1, last: (cell.lastToken += count) };
-  }
-
-  private returnTokens({ name }: Waitable, { owner }: Claim, lastUsed: number): void {
-    const cell = this.state.cell(name);
-    const drawnAtGrant = cell.leases.get(owner)?.fencingToken ?? Infinity;
-    if (drawnAtGrant <= lastUsed) cell.lastToken = Math.min(cell.lastToken, lastUsed);
+    if (rules.kind === 'limiter') return isAlone(cell, claim) ? 'nobody' : 'outsiders';
+    return cell.listeners.size > 1 ? 'processes' : 'nobody';
   }
 
   private async attempt(
@@ -184,7 +156,7 @@ export class Server {
     if (target.enqueue && mode !== 'none') dropLeftovers(cell, claim);
     const attempt = await target.attempt(claim, mode, backlog);
     if (attempt.granted) this.lastReleased.delete(target.name);
-    if (attempt.granted) return this.passable(target, claim, attempt, backlog);
+    if (attempt.granted) return this.passable(target, claim, attempt);
     if (WITHOUT_HEARTBEAT.has(kind)) return attempt;
     return {
       granted: false,

@@ -32,9 +32,6 @@ export interface HotLock {
 export const HOT_LOCKS: readonly HotLock[] = [
   { name: 'hot:reentrant', kind: 'reentrant', callers: 8 },
   { name: 'hot:fenced', kind: 'fenced', callers: 8 },
-  // Its last caller often leaves with nobody waiting, so the next token comes after a return.
-  { name: 'hot:fenced-bursts', kind: 'fenced', callers: 8, comesInBursts: true },
-  // A place passes in memory only while no other process waits.
   { name: 'hot:limiter', kind: 'limiter', callers: 12, comesInBursts: true },
 ];
 

@@ -77,7 +77,8 @@ export interface SharedClaim {
   readonly collision: string | undefined;
   onStart(lease: Holder): void;
   onLoss(lease: Holder): void;
-  beforeTransfer(): void;
+  /** Tells the store now which caller has the claim, if it has been passed on since the last time. */
+  confirm(): void;
   /** The lease has ended, by a release, a transfer or a hand-off, with this outcome. */
   onEnd(lease: Holder, outcome: Promise<void>): void;
 }

@@ -75,7 +75,7 @@ export interface LockClientOptions {
    */
   deadlocks?: 'auto' | 'report' | 'break' | 'off';
   /**
-   * How a busy reentrant lock, fenced lock or limiter passes between callers in one process.
+   * How a busy reentrant lock or limiter passes between callers in one process.
    * With `'local'` the next caller enters at once, if Redis confirmed the lock in the last 5 ms.
    * With `'confirmed'` each one asks Redis.
    * @default 'local'

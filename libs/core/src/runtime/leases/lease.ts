@@ -271,7 +271,8 @@ export class Lease extends Timer {
     const { queues, releaser, storeCalls } = this.services;
     if (!this.ownsClaim) return Promise.resolve();
     if (ticket) {
-      this.grant.turn?.sharedClaim?.beforeTransfer();
+      // A ticket keeps the claim as the store has it, so that must have this holder's label.
+      this.grant.turn?.sharedClaim?.confirm();
       return releaser.transfer(target, claim, ticket, onVerdict);
     }
     const [leaseEndsAt, { turn }] = [this.trustedUntil, this.grant];

@@ -23,7 +23,8 @@ export class Arrivals {
  * member, and everyone who wants that member waits with it. Those waits chain up into a convoy.
  */
 export class Arrival extends Admission {
-  private readonly number: number;
+  /** Its position in the order of arrival. */
+  readonly number: number;
   private ids: readonly string[];
 
   constructor(

@@ -2,7 +2,6 @@ import type { KindRules } from '../../../model/kind-rules.js';
 import type { Primitives } from '../../../model/store.js';
 import type { Nodes } from '../server/nodes.js';
 import type { Server } from '../server/server.js';
-import type { Confirmations } from '../turns/confirmations.js';
 import { ExpiringPermits } from './expiring-permits/expiring-permits.js';
 import { FairLock } from './fair/fair.js';
 import { FencedLock } from './fenced/fenced.js';
@@ -17,7 +16,6 @@ import { Semaphore } from './semaphore/semaphore.js';
 interface Parts {
   readonly server: Server;
   readonly nodes: Nodes;
-  readonly confirmations: Confirmations;
 }
 
 type Open<Opened> = (parts: Parts, name: string, rules: KindRules, limit?: number) => Opened;
@@ -28,20 +26,17 @@ function onMainServer<Opened>(
   return ({ server }, name, rules) => new Class(server, name, rules);
 }
 
-const fenced: Open<FencedLock> = ({ server, confirmations }, name, rules) =>
-  new FencedLock(server, name, rules, confirmations);
-
 /** How each kind is opened on Redis. */
 export const OPENERS: { readonly [Row in keyof Primitives]: Open<Primitives[Row]> } = {
   reentrant: onMainServer(ReentrantLock),
   fair: onMainServer(FairLock),
-  fenced,
+  fenced: onMainServer(FencedLock),
   read: onMainServer(ReadWriteSide),
   write: onMainServer(ReadWriteSide),
   red: ({ nodes }, name, rules) => new RedLock(nodes, name, rules, nodes.majority),
   redOnAllNodes: ({ nodes }, name, rules) => new RedLock(nodes, name, rules, nodes.servers.length),
   limiter: ({ server }, name, rules, limit = 1) => new Limiter(server, name, rules, limit),
-  leader: fenced,
+  leader: onMainServer(FencedLock),
   job: onMainServer(RedisJob),
   semaphore: onMainServer(Semaphore),
   fairSemaphore: onMainServer(Semaphore),

@@ -1,11 +1,11 @@
 import { KeyCollisionError } from '../../../model/claim.js';
-import type { Claim, Granted, Holder, SharedClaim, Turn, Verdict } from '../../../model/claim.js';
+import type { Claim, Holder, SharedClaim, Turn, Verdict } from '../../../model/claim.js';
 import { LockLostError } from '../../../model/errors.js';
 import type { LocalQueue, QueuedCaller } from '../../../model/store-queue.js';
 import { ignore } from '../../../model/support.js';
 import type { Clock } from '../../../time/clock.js';
 import type { Confirmations } from './confirmations.js';
-import type { Confirmed, Contention, Passable, PassableGrant, TokenBlock } from './passable.js';
+import type { Contention, Passable } from './passable.js';
 
 /** No caller enters on a confirmation that was sent longer ago. docs/guarantees.md states it. */
 const MAX_CONFIRMATION_AGE_MS = 5;
@@ -14,8 +14,6 @@ const CONFIRM_EVERY_MS = 1;
 /** Callers that have passed the claim on since the last confirmation was sent. */
 interface FormerHolders {
   count: number;
-  /** How many callers were waiting at the last of those hand-offs. */
-  successors: number;
   /** Whether Redis still had the claim after all of them had left. */
   readonly held: Promise<Verdict>;
   readonly settle: (held: Promise<Verdict>) => void;
@@ -52,22 +50,16 @@ export class LocalHandoff implements SharedClaim {
   private formerHolders: FormerHolders | undefined;
   private lastSentAt: number;
   private inFlight = 0;
-  /** The holder's fencing token, and those that are kept for its successors. */
-  private token: number | undefined;
-  private spareTokens: TokenBlock | undefined;
 
   constructor(
     private readonly services: HandoffServices,
     private readonly target: Passable,
     private claim: Claim,
-    grant: PassableGrant,
     /** When the latest command that proved the claim was sent. */
     private confirmedAt: number,
     private readonly turn: ContendedTurn,
   ) {
     this.lastSentAt = confirmedAt;
-    this.token = grant.fencingToken;
-    this.spareTokens = grant.spareTokens;
   }
 
   admits({ target, claim }: QueuedCaller, time: number): boolean {
@@ -77,8 +69,7 @@ export class LocalHandoff implements SharedClaim {
       claim.mayBePassed === true &&
       claim.leaseMs === this.claim.leaseMs &&
       target.rules === this.target.rules &&
-      (target as Passable).limit === this.target.limit &&
-      (this.token === undefined || this.nextToken !== undefined)
+      (target as Passable).limit === this.target.limit
     );
   }
 
@@ -86,28 +77,14 @@ export class LocalHandoff implements SharedClaim {
   pass(queue: LocalQueue, time: number): Promise<Verdict> {
     const { confirmations } = this.services;
     const formerHolders = (this.formerHolders ??= this.awaitConfirmation(queue));
-    this.token = this.nextToken;
     this.claim = { ...queue.first!.claim, owner: this.claim.owner };
-    const grant: Granted = { granted: true, fencingToken: this.token, turn: this.turn };
-    queue.admitFirst(this.claim, grant, this.confirmedAt);
-    formerHolders.successors = queue.length;
+    queue.admitFirst(this.claim, { granted: true, turn: this.turn }, this.confirmedAt);
     // Callers that wait for a confirmation cannot ask again, and the queue must not become empty.
     const inAllSlots = ++formerHolders.count * (this.target.limit ?? 1);
     const isQueueEmptying = inAllSlots >= queue.length && this.inFlight === 0;
     if (isQueueEmptying || time - this.lastSentAt >= CONFIRM_EVERY_MS) confirmations.sendNow();
     else confirmations.sendSoon();
     return formerHolders.held;
-  }
-
-  /** Call it just before the release, so that the counter ends at the last token that was used. */
-  returnTokens(): void {
-    if (this.spareTokens) this.target.returnTokens?.(this.claim, this.token!).catch(ignore);
-  }
-
-  /** A ticket keeps the claim as Redis has it, so that must have its last holder's label and token. */
-  beforeTransfer(): void {
-    this.confirm();
-    this.returnTokens();
   }
 
   onStart(lease: Holder): void {
@@ -141,30 +118,22 @@ export class LocalHandoff implements SharedClaim {
     this.formerHolders = undefined;
     const sentAt = (this.lastSentAt = this.services.clock.now());
     this.inFlight++;
-    const held = this.target
-      .confirm(this.claim, this.token, formerHolders.count + formerHolders.successors)
-      .then(
-        (answer) => (this.inFlight--, this.onAnswer(sentAt, answer)),
-        (error: unknown) => (this.inFlight--, this.onFailure(error)),
-      );
+    const held = this.target.confirm(this.claim).then(
+      (answer) => (this.inFlight--, this.onAnswer(sentAt, answer)),
+      (error: unknown) => (this.inFlight--, this.onFailure(error)),
+    );
     formerHolders.settle(held);
-  }
-
-  private get nextToken(): number | undefined {
-    const { token, spareTokens } = this;
-    if (token === undefined || !spareTokens || token >= spareTokens.last) return undefined;
-    return Math.max(token + 1, spareTokens.next);
   }
 
   private awaitConfirmation(queue: LocalQueue): FormerHolders {
     let settle!: FormerHolders['settle'];
     const held = new Promise<Verdict>((resolve) => (settle = resolve));
     this.services.confirmations.add(this);
-    return { count: 0, successors: 0, held: queue.track(held), settle };
+    return { count: 0, held: queue.track(held), settle };
   }
 
-  private onAnswer(sentAt: number, answer: Confirmed | undefined): Verdict | Promise<Verdict> {
-    if (!answer) {
+  private onAnswer(sentAt: number, contention: Contention | undefined): Verdict | Promise<Verdict> {
+    if (!contention) {
       // A confirmation that had to be sent again may have been overtaken by the release.
       // Only the release's own answer can show that.
       if (this.state.name === 'released') return this.state.held.catch(() => false);
@@ -172,9 +141,6 @@ export class LocalHandoff implements SharedClaim {
       return this.collision ?? false;
     }
     this.confirmedAt = Math.max(this.confirmedAt, sentAt);
-    const { spareTokens, contention } = answer;
-    if (spareTokens && spareTokens.last > (this.spareTokens?.last ?? 0))
-      this.spareTokens = spareTokens;
     this.turn.onContention(contention, sentAt);
     return true;
   }

@@ -9,21 +9,9 @@ import type { Waitable } from '../../../model/store-queue.js';
  */
 export type Contention = 'nobody' | 'processes' | 'outsiders';
 
-/** Fencing tokens that are kept for this process's next callers, from `next` up to `last`. */
-export interface TokenBlock {
-  readonly next: number;
-  readonly last: number;
-}
-
-export interface Confirmed {
-  readonly contention: Contention;
-  readonly spareTokens?: TokenBlock | undefined;
-}
-
 export interface PassableGrant extends Granted {
   /** Redis has seen that nobody waits whom a hand-off in memory would pass unfairly. */
   readonly allowsLocalHandoff?: boolean;
-  readonly spareTokens?: TokenBlock | undefined;
 }
 
 export interface OutsiderRefusal extends Refused {
@@ -33,15 +21,6 @@ export interface OutsiderRefusal extends Refused {
 
 export interface Passable extends Waitable {
   readonly limit?: number | undefined;
-  /**
-   * Renews the claim, records its label and `token`, and says who else waits. A fenced lock also
-   * draws tokens for `successors`. `undefined` proves that the lease is gone.
-   */
-  confirm(
-    claim: Claim,
-    token: number | undefined,
-    successors: number,
-  ): Promise<Confirmed | undefined>;
-  /** For a fenced lock whose claim is about to be released: no token after `lastUsed` was given out. */
-  returnTokens?(claim: Claim, lastUsed: number): Promise<unknown>;
+  /** Renews the claim, records its label, and says who else waits. `undefined` proves that it is gone. */
+  confirm(claim: Claim): Promise<Contention | undefined>;
 }

@@ -101,7 +101,6 @@ export class Turns extends Places {
   override handoffOf(ending: Ending<Waitable>): Handoff {
     const { queue } = this;
     const turn = (ending.turn as ProcessTurn | undefined) ?? new ProcessTurn(ending.provenAt);
-    turn.sharedClaim?.returnTokens();
     const handoff = ending.keepUntil ? 'none' : this.choose(ending, turn);
     if (handoff !== 'none') this.add(queue.first ?? ending);
     this.released = { handoff, turn };
@@ -135,7 +134,7 @@ export class Turns extends Places {
     this.hasLostRace = false;
     // After `again`, the lock was reserved for this process although Java is waiting.
     if (grant.allowsLocalHandoff && claim.mayBePassed && released?.handoff !== 'again')
-      turn.sharedClaim = new LocalHandoff(services, target as Passable, claim, grant, sentAt, turn);
+      turn.sharedClaim = new LocalHandoff(services, target as Passable, claim, sentAt, turn);
     return turn;
   }
 }

@@ -9,7 +9,7 @@ import type {
   WaitMode,
 } from '../../../../model/claim.js';
 import type { Server } from '../../server/server.js';
-import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
+import type { Contention, Passable, PassableGrant } from '../../turns/passable.js';
 import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
@@ -46,7 +46,7 @@ export class Limiter extends HashLock implements Passable {
     });
   }
 
-  confirm(claim: Claim): Promise<Confirmed | undefined> {
+  confirm(claim: Claim): Promise<Contention | undefined> {
     const about = describe('limiter', claim);
     const args = [claim.owner, String(claim.leaseMs), about, String(this.limit)] as const;
     return this.run(script.confirm, this.scriptKeys, args, decodeConfirmation, IF_HELD);

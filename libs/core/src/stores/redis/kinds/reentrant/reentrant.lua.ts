@@ -61,7 +61,7 @@ local function take(lock, state, owner, lease, about, draw)
     prolong(lock, lease)
     return tonumber(redis.call('HGET', lock, TOKEN)) or 0
   end
-  local token = grant(lock, owner, lease, about, draw and draw(state))
+  local token = grant(lock, owner, lease, about, draw and draw())
   if state == 'reserved' then redis.call('HDEL', lock, NEXT) end
   return token
 end`;
@@ -110,7 +110,7 @@ local function endTurn(lock, owner, channel, waiting, mode, keepsPlace)
   return mode == 'none' and 0 or ${RESERVATION_MS}
 end`;
 
-/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` and `lastSpare` if it has tokens. It sets `refusal`. */
+/** Needs `lock`, `owner`, `lease`, `about`, `mode`, and `draw` if it has tokens. It sets `refusal`. */
 const acquireLua = `
   if redis.call('EXISTS', lock) == 0 then
     if leftToOthers == lock and mode ~= 'none' then return { ${HEAD_START_MS} } end
@@ -118,10 +118,7 @@ const acquireLua = `
   end
   ${takeLua}
   local state, isOurs = stateFor(lock, owner, about)
-  if state ~= 'taken' then
-    local token = take(lock, state, owner, lease, about, draw)
-    return lastSpare and lastSpare > token and string.format('%.0f %.0f', token, lastSpare) or token
-  end
+  if state ~= 'taken' then return take(lock, state, owner, lease, about, draw) end
   ${queueLua}
   if isOurs then updateQueue(lock, clientOf(owner), mode) end
   -- A holder that is not ours may publish nothing when it releases, as Redisson's spin lock does.
@@ -164,16 +161,6 @@ const releaseLua = `${holdLua}
   ${endTurnLua}
   return endTurn(lock, owner, channel, waiting, handoff, adopted == '1')`;
 
-/** Needs `lock`, `owner`, `lease`, `about` and `channel`. It returns unless the owner holds, and sets `contention`. */
-const confirmLua = `${outsidersLua}
-  ${holdLua}
-  redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
-  redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
-  local me = clientOf(owner)
-  local outsiders = outsidersWait(channel, waiting, me)
-  local isAlone = outsiders == false and (not waiting or waiting == me or waiting == '~' .. me)
-  local contention = outsiders and 'outsiders' or isAlone and 'nobody' or 'processes'`;
-
 const args = ['owner', 'lease', 'about', 'mode'] as const;
 
 /** The reentrant lock, with the operations of the kinds that are built on it. */
@@ -193,7 +180,7 @@ export const script = defineScript(alwaysLua, {
         redis.call('HDEL', lock, '${FIELDS.next}')
         return ${WAS_RESERVED}
       end`,
-    lua: `local draw, lastSpare ${acquireLua} return refusal`,
+    lua: `local draw ${acquireLua} return refusal`,
   },
 
   /** The usual `release`: with no delay, and with nobody waiting in this process. */
@@ -225,7 +212,13 @@ export const script = defineScript(alwaysLua, {
   confirm: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about', 'channel'],
-    lua: `${confirmLua} return contention`,
+    lua: `${outsidersLua} ${holdLua}
+      redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
+      redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
+      local me = clientOf(owner)
+      local outsiders = outsidersWait(channel, waiting, me)
+      local isAlone = outsiders == false and (not waiting or waiting == me or waiting == '~' .. me)
+      return outsiders and 'outsiders' or isAlone and 'nobody' or 'processes'`,
   },
 
   /** Gives a hold to another owner. Reply: 1 if `to` holds now, else 0. Replay: one hold. */
@@ -247,59 +240,17 @@ export const script = defineScript(alwaysLua, {
       return 1`,
   },
 
-  /**
-   * Like `acquire`, with the next token as its reply. If the lock was reserved for this client, it
-   * may keep up to `spare` more tokens for it, and then replies '<token> <the last of them>'.
-   * Replay: one hold, with one token.
-   */
+  /** Like `acquire`, with the next token as its reply. Replay: one hold, with one token. */
   acquireFenced: {
     keys: ['lock', 'counter'],
-    args: [...args, 'fencing', 'spare'],
+    args: [...args, 'fencing'],
     lua: `${tokenLua}
-      local lastSpare
-      local function draw(state)
-        local token
-        token, lastSpare = nextToken(counter, fencing, state == 'reserved' and spare or 0)
-        return token
-      end
+      local function draw() return nextToken(counter, fencing) end
       ${acquireLua} return refusal`,
   },
 
-  /**
-   * Like `confirm`. It also records the holder's token, and draws up to `count` for those who follow.
-   * Reply: nothing, or {who else waits, the first of those tokens, the last}. Replay: more tokens are skipped.
-   */
-  confirmFenced: {
-    keys: ['lock', 'counter'],
-    args: ['owner', 'lease', 'about', 'channel', 'token', 'count'],
-    lua: `${confirmLua} ${tokenLua}
-      if tonumber(token) > tonumber(redis.call('HGET', lock, '${FIELDS.token}') or 0) then
-        redis.call('HSET', lock, '${FIELDS.token}', token)
-      end
-      return { contention, nextToken(counter, 'clock', count - 1) }`,
-  },
-
-  /** Sets the counter back to the last token that the holder's process has used. Replay: no effect. */
-  returnTokens: {
-    keys: ['lock', 'counter'],
-    args: ['owner', 'lastUsed'],
-    lua: `${tokenLua}
-      local seen, used = redis.call('HMGET', lock, owner, '${FIELDS.token}'), tonumber(lastUsed)
-      local last = seen[1] and seen[2] and tonumber(seen[2]) <= used and lastToken(counter)
-      if last and used < last then
-        setToken(counter, used)
-        redis.call('HSET', lock, '${FIELDS.token}', lastUsed)
-      end`,
-  },
-
-  /** Reply: the latest fencing token, or 0. While the lock is held, the counter may be ahead of that. */
-  lastToken: {
-    keys: ['lock', 'counter'],
-    args: [],
-    lua: `
-      local held = redis.pcall('HGET', lock, '${FIELDS.token}')
-      return type(held) == 'string' and held or redis.call('GET', counter) or 0`,
-  },
+  /** Reply: the latest fencing token, or 0. */
+  lastToken: { keys: ['counter'], args: [], lua: `return redis.call('GET', counter) or 0` },
 
   /** Takes a client out of the queue, and passes on a reservation that it will not use. */
   withdraw: {
@@ -335,7 +286,7 @@ export const script = defineScript(alwaysLua, {
         members[position], key = { KEYS[key], state, counter }, key + (counter and 2 or 1)
       end
       -- Every token is drawn before any lock is taken, since drawing one can fail.
-      for _, it in ipairs(members) do it[4] = it[3] and it[2] ~= 'own' and nextToken(it[3], fencing, 0) end
+      for _, it in ipairs(members) do it[4] = it[3] and it[2] ~= 'own' and nextToken(it[3], fencing) end
       local reply = { 1 }
       for position, it in ipairs(members) do
         local function draw() return it[4] or nil end
@@ -348,7 +299,7 @@ export const script = defineScript(alwaysLua, {
   vote: {
     keys: ['lock'],
     args: ['owner', 'lease', 'about'],
-    lua: `local mode, draw, lastSpare = 'none' ${acquireLua}
+    lua: `local mode, draw = 'none' ${acquireLua}
       local holder
       for _, field in ipairs(redis.call('HKEYS', lock)) do
         if not string.find(field, '^rlock:') then holder = field end

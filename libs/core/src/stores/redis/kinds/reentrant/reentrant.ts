@@ -1,12 +1,5 @@
-import type {
-  Attempt,
-  Backlog,
-  Claim,
-  Handoff,
-  Release,
-  WaitMode,
-} from '../../../../model/claim.js';
-import type { Confirmed, Passable, PassableGrant } from '../../turns/passable.js';
+import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
+import type { Contention, Passable, PassableGrant } from '../../turns/passable.js';
 import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
@@ -35,11 +28,7 @@ export class ReentrantLock extends HashLock implements Passable {
     return this.run(script.withdraw, [this.keys.main], [owner, this.keys.lockChannel], Boolean);
   }
 
-  confirm(
-    claim: Claim,
-    _token: number | undefined,
-    _successors: number,
-  ): Promise<Confirmed | undefined> {
+  confirm(claim: Claim): Promise<Contention | undefined> {
     const { main, lockChannel } = this.keys;
     const about = describe('reentrant', claim);
     const args = [claim.owner, String(claim.leaseMs), about, lockChannel] as const;
@@ -51,7 +40,7 @@ export class ReentrantLock extends HashLock implements Passable {
     return this.run(script.transfer, [this.keys.main], args, decodeFlag, IF_HELD);
   }
 
-  attempt(claim: Claim, mode: WaitMode, _backlog: Backlog): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
     const args = [claim.owner, String(claim.leaseMs), describe('reentrant', claim), mode] as const;
     return this.run(script.acquire, [this.keys.main], args, decodeAcquisition, IF_GRANTED);
   }

@@ -3,41 +3,20 @@ import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
 
 /** With `fencing: 'clock'`, a counter only has to outlast a step back of the clock. */
 const CLOCK_COUNTER_LIFE_MS = 86_400_000;
-/** Keeps each token within half a millisecond of the clock, far less than any failover takes. */
-const MAX_SPARE_TOKENS = 500;
 
 /**
  * Gives the next token of a fenced lock. `fencing` is the option of that name.
  *
  * Redisson, and clients with `fencing: 'counter'`, only add 1 and would start again from 1. So a
- * shared counter, one that they use, must never expire. To see that they do, a counter's expiry is worked out
+ * counter that they use must never expire. To see that they do, a counter's expiry is worked out
  * from its value, 10 ms later for each step of 1. INCR changes the value, and leaves the expiry.
  */
 export const tokenLua = `
-local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_COUNTER_LIFE_MS} end
-
-local function lastToken(counter)
+local function nextToken(counter, fencing)
   local text = redis.call('GET', counter)
   if text and not string.find(text, '^%d+$') then misuse('has a fencing counter that is not a number') end
-  return tonumber(text)
-end
-
-local function setToken(counter, token)
-  redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
-end
-
-local function isShared(counter, last)
-  local left = redis.call('PTTL', counter)
-  -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
-  local later = redis.call('TIME')
-  return math.abs(later[1] * 1000 + later[2] / 1000 + left - expiryOf(last)) > 5
-end
-
--- Also keeps up to 'spare' tokens after this one for the caller, and then gives the last of those too.
--- Not on a shared counter, whose other users read it as the holder's token.
-local function nextToken(counter, fencing, spare)
-  local last = lastToken(counter)
-  if (last or 0) >= ${Number.MAX_SAFE_INTEGER} then
+  local last = tonumber(text) or 0
+  if last >= ${Number.MAX_SAFE_INTEGER} then
     misuse('has a fencing counter of 2^53 - 1 or more, past which its tokens would repeat')
   end
   if fencing ~= 'clock' then
@@ -45,16 +24,17 @@ local function nextToken(counter, fencing, spare)
     redis.call('PERSIST', counter)
     return token
   end
-  local micros = now() * 1000 + serverTime[2] % 1000
-  local token = math.max((last or 0) + 1, micros)
-  if last and isShared(counter, last) then
+  local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_COUNTER_LIFE_MS} end
+  local token = math.max(last + 1, now() * 1000 + serverTime[2] % 1000)
+  local left = text and redis.call('PTTL', counter)
+  -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.
+  local later = left and redis.call('TIME')
+  if left and math.abs(later[1] * 1000 + later[2] / 1000 + left - expiryOf(last)) > 5 then
     redis.call('SET', counter, string.format('%.0f', token))
-    return token
+  else
+    redis.call('SET', counter, string.format('%.0f', token), 'PXAT', string.format('%.0f', expiryOf(token)))
   end
-  setToken(counter, token)
-  -- They are microseconds that have just passed, so no token is ever ahead of the clock. Without a
-  -- counter there are none, since a holder from before a loss of data may have had them.
-  return math.max((last or token - 1) + 1, token - math.min(spare, ${MAX_SPARE_TOKENS})), token
+  return token
 end`;
 
 /** Every exclusive kind grants by this. It needs `lock`, `owner`, `lease` and `about`. */

@@ -5,7 +5,7 @@ import type { Claim, Granted, Release } from '../../../../model/claim.js';
 import { jittered } from '../../../../model/support.js';
 import type { Confirmation } from '../../server/batch.js';
 import { COLLISION } from '../../server/errors.js';
-import type { Confirmed, Contention, OutsiderRefusal } from '../../turns/passable.js';
+import type { Contention, OutsiderRefusal } from '../../turns/passable.js';
 
 /** A waiter that is queued in Redis tries this often, to prove that it is alive. */
 export const HEARTBEAT_MS = 1000;
@@ -74,8 +74,8 @@ export function decodeRelease(reply: unknown, mayBeRepeat: boolean): Release {
   return retryInMs ? { held: true, retryInMs } : RELEASED;
 }
 
-export function decodeConfirmation(reply: unknown): Confirmed | undefined {
-  return reply === null ? undefined : { contention: reply as Contention };
+export function decodeConfirmation(reply: unknown): Contention | undefined {
+  return (reply as Contention | null) ?? undefined;
 }
 
 export function decodeFlag(reply: unknown): boolean {

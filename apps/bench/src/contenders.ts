@@ -10,6 +10,8 @@ export interface Contender {
   readonly adapter?: string;
   /** What it takes, where that is not the row's kind of lock. */
   readonly kind?: Kind;
+  /** It keeps nobody out, so on a hot key it has only as many callers as may be inside. */
+  readonly takesNoLock?: boolean;
   /** Set for a library that polls. */
   readonly defaultDelayMs?: number;
 }
@@ -41,7 +43,12 @@ export const PREVIOUS: Contender = {
 export const PREVIOUS_SERVICE: Contender = { ...PREVIOUS, adapter: 'last-service' };
 
 export const FLOOR: Contender = { id: 'floor', label: 'Floor (SET NX, delete)', role: 'floor' };
-export const NO_LOCK: Contender = { ...FLOOR, label: 'Floor (no lock)', adapter: 'no-lock' };
+export const NO_LOCK: Contender = {
+  ...FLOOR,
+  label: 'Floor (no lock)',
+  adapter: 'no-lock',
+  takesNoLock: true,
+};
 export const RELAY: Contender = { ...FLOOR, label: 'Floor (PUBLISH, SET)', adapter: 'relay' };
 export const IOREDIS: Contender = { ...FLOOR, label: 'Floor (ioredis alone)' };
 /** A baseline, so that targets and summaries stay with the floor that any layout could reach. */
@@ -51,6 +58,12 @@ export const HASH_FLOOR: Contender = {
   role: 'baseline',
 };
 export const HASH_RELAY: Contender = { ...HASH_FLOOR, adapter: 'hash-relay' };
+export const TOKEN_FLOOR: Contender = {
+  id: 'token-floor',
+  label: 'Floor with a token (INCR)',
+  role: 'baseline',
+  takesNoLock: true,
+};
 
 export const REDIS_SEMAPHORE: Contender = {
   id: 'redis-semaphore',
@@ -86,4 +99,6 @@ export const NODE_PEERS: readonly Contender[] = [
 
 export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };
 
-export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, HASH_FLOOR, PREVIOUS].map(({ id }) => id);
+export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, HASH_FLOOR, TOKEN_FLOOR, PREVIOUS].map(
+  ({ id }) => id,
+);

@@ -6,6 +6,7 @@ import {
   REDIS_SEMAPHORE,
   REDISSON,
   RLOCK,
+  TOKEN_FLOOR,
   UNCONFIRMED,
 } from '../contenders.js';
 import { figure, percent, times } from '../report/figures.js';
@@ -64,7 +65,7 @@ function showShares(series: Series<Sample>): string {
 /** Each lock's longest wait in any slice, at the setting that makes it shortest. */
 function shortestWaits({ all }: Comparison<Sample>): Series<Sample>[] {
   const locks = new Set(
-    all.map(({ contender }) => contender).filter((one) => one !== NO_LOCK && one !== PREVIOUS),
+    all.map(({ contender }) => contender).filter((one) => !one.takesNoLock && one !== PREVIOUS),
   );
   return [...locks].map((lock) =>
     lowest(
@@ -129,7 +130,7 @@ async function compare(
   processes = 1,
 ): Promise<{ results: Comparison<Sample>; findings: Omit<Findings, 'targets'> }> {
   const slice = hotSlice(stage, CALLERS);
-  const entrants = await stage.enter((contender) => (contender === NO_LOCK ? 1 : processes));
+  const entrants = await stage.enter((contender) => (contender.takesNoLock ? 1 : processes));
   await warmUpOnFreeLocks(entrants);
   await warmUp(entrants, slice);
   const field = await withPollDelays(entrants, slice, RATE);
@@ -144,7 +145,7 @@ async function compare(
       ...results.pairedColumns(RATE),
       {
         header: WAIT.unit,
-        cell: (series) => (series.contender === NO_LOCK ? '' : showWait(series)),
+        cell: (series) => (series.contender.takesNoLock ? '' : showWait(series)),
       },
       results.column(COMMANDS),
       ...(processes > 1 ? [shares] : []),
@@ -245,7 +246,7 @@ export const hotFencedLock: Row = {
   title: 'Hot fenced lock',
   kind: { type: 'fenced' },
   // None of the Node peers has fencing tokens.
-  contenders: [RLOCK, PLAIN_LOCK, PREVIOUS, REDISSON, NO_LOCK],
+  contenders: [RLOCK, PLAIN_LOCK, PREVIOUS, REDISSON, NO_LOCK, TOKEN_FLOOR],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, SHORT_SLICES);
     return {

@@ -1,4 +1,3 @@
-import { NO_LOCK } from '../contenders.js';
 import { checkGuardedCounter, checkLimit, checkReads } from '../guarded-counter.js';
 import { connect, type Slice, type Stage } from '../rig/stage.js';
 import { lowest, sum } from '../stats.js';
@@ -23,7 +22,7 @@ export function hotSlice(stage: Stage, allCallers: number): Slice<HotSample> {
     const { contender, label, workers } = entrant;
     await connect(entrant);
     const { limit, readsPerWrite } = stage.kind;
-    const callers = contender === NO_LOCK ? (limit ?? 1) : allCallers / workers.length;
+    const callers = contender.takesNoLock ? (limit ?? 1) : allCallers / workers.length;
     const load = {
       name: stage.newName(),
       counter: stage.newName(),

@@ -1,4 +1,4 @@
-import { NO_LOCK, PREVIOUS_SERVICE, SERVICE, type Contender } from '../contenders.js';
+import { PREVIOUS_SERVICE, SERVICE, type Contender } from '../contenders.js';
 import { figure } from '../report/figures.js';
 import { stackTables, type KindLine } from '../report/section.js';
 import { describePlan, type Plan, type Series, type Slice, type Stage } from '../rig/stage.js';
@@ -83,7 +83,7 @@ export function kindRow({ method, others, loads, plan: usual = PLAN, ...row }: K
     async run(stage) {
       const entrants = await stage.enter();
       // With no lock there is no contention to compare with.
-      const locks = entrants.filter(({ contender }) => contender !== NO_LOCK);
+      const locks = entrants.filter(({ contender }) => !contender.takesNoLock);
       await warmUpOnFreeLocks(entrants);
       await warmUp(entrants, sliceOf(stage, loads.at(-1)!));
       const plan = stage.plan(usual);

@@ -1,4 +1,3 @@
-import { NO_LOCK } from '../contenders.js';
 import type { Entrant, Slice } from '../rig/stage.js';
 import type { Worker } from '../rig/worker.js';
 
@@ -61,7 +60,7 @@ export async function warmUp(entrants: readonly Entrant[], slice: Slice<unknown>
 
 /** One caller or one hot key grants too seldom to warm the code, so a crowd on free locks does. */
 export function warmUpOnFreeLocks(entrants: readonly Entrant[]): Promise<void> {
-  const locks = entrants.filter((entrant) => onNode(entrant) && entrant.contender !== NO_LOCK);
+  const locks = entrants.filter((entrant) => onNode(entrant) && !entrant.contender.takesNoLock);
   return twoAtATime(locks, (entrant) =>
     inHalves(entrant, freeLocks(16), Math.min(FREE_LOCKS_MS, NODE_MS * entrant.workers.length)),
   );

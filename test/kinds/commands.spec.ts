@@ -26,10 +26,10 @@ it.each<[string, (locks: LockClient) => any]>([
   expect(proxy.commands.map(({ name }) => name)).toEqual(['EVAL', 'EVALSHA']);
 });
 
-it('sends the calls of one tick together, 32 at most', async () => {
+it('sends the calls of one tick together, and more of them once Redis has two scripts to run', async () => {
   const { locks, proxy } = await redis.proxied();
-  await Promise.all(range(100).map((id) => locks.getLock(`job:${id}`).lock()));
-  expect(keyCounts(proxy)).toEqual([32, 32, 32, 4]);
+  await Promise.all(range(200).map((id) => locks.getLock(`job:${id}`).lock()));
+  expect(keyCounts(proxy)).toEqual([32, 32, 64, 64, 8]);
 });
 
 it('sends the calls of separate callbacks together while a command is under way', async () => {
@@ -60,11 +60,11 @@ it("with handoff: 'confirmed', sends a release and the next grant in one command
   expect(proxy.count(scripts)).toBe(1 + 200 + Math.floor(200 / 16));
 });
 
-it('renews in batches of 256', async () => {
+it('renews in batches of up to 512', async () => {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000 });
   await locks.getMultiLock(...range(1000).map(String)).lock();
-  await until(() => proxy.count(scripts) >= 5);
-  expect(keyCounts(proxy).slice(1, 5)).toEqual([256, 256, 256, 232]);
+  await until(() => proxy.count(scripts) >= 4);
+  expect(keyCounts(proxy).slice(1, 4)).toEqual([256, 256, 488]);
 });
 
 it('opens no subscriber when it polls', async () => {

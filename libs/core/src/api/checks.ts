@@ -9,7 +9,7 @@ const MAX_LIMIT = 10_000;
 const RESERVED_NAME =
   /^(rlock:(alive|followers|job|leader|queue|receipt|replicas|waiters|waits)(:|$)|redisson_lock_(queue|timeout|token):)/;
 /** Most names pass every check by this one test: ASCII with no braces, and not like our own keys. */
-const PLAIN_NAME = /^(?!rlock:|redisson_)[ -z]{1,200}$/;
+const PLAIN_NAME = /^(?!rlock:|redisson_)[ -z]+$/;
 const PLACEHOLDER = /[$#]\{[^{}]+\}/;
 
 /** Text that reaches Redis. A lone surrogate would be stored as another character. */
@@ -22,7 +22,7 @@ export function checkText(what: string, text: unknown): string {
       `${what} may have ${MAX_TEXT_LENGTH} characters at most, and ${shown(text)} has ${text.length}`,
     );
   }
-  if (/\p{Surrogate}/u.test(text)) {
+  if (!text.isWellFormed()) {
     throw new LockUsageError(`${what} must be valid Unicode, and ${shown(text)} is not`);
   }
   return text;
@@ -37,7 +37,7 @@ export function checkName(name: unknown): string {
 
 /** The name of something that has a key of its own, unlike a job or an election. */
 export function checkKeyName(name: unknown): string {
-  if (typeof name === 'string' && PLAIN_NAME.test(name)) return name;
+  if (typeof name === 'string' && name.length <= MAX_TEXT_LENGTH && PLAIN_NAME.test(name)) return name;
   const text = checkName(name);
   const placeholder = text.includes('{') ? PLACEHOLDER.exec(text)?.[0] : undefined;
   if (placeholder !== undefined) {

@@ -12,6 +12,8 @@ import { BATCH_WEIGHT, ORDINARY_WEIGHT, type Operation, type Script } from './sc
 
 /** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
 const SCRIPTS_PER_WRITE = 48;
+/** One that Redis runs, and one that it can start next. */
+const SCRIPTS_TO_KEEP_BUSY = 2;
 
 /** Gathers the operations of one tick into as few scripts as the endpoint allows, in order. */
 export class Batcher {
@@ -36,7 +38,7 @@ export class Batcher {
         new ScriptCall(operation, keys, args, decode, confirmation, resolve, reject),
       );
       batch.weight += weight;
-      if (batch.weight >= BATCH_WEIGHT || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
+      if (this.isFull(batch) || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
       else this.flushSoon();
     });
   }
@@ -51,6 +53,12 @@ export class Batcher {
       if (isFirstUse) this.introduced.add(script);
       return isFirstUse;
     });
+  }
+
+  /** Half a batch goes out early if Redis would otherwise have nothing to do while Node fills it. */
+  private isFull({ weight }: Batch): boolean {
+    if (weight < BATCH_WEIGHT / 2) return false;
+    return weight >= BATCH_WEIGHT || this.to.router.load < SCRIPTS_TO_KEEP_BUSY;
   }
 
   private batchFor(script: Script, weight: number, slot: number, key: string | undefined): Batch {

@@ -16,8 +16,8 @@ export interface Definition<Keys = readonly string[], Args = readonly string[]> 
   readonly weight?: number;
 }
 
-/** 32 ordinary operations: few enough that Node and Redis work at the same time. */
-export const BATCH_WEIGHT = 256;
+/** 64 ordinary operations, which keep Redis from its other clients for well under a millisecond. */
+export const BATCH_WEIGHT = 512;
 export const RENEWAL_WEIGHT = 1;
 export const ORDINARY_WEIGHT = 8;
 

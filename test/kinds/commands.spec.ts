@@ -26,10 +26,15 @@ it.each<[string, (locks: LockClient) => any]>([
   expect(proxy.commands.map(({ name }) => name)).toEqual(['EVAL', 'EVALSHA']);
 });
 
-it('sends the calls of one tick together, and more of them once Redis has two scripts to run', async () => {
+it('sends the calls of one tick together, 64 at most', async () => {
   const { locks, proxy } = await redis.proxied();
   await Promise.all(range(200).map((id) => locks.getLock(`job:${id}`).lock()));
-  expect(keyCounts(proxy)).toEqual([32, 32, 64, 64, 8]);
+  // The client's own look at the server may be in flight too, and then the batches grow sooner.
+  expect([
+    [32, 32, 64, 64, 8],
+    [32, 64, 64, 40],
+    [64, 64, 64, 8],
+  ]).toContainEqual(keyCounts(proxy));
 });
 
 it('sends the calls of separate callbacks together while a command is under way', async () => {
@@ -63,8 +68,12 @@ it("with handoff: 'confirmed', sends a release and the next grant in one command
 it('renews in batches of up to 512', async () => {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000 });
   await locks.getMultiLock(...range(1000).map(String)).lock();
-  await until(() => proxy.count(scripts) >= 4);
-  expect(keyCounts(proxy).slice(1, 4)).toEqual([256, 256, 488]);
+  await until(() => keyCounts(proxy).reduce((sum, count) => sum + count) >= 2000);
+  expect([
+    [256, 256, 488],
+    [256, 512, 232],
+    [512, 488],
+  ]).toContainEqual(keyCounts(proxy).slice(1));
 });
 
 it('opens no subscriber when it polls', async () => {

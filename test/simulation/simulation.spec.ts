@@ -27,7 +27,6 @@ import { Cell } from '../../libs/testing/src/memory/state.js';
 import { firstFailure, simulate, summary } from './simulate.js';
 import { Connection } from './world/connection.js';
 import type { Cases } from './world/report.js';
-import { Server } from './world/server.js';
 import { Subscription } from './world/subscription.js';
 import { Timeline } from './world/timeline.js';
 

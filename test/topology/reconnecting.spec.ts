@@ -3,7 +3,7 @@ import { LockUsageError } from 'nestjs-rlock/core';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { eventually } from '../support/eventually.js';
 import { failureOf } from '../support/promises.js';
-import { startProxy } from '../support/proxy.js';
+import { type RedisProxy, startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis-server.js';
 import { startSentinel } from '../support/topologies.js';
 import { startReplicated } from '../support/topologies/replicated.js';
@@ -16,6 +16,17 @@ const redis = useRedis();
 const quietClient = (url: string, options?: object) =>
   ownClient(url, options).on('error', () => {});
 
+const SUBSCRIBE = { command: /^SUBSCRIBE$/ };
+
+/** The first connection to a Sentinel looks up the primary, and the second subscribes. */
+async function holdSecondHandshake(proxy: RedisProxy): Promise<void> {
+  const lookUp = proxy.holdReplies({ command: /^SENTINEL$/ });
+  await lookUp.reached;
+  const handshake = proxy.holdRequests({ command: /^(HELLO|CLIENT|INFO)$/ });
+  lookUp.release();
+  await handshake.reached;
+}
+
 describe('with Sentinel', () => {
   it('comes back when the failover is announced while it looks up the primary', async () => {
     const set = await startSentinel();
@@ -23,7 +34,7 @@ describe('with Sentinel', () => {
     const proxy = await startProxy(set.sentinels[0]!);
     const sentinels = [{ host: proxy.host, port: proxy.port }];
     const locks = open({ redis: { name: set.name, sentinels, updateSentinels: false } });
-    await until(() => proxy.count({ command: /^SUBSCRIBE$/ }) === 1);
+    await until(() => proxy.count(SUBSCRIBE) === 1);
 
     const lookUp = proxy.holdReplies({ command: /^SENTINEL$/ });
     const { to } = await set.failover('kill');
@@ -33,20 +44,29 @@ describe('with Sentinel', () => {
     expect(await asked).toBe(1);
   });
 
-  it('subscribes to a Sentinel again when that connection is dropped in silence', async () => {
+  it.each<[string, (proxy: RedisProxy) => Promise<unknown>]>([
+    ['while it is idle', (proxy) => until(() => proxy.count(SUBSCRIBE) > 1)],
+    ['before SUBSCRIBE is answered', (proxy) => proxy.holdReplies(SUBSCRIBE).reached],
+    ['in its handshake', holdSecondHandshake],
+  ])('subscribes to a Sentinel again when that connection goes silent %s', async (_, moment) => {
     const set = await startSentinel();
     onTestFinished(() => set.stop());
     const proxy = await startProxy(set.sentinels[0]!);
     const sentinels = [{ host: proxy.host, port: proxy.port }];
+    const reached = moment(proxy);
     open(
       { redis: { name: set.name, sentinels, updateSentinels: false } },
       { commandTimeout: 1000 },
     );
-    const { admin } = set.sentinels[0]!;
-    await until(() => admin.client('LIST', 'TYPE', 'PUBSUB'));
+    await reached;
 
+    const { admin } = set.sentinels[0]!;
+    const subscribers = async () =>
+      String(await admin.client('LIST', 'TYPE', 'PUBSUB')).match(/^id=\d+/gm) ?? ([] as string[]);
+    const silent = await subscribers();
     proxy.dropSilently();
-    await eventually(() => proxy.count({ command: /^SUBSCRIBE$/ }), 2);
+    proxy.resume();
+    await until(async () => (await subscribers()).some((it) => !silent.includes(it)));
   });
 
   it('passes over a frozen Sentinel, and subscribes once to each of the others', async () => {

@@ -3,10 +3,31 @@ import { ignore } from '../../../model/support.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
 import { countUnanswered, socketOf } from './driver/internals.js';
 
+/** One connection, and how it is looked after. */
+export interface Kept {
+  readonly redis: Redis;
+  /** Whether it may carry the app's own commands, which can block for any time. */
+  readonly mayBlock?: boolean;
+  ping(): Promise<unknown>;
+  onUnanswered?(): void;
+}
+
 interface Reading {
   readonly socket: object;
   readonly bytesRead: number;
-  readonly wasPinged: boolean;
+  /** It was quiet, and has been owed a reply since. */
+  readonly isAnswerDue: boolean;
+}
+
+/** Nothing else watches the connections on which ioredis hears of a failover. */
+export function keptSentinelSubscriber(redis: Redis): Kept {
+  return {
+    redis,
+    // ioredis subscribes only once, and stays without a subscription if that has failed.
+    ping: () => redis.subscribe('+switch-master'),
+    // ioredis then connects it again.
+    onUnanswered: () => socketOf(redis).destroy(),
+  };
 }
 
 /**
@@ -19,16 +40,15 @@ export class KeepAlive {
 
   constructor(
     private readonly intervalMs: number,
-    private readonly connections: () => Redis[],
-    private readonly onUnanswered: (redis: Redis) => void,
+    private readonly connections: () => Kept[],
   ) {}
 
   /** Runs for as long as any connection is up, and never keeps the process alive. */
   start(): void {
     this.timer ??= connectionTimers.after(this.intervalMs, () => {
       this.timer = undefined;
-      const ready = this.connections().filter(({ status }) => status === 'ready');
-      for (const redis of ready) this.check(redis);
+      const ready = this.connections().filter(({ redis }) => redis.status === 'ready');
+      for (const kept of ready) this.check(kept);
       if (ready.length > 0) this.start();
     });
   }
@@ -38,14 +58,15 @@ export class KeepAlive {
     this.timer = undefined;
   }
 
-  private check(redis: Redis): void {
+  private check(kept: Kept): void {
+    const { redis } = kept;
     const socket = socketOf(redis);
     const last = this.readings.get(redis);
     const isQuiet = last?.socket === socket && last.bytesRead === socket.bytesRead;
-    if (isQuiet && last.wasPinged) return this.onUnanswered(redis);
-    // One that awaits a reply is not idle, and may be blocked on purpose.
-    const wasPinged = isQuiet && countUnanswered(redis) === 0;
-    if (wasPinged) redis.ping().catch(ignore);
-    this.readings.set(redis, { socket, bytesRead: socket.bytesRead, wasPinged });
+    if (isQuiet && last.isAnswerDue) return kept.onUnanswered?.();
+    const isIdle = countUnanswered(redis) === 0;
+    if (isQuiet && isIdle) kept.ping().catch(ignore);
+    const isAnswerDue = isQuiet && (isIdle || !kept.mayBlock);
+    this.readings.set(redis, { socket, bytesRead: socket.bytesRead, isAnswerDue });
   }
 }

@@ -10,10 +10,9 @@ import {
   isCluster,
   sentinelSubscribersOf,
   SLOTS_EVENT,
-  socketOf,
 } from './driver/internals.js';
 import { checkHealth, findLimitation } from './health.js';
-import { KeepAlive } from './keep-alive.js';
+import { KeepAlive, type Kept, keptSentinelSubscriber } from './keep-alive.js';
 import { Link } from './link.js';
 import { LockKeys } from './lock-keys.js';
 import type { DataLoss } from './primary/data-loss.js';
@@ -75,21 +74,8 @@ export class Server {
     const { router, cluster, survey: endpoint } = this;
     this.batcher = new Batcher({ router, timeoutMs, cluster, endpoint });
     this.channels = new Channels(client, this.sides, timeoutMs, (why) => this.warnOfChannels(why));
-    this.keepAlive = new KeepAlive(
-      Math.min(silenceLimitOf(timeoutMs), MAX_KEEP_ALIVE_MS),
-      () => [
-        ...(isCluster(client) ? [] : [client]),
-        ...this.sides.all,
-        ...[...(connection.isOurs ? [client] : []), ...this.sides.all].flatMap(
-          sentinelSubscribersOf,
-        ),
-      ],
-      (redis) => {
-        if (redis === client) this.warnOfSilence();
-        // Only a Sentinel's subscriber is watched by nothing else. ioredis then connects it again.
-        else if (!this.sides.all.has(redis)) socketOf(redis).destroy();
-      },
-    );
+    const keepAliveMs = Math.min(silenceLimitOf(timeoutMs), MAX_KEEP_ALIVE_MS);
+    this.keepAlive = new KeepAlive(keepAliveMs, () => this.connectionsToKeep());
     this.events = {
       connect: () => (this.isInHandshake = true),
       ready: () => this.onReady(),
@@ -178,6 +164,19 @@ export class Server {
     this.survey.close();
     this.sides.close();
     this.link.close();
+  }
+
+  private connectionsToKeep(): Kept[] {
+    const { client, isOurs } = this.link;
+    const sides = [...this.sides.all];
+    const subscribers = [...(isOurs ? [client] : []), ...sides].flatMap(sentinelSubscribersOf);
+    const others = [
+      ...sides.map((redis) => ({ redis, ping: () => redis.ping() })),
+      ...subscribers.map(keptSentinelSubscriber),
+    ];
+    if (isCluster(client)) return others;
+    const onUnanswered = (): void => this.warnOfSilence();
+    return [{ redis: client, mayBlock: true, ping: () => client.ping(), onUnanswered }, ...others];
   }
 
   private onReady(): void {

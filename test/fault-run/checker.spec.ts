@@ -446,6 +446,27 @@ judges(
   },
 );
 
+describe('tokens of a lock that is forced open', () => {
+  const next = hold('b', 5, 6, { token: 9 });
+  const late = (token: number, askedAt = 1) => hold('c', 7, 8, { token, askedAt });
+
+  it('passes a lower token whose grant may have been on its way', () => {
+    expect(failedChecks([forced(2, 3), next, late(2)])).toEqual([]);
+  });
+
+  it.each<[string, Story]>([
+    ['a token that both get', [forced(2, 3), next, late(9)]],
+    ['a lower token that was asked for after the opening', [forced(2, 3), next, late(2, 4)]],
+    ['a lower token with no opening', [next, late(2)]],
+    [
+      'a lower token for the next holder',
+      [hold('a', 1, 4, { token: 9 }), forced(2, 3), hold('b', 5, 6, { token: 2, askedAt: 0 })],
+    ],
+  ])('catches %s', (_, story) => {
+    expect(failedChecks(story)).toEqual(['tokens']);
+  });
+});
+
 describe('updates', () => {
   const [a, b] = [hold('a', 1, 2, { updated: true }), hold('b', 3, 4, { updated: true })];
   const byA = { hold: 'a', readVersion: 0 };

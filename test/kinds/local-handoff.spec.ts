@@ -91,10 +91,14 @@ it('shows the label of the caller that the lock has passed to', async () => {
 it("leaves a ticket with its own holder's label", async () => {
   const lock = redis.client().getLock('job');
   stopClock();
-  const handles = range(6).map((n) => lock.lock({ ...forever, label: `caller ${n}` }));
-  await Promise.all(handles.slice(0, -1).map(async (it) => (await it).unlock()));
-  await (await handles.at(-1)!).detach({ leaseTime: '10m' });
-  expect((await lock.inspect()).holders).toMatchObject([{ label: 'caller 5' }]);
+  const passers = range(3).map(() => lock.withLock({ ...forever, label: 'early' }, () => {}));
+  // With callers behind it, no confirmation has been sent yet when it detaches.
+  const detaching = lock.lock({ label: 'last' });
+  const behind = range(20).map(() => lock.withLock(forever, () => {}));
+  const ticket = await (await detaching).detach({ leaseTime: '10m' });
+  expect((await lock.inspect()).holders).toMatchObject([{ label: 'last', detached: true }]);
+  await (await redis.client().adopt(ticket)).unlock();
+  await Promise.all([...passers, ...behind]);
 });
 
 it.each<Options>([{}, { wakeUp: 'poll' }])(
@@ -105,15 +109,6 @@ it.each<Options>([{}, { wakeUp: 'poll' }])(
     await stop();
   },
 );
-
-it("leaves a ticket with its own holder's label", async () => {
-  const lock = redis.client().getLock('job');
-  stopClock();
-  const handles = range(6).map((n) => lock.lock({ ...forever, label: `caller ${n}` }));
-  await Promise.all(handles.slice(0, -1).map(async (it) => (await it).unlock()));
-  await (await handles.at(-1)!).detach({ leaseTime: '10m' });
-  expect((await lock.inspect()).holders).toMatchObject([{ label: 'caller 5' }]);
-});
 
 it.each<Options>([{}, { wakeUp: 'poll' }])(
   'ends its turn when Java begins to wait, with %j',

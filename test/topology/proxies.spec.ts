@@ -69,6 +69,15 @@ describe.skipIf(lacks('nutcracker'))('behind twemproxy', () => {
     await expectOneHolder(twemproxy.url);
     await expectBothShardsInUse();
   });
+
+  it("reads a token on its lock's shard, wherever the counter's own name would lead", async () => {
+    const [locks] = await pairOn(twemproxy.url);
+    for (const name of NAMES) {
+      const lock = locks.getFencedLock(`${name}}:${name}`);
+      const { fencingToken } = await lock.lock();
+      expect(await lock.getToken(), name).toBe(fencingToken);
+    }
+  });
 });
 
 describe.skipIf(lacks('haproxy'))('behind HAProxy', () => {

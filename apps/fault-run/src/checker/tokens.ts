@@ -1,3 +1,4 @@
+import type { EntryOf } from '../history/entries.js';
 import { entriesOf, groupBy, isValid, namesOf } from './evidence.js';
 import type { Evidence, Finding, Hold } from './evidence.js';
 
@@ -7,6 +8,7 @@ export function* checkTokens(evidence: Evidence): Generator<Finding> {
   const fenced = [...evidence.holds.values()].filter(
     ({ grant }) => grant.token !== undefined && grant.adopted === undefined,
   );
+  const openings = groupBy(evidence.all('forced'), ({ name }) => [name]);
   for (const [name, holds] of groupBy(fenced, namesOf)) {
     const given = new Map<number, Hold>();
     let highest: Hold | undefined;
@@ -23,13 +25,30 @@ export function* checkTokens(evidence: Evidence): Generator<Finding> {
         yield finding(hold, 'inside', parent);
       }
       // A grant that was lost before its caller saw it may be reported after a later one.
-      const overtaken = highest && isValid(hold) && tokenOf(highest) > tokenOf(hold);
+      const overtaken =
+        highest &&
+        isValid(hold) &&
+        tokenOf(highest) > tokenOf(hold) &&
+        !mayHaveLostTo(hold, highest, openings.get(name));
       const earlier = given.get(tokenOf(hold)) ?? (overtaken ? highest : undefined);
       if (earlier) yield finding(hold, 'after', earlier);
       given.set(tokenOf(hold), hold);
       if (!highest || tokenOf(hold) > tokenOf(highest)) highest = hold;
     }
   }
+}
+
+/**
+ * Whether Redis may have granted the lock to `hold`, lost it to a forced opening, and then granted
+ * it to `other`. If the first reply was slow, `hold` rightly comes later with the lower token.
+ */
+function mayHaveLostTo(
+  hold: Hold,
+  other: Hold,
+  openings: readonly EntryOf<'forced'>[] = [],
+): boolean {
+  const since = hold.grant.askedAt ?? hold.grant.at;
+  return openings.some(({ askedAt, at }) => at > since && askedAt < other.grant.at);
 }
 
 function tokenOf(hold: Hold): number {

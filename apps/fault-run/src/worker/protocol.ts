@@ -32,6 +32,7 @@ export interface HotLock {
 export const HOT_LOCKS: readonly HotLock[] = [
   { name: 'hot:reentrant', kind: 'reentrant', callers: 8 },
   { name: 'hot:fenced', kind: 'fenced', callers: 8 },
+  // A place passes in memory only while no other process waits.
   { name: 'hot:limiter', kind: 'limiter', callers: 12, comesInBursts: true },
 ];
 

@@ -12,8 +12,8 @@ import { BATCH_WEIGHT, ORDINARY_WEIGHT, type Operation, type Script } from './sc
 
 /** On a cluster few operations share a slot, so a write to the sockets carries this many scripts. */
 const SCRIPTS_PER_WRITE = 48;
-/** One that Redis runs, and one that it can start next. */
-const SCRIPTS_TO_KEEP_BUSY = 2;
+/** One that Redis runs or waits on, and one that it can start next. */
+const COMMANDS_TO_KEEP_BUSY = 2;
 
 /** Gathers the operations of one tick into as few scripts as the endpoint allows, in order. */
 export class Batcher {
@@ -58,7 +58,7 @@ export class Batcher {
   /** Half a batch goes out early if Redis would otherwise have nothing to do while Node fills it. */
   private isFull({ weight }: Batch): boolean {
     if (weight < BATCH_WEIGHT / 2) return false;
-    return weight >= BATCH_WEIGHT || this.to.router.load < SCRIPTS_TO_KEEP_BUSY;
+    return weight >= BATCH_WEIGHT || this.to.router.load < COMMANDS_TO_KEEP_BUSY;
   }
 
   private batchFor(script: Script, weight: number, slot: number, key: string | undefined): Batch {

@@ -11,7 +11,7 @@ import { decodeAttempt, describe, IF_GRANTED } from '../shared/protocol.js';
  */
 export class FencedLock extends ReentrantLock {
   lastToken(): Promise<number> {
-    return this.run(script.lastToken, [this.keys.tokenCounter], [], Number);
+    return this.run(script.lastToken, [this.keys.main, this.keys.tokenCounter], [], Number);
   }
 
   override attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {

@@ -249,8 +249,8 @@ export const script = defineScript(alwaysLua, {
       ${acquireLua} return refusal`,
   },
 
-  /** Reply: the latest fencing token, or 0. */
-  lastToken: { keys: ['counter'], args: [], lua: `return redis.call('GET', counter) or 0` },
+  /** Reply: the latest fencing token, or 0. `lock` is there because a proxy goes by the first key. */
+  lastToken: { keys: ['lock', 'counter'], args: [], lua: `return redis.call('GET', counter) or 0` },
 
   /** Takes a client out of the queue, and passes on a reservation that it will not use. */
   withdraw: {

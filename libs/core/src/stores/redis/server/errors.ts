@@ -43,7 +43,8 @@ export function isUnauthenticated(text: string): boolean {
 
 /** Explains why Redis refused an operation on `key`. */
 export function refusalOf(key: string, reply: string): LockError {
-  const text = reply.replace(/ script: \w+, on @user_script.*/, '');
+  // Where in the script it failed is of no use to the caller. Valkey leaves out the script's hash.
+  const text = reply.replace(/ script: (\w+, )?on @user_script.*/, '');
   const subject = `The Redis key ${JSON.stringify(key)}`;
   if (text.startsWith(COLLISION)) {
     return new KeyCollisionError(

@@ -101,7 +101,8 @@ it('keeps the token of a lock that is detached in mid-turn', async () => {
 });
 
 it('leaves no gap between the tokens of a counter', async () => {
-  expect(await crowd([adder()], 20, 5)).toEqual(range(100).map((n) => n + 1));
+  await redis.admin.set(COUNTER, FAR_AHEAD);
+  expect(await crowd([adder()], 20, 5)).toEqual(range(100).map((n) => FAR_AHEAD + n + 1));
 });
 
 it('never expires a counter that a client which only adds 1 has used', async () => {

@@ -29,8 +29,12 @@ it.each<[string, (locks: LockClient) => any]>([
 it('sends the calls of one tick together, 64 at most', async () => {
   const { locks, proxy } = await redis.proxied();
   await Promise.all(range(200).map((id) => locks.getLock(`job:${id}`).lock()));
-  expect(Math.max(...keyCounts(proxy))).toBe(64);
-  expect(keyCounts(proxy).length).toBeLessThanOrEqual(5);
+  // For none, one, and two or more commands that were in flight already, such as the client's INFO.
+  expect([
+    [32, 32, 64, 64, 8],
+    [32, 64, 64, 40],
+    [64, 64, 64, 8],
+  ]).toContainEqual(keyCounts(proxy));
 });
 
 it('sends the calls of separate callbacks together while a command is under way', async () => {
@@ -65,9 +69,12 @@ it('renews in batches of up to 512', async () => {
   const { locks, proxy } = await redis.proxied({ watchdogTimeout: 6000 });
   await locks.getMultiLock(...range(1000).map(String)).lock();
   await until(() => keyCounts(proxy).reduce((sum, count) => sum + count) >= 2000);
-  const renewals = keyCounts(proxy).slice(1);
-  expect(Math.max(...renewals)).toBeLessThanOrEqual(512);
-  expect(renewals.length).toBeLessThanOrEqual(3);
+  // As above, the sizes depend on how many commands were in flight already.
+  expect([
+    [256, 256, 488],
+    [256, 512, 232],
+    [512, 488],
+  ]).toContainEqual(keyCounts(proxy).slice(1));
 });
 
 it('opens no subscriber when it polls', async () => {

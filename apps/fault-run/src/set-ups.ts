@@ -107,8 +107,10 @@ export const SET_UPS = {
     kinds: ['hot'],
     mayFail: ['exclusion', 'updates'],
     goal: ({ passes, holdsAfterLoss }) =>
-      HOT_LOCKS.every(({ name, kind }) => name in passes === (kind !== 'fenced')) &&
-      total(holdsAfterLoss) > 0,
+      // Each hot lock has been handed on in memory, except the fenced one, which never may be.
+      HOT_LOCKS.every(({ name, kind }) =>
+        kind === 'fenced' ? !(name in passes) : name in passes,
+      ) && total(holdsAfterLoss) > 0,
     long: { grants: 100_000, rounds: 20, names: 1 },
   },
   broken: {

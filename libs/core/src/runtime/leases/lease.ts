@@ -271,7 +271,7 @@ export class Lease extends Timer {
     const { queues, releaser, storeCalls } = this.services;
     if (!this.ownsClaim) return Promise.resolve();
     if (ticket) {
-      // A ticket keeps the claim as the store has it, so that must have this holder's label.
+      // After a hand-off in memory the store may still have an earlier label, which the ticket would keep.
       this.grant.turn?.sharedClaim?.confirm();
       return releaser.transfer(target, claim, ticket, onVerdict);
     }

@@ -16,7 +16,7 @@ export interface WaiterEvents {
   onCancel(waiter: Waiter, reason: unknown): void;
 }
 
-/** One caller that has not been answered. As a timer, it fires at its deadline. */
+/** One caller that is still waiting for its lock. As a timer, it fires at its deadline. */
 export class Waiter extends Timer implements Requester {
   /** `overdue`: its time is up, and it only waits for the store's answer. */
   state: 'waiting' | 'overdue' | 'settled';

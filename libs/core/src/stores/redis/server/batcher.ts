@@ -38,7 +38,7 @@ export class Batcher {
         new ScriptCall(operation, keys, args, decode, confirmation, resolve, reject),
       );
       batch.weight += weight;
-      if (this.isFull(batch) || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
+      if (this.isLargeEnough(batch) || this.unsent.length >= SCRIPTS_PER_WRITE) this.flush();
       else this.flushSoon();
     });
   }
@@ -56,7 +56,7 @@ export class Batcher {
   }
 
   /** Half a batch goes out early if Redis would otherwise have nothing to do while Node fills it. */
-  private isFull({ weight }: Batch): boolean {
+  private isLargeEnough({ weight }: Batch): boolean {
     if (weight < BATCH_WEIGHT / 2) return false;
     return weight >= BATCH_WEIGHT || this.to.router.load < COMMANDS_TO_KEEP_BUSY;
   }

@@ -3,8 +3,8 @@ import { ignore } from '../../../model/support.js';
 import { connectionTimers, type Timer } from '../../../time/deadline-queue.js';
 import { countUnanswered, socketOf } from './driver/internals.js';
 
-/** One connection, and how it is looked after. */
-export interface Kept {
+/** A connection, how to ping it, and what to do if it does not answer. */
+export interface KeepAliveTarget {
   readonly redis: Redis;
   /** Whether it may carry the app's own commands, which can block for any time. */
   readonly mayBlock?: boolean;
@@ -20,7 +20,7 @@ interface Reading {
 }
 
 /** Nothing else watches the connections on which ioredis hears of a failover. */
-export function keptSentinelSubscriber(redis: Redis): Kept {
+export function sentinelSubscriberTarget(redis: Redis): KeepAliveTarget {
   return {
     redis,
     // ioredis subscribes only once, and stays without a subscription if that has failed.
@@ -40,15 +40,15 @@ export class KeepAlive {
 
   constructor(
     private readonly intervalMs: number,
-    private readonly connections: () => Kept[],
+    private readonly targets: () => KeepAliveTarget[],
   ) {}
 
   /** Runs for as long as any connection is up, and never keeps the process alive. */
   start(): void {
     this.timer ??= connectionTimers.after(this.intervalMs, () => {
       this.timer = undefined;
-      const ready = this.connections().filter(({ redis }) => redis.status === 'ready');
-      for (const kept of ready) this.check(kept);
+      const ready = this.targets().filter(({ redis }) => redis.status === 'ready');
+      for (const target of ready) this.check(target);
       if (ready.length > 0) this.start();
     });
   }
@@ -58,15 +58,15 @@ export class KeepAlive {
     this.timer = undefined;
   }
 
-  private check(kept: Kept): void {
-    const { redis } = kept;
+  private check(target: KeepAliveTarget): void {
+    const { redis } = target;
     const socket = socketOf(redis);
     const last = this.readings.get(redis);
     const isQuiet = last?.socket === socket && last.bytesRead === socket.bytesRead;
-    if (isQuiet && last.isAnswerDue) return kept.onUnanswered?.();
+    if (isQuiet && last.isAnswerDue) return target.onUnanswered?.();
     const isIdle = countUnanswered(redis) === 0;
-    if (isQuiet && isIdle) kept.ping().catch(ignore);
-    const isAnswerDue = isQuiet && (isIdle || !kept.mayBlock);
+    if (isQuiet && isIdle) target.ping().catch(ignore);
+    const isAnswerDue = isQuiet && (isIdle || !target.mayBlock);
     this.readings.set(redis, { socket, bytesRead: socket.bytesRead, isAnswerDue });
   }
 }

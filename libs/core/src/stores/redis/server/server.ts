@@ -12,7 +12,7 @@ import {
   SLOTS_EVENT,
 } from './driver/internals.js';
 import { checkHealth, findLimitation } from './health.js';
-import { KeepAlive, type Kept, keptSentinelSubscriber } from './keep-alive.js';
+import { KeepAlive, type KeepAliveTarget, sentinelSubscriberTarget } from './keep-alive.js';
 import { Link } from './link.js';
 import { LockKeys } from './lock-keys.js';
 import type { DataLoss } from './primary/data-loss.js';
@@ -75,7 +75,7 @@ export class Server {
     this.batcher = new Batcher({ router, timeoutMs, cluster, endpoint });
     this.channels = new Channels(client, this.sides, timeoutMs, (why) => this.warnOfChannels(why));
     const keepAliveMs = Math.min(silenceLimitOf(timeoutMs), MAX_KEEP_ALIVE_MS);
-    this.keepAlive = new KeepAlive(keepAliveMs, () => this.connectionsToKeep());
+    this.keepAlive = new KeepAlive(keepAliveMs, () => this.keepAliveTargets());
     this.events = {
       connect: () => (this.isInHandshake = true),
       ready: () => this.onReady(),
@@ -166,13 +166,13 @@ export class Server {
     this.link.close();
   }
 
-  private connectionsToKeep(): Kept[] {
+  private keepAliveTargets(): KeepAliveTarget[] {
     const { client, isOurs } = this.link;
     const sides = [...this.sides.all];
     const subscribers = [...(isOurs ? [client] : []), ...sides].flatMap(sentinelSubscribersOf);
     const others = [
       ...sides.map((redis) => ({ redis, ping: () => redis.ping() })),
-      ...subscribers.map(keptSentinelSubscriber),
+      ...subscribers.map(sentinelSubscriberTarget),
     ];
     if (isCluster(client)) return others;
     const onUnanswered = (): void => this.warnOfSilence();

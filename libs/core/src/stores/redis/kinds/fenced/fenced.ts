@@ -6,8 +6,8 @@ import { decodeAttempt, describe, IF_GRANTED } from '../shared/protocol.js';
 /**
  * The reentrant lock, with a counter that gives each grant a rising token.
  *
- * It is never passed on in memory. Redisson reads the counter as the holder's token, so it must not
- * be ahead, and adds 1 to it for the next holder, so it must not be behind.
+ * It is never passed on in memory, because the counter must always equal the holder's token.
+ * Redisson's `getToken()` reads the counter, and its next holder adds 1 to it.
  */
 export class FencedLock extends ReentrantLock {
   lastToken(): Promise<number> {

@@ -213,7 +213,7 @@ export const script = defineScript(alwaysLua, {
     keys: ['lock'],
     args: ['owner', 'lease', 'about', 'channel'],
     lua: `${outsidersLua} ${holdLua}
-      redis.call('PEXPIRE', lock, math.max(redis.call('PTTL', lock), tonumber(lease)))
+      prolong(lock, lease)
       redis.call('HSET', lock, '${FIELDS.info}', stamped(about))
       local me = clientOf(owner)
       local outsiders = outsidersWait(channel, waiting, me)

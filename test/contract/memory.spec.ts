@@ -1,4 +1,4 @@
 import { contract } from './contract.js';
-import { MemoryWorld } from './support/world.js';
+import { MemoryWorld } from './support/memory-world.js';
 
 contract(() => new MemoryWorld());

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
 import type { LockClient } from 'nestjs-rlock/core';
 import { beforeAll, describe } from 'vitest';
-import { MemoryWorld, RedisWorld, type World } from '../contract/support/memory-world.js';
+import { MemoryWorld } from '../contract/support/memory-world.js';
+import { RedisWorld, type World } from '../contract/support/world.js';
 import { startRedis } from '../support/redis-server.js';
 
 /** One action of a random sequence. `who` picks a replica, and `which` a handle or an amount. */

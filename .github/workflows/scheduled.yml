@@ -40,5 +40,5 @@ jobs:
           cache: npm
           cache-dependency-path: '**/package-lock.json'
       # The runner already has conda, Java and Maven.
-      - run: sudo apt-get update -qq && sudo apt-get install -qq redis-server haproxy nutcracker
+      - run: sudo apt-get update -qq && sudo apt-get install -qq redis-server haproxy nutcracker pgbouncer
       - run: ${{ matrix.command }}

@@ -18,13 +18,13 @@ export interface Endpoint {
   readonly url: string;
 }
 
-function pathOf(program: string): string | undefined {
+export function pathOf(program: string): string | undefined {
   const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
   return folders.map((folder) => join(folder, program)).find((path) => existsSync(path));
 }
 
 /** Whether to skip the tests that need `program`. CI never does. */
-export function lacks(program: 'nutcracker' | 'haproxy'): boolean {
+export function lacks(program: 'nutcracker' | 'haproxy' | 'pgbouncer'): boolean {
   return !pathOf(program) && process.env.CI !== 'true';
 }
 

@@ -5,10 +5,10 @@ import { until } from '../support/until.js';
 
 const BIN = fileURLToPath(new URL('../../dist/esm/cli/src/main.js', import.meta.url));
 
-/** Starts the built command line. It never sees the environment's own REDIS_URL. */
-export function startRlock(args: string[], redisUrl = '') {
+/** Starts the built command line. It never sees the environment's own servers. */
+export function startRlock(args: string[], redisUrl = '', env: NodeJS.ProcessEnv = {}) {
   const child = spawn(process.execPath, [BIN, ...args], {
-    env: { ...process.env, REDIS_URL: redisUrl },
+    env: { ...process.env, REDIS_URL: redisUrl, RLOCK_POSTGRES_URL: '', ...env },
     // In a process group of its own, which a test can kill.
     detached: true,
   });

@@ -1,4 +1,7 @@
 import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { createLockClient, type LockClient } from 'nestjs-rlock/core';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { testOptions } from '../support/clients.js';
@@ -30,6 +33,39 @@ describe('rlock run', () => {
   it('passes arguments as text, with no shell', async () => {
     const { stdout } = await rlock(['run', 'b', '--', 'echo', '$HOME; x', '--json'], redis.url);
     expect(stdout).toBe('$HOME; x --json\n');
+  });
+
+  it.each([
+    { PWD: undefined, OLDPWD: undefined, SHLVL: undefined, _: undefined, PATH: undefined },
+    { PWD: '/elsewhere', OLDPWD: '/gone', SHLVL: '7', _: 'x', IFS: ':', OPTIND: 'x', PPID: '1' },
+    { 'a.b': '1', '-c': ' two\nlines ', 'BASH_FUNC_echo%%': '() { :; }', EMPTY: '', PS1: '$ ' },
+  ])('passes on the environment and the arguments unchanged: %j', async (env) => {
+    const print = 'JSON.stringify([process.env, process.argv0, process.argv.slice(1)])';
+    const words = ['', 'a=b', '-i', '"\n*'];
+    const job = startRlock(
+      ['run', 'env', '--', process.execPath, '-p', print, ...words],
+      redis.url,
+      env,
+    );
+    const given = { ...process.env, REDIS_URL: redis.url, RLOCK_POSTGRES_URL: '', ...env };
+    expect(JSON.parse((await job.ended).stdout)).toEqual([given, process.execPath, words]);
+  });
+
+  it.each(['a=b', '-a'])('runs a program that is named %s', async (name) => {
+    const folder = mkdtempSync(join(tmpdir(), 'rlock-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    symlinkSync(process.execPath, join(folder, name));
+    const args = ['run', 'named', '--', name, '-p', 'process.argv0'];
+    expect(await startRlock(args, redis.url, { PATH: folder }).ended).toEqual({
+      code: 0,
+      stdout: `${name}\n`,
+      stderr: '',
+    });
+  });
+
+  it('gives the command a process group of its own, and only the standard streams', async () => {
+    const script = 'kill -0 -$$ && echo leader; for fd in 3 4; do (: >&$fd) && echo $fd; done';
+    expect((await rlock(['run', 'own', ...shell(script)], redis.url)).stdout).toBe('leader\n');
   });
 
   it('waits for the lock, or gives up as told, without running the command', async () => {
@@ -108,14 +144,18 @@ describe('rlock run', () => {
     expect(stdout).toBe(`${await redis.admin.get('redisson_lock_token:{f}')}\n`);
   });
 
-  it('says when there is no such command, and releases', async () => {
-    expect(await rlock(['run', 'g', '--', './no-such-command'], redis.url)).toMatchObject({
-      code: 127,
-    });
-    expect(await redis.admin.exists('g')).toBe(0);
-  });
+  it.each(['./no-such-command', 'no-such-command'])(
+    'says that there is no %s, and releases',
+    async (file) => {
+      expect(await rlock(['run', 'g', '--', file], redis.url)).toMatchObject({
+        code: 127,
+        stderr: `rlock: cannot run ${file}: ENOENT\n`,
+      });
+      expect(await redis.admin.exists('g')).toBe(0);
+    },
+  );
 
-  it.each(['/', '/dev/null/x'])('says that it cannot run %s', async (file) => {
+  it.each(['/', '/dev/null/x', './package.json'])('says that it cannot run %s', async (file) => {
     expect(await rlock(['run', 'j', '--', file], redis.url)).toMatchObject({
       code: 126,
       stderr: expect.stringContaining(`cannot run ${file}`),
@@ -209,6 +249,33 @@ describe.concurrent('the command of rlock run does not outlive the lock', () => 
       code: 70,
       stderr: expect.stringContaining('its guard process ended (SIGKILL)'),
     });
+  });
+
+  it('when the guard is killed before it can report the start', async () => {
+    // Stops the guard as `spawn` returns, so that the command's first act always comes first.
+    const pause = `
+      import { ChildProcess } from 'node:child_process';
+      const { spawn } = ChildProcess.prototype;
+      if (process.send) ChildProcess.prototype.spawn = function (options) {
+        spawn.call(this, options);
+        process.kill(process.pid, 'SIGSTOP');
+      };`;
+    const script = 'trap "" TERM; kill -9 $PPID; echo "$$ in"; exec sleep 60';
+    const job = startRlock(['run', 'early', '--kill-after', '2s', ...shell(script)], redis.url, {
+      NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(pause)}`,
+    });
+    await job.said(' in');
+    await expectDeadOnceFree('early', Number.parseInt(job.output.stdout));
+    expect(await job.ended).toMatchObject({ code: 70 });
+  });
+
+  it('when the guard is killed, and rlock cannot reach Redis', async () => {
+    const proxy = await startProxy(redis);
+    const job = await startStubborn('both', proxy.url);
+    process.kill(job.guard, 'SIGKILL');
+    await proxy.stop();
+    await expectDeadOnceFree('both', job.group);
+    expect(await job.ended).toMatchObject({ code: 70 });
   });
 });
 

@@ -3,11 +3,11 @@
 // parent, so there is no moment at which the command runs and the guard does not know of it.
 //
 // It imports little, because every command waits for it to load.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeSync } from 'node:fs';
 import { EXIT } from './exit-codes.js';
 import { endGroup, exitCodeOf, machineTime, PASSED_ON, signalGroup } from './process-group.js';
+import { startCommand } from './start-command.js';
 
 /** From `rlock`. A `deadline` is the `machineTime` by which the command must be dead. */
 export type Order =
@@ -47,12 +47,11 @@ class Guard {
   constructor(private readonly settings: StartOrder) {}
 
   async run(): Promise<Outcome> {
-    const [file, ...args] = this.settings.program;
+    const { program } = this.settings;
     this.setDeadline(this.settings.deadline);
     if (this.timeLeft <= 0) return { exitCode: EXIT.lost, problem: NOT_RENEWED };
     try {
-      // In a process group of its own, so that stopping it stops what it has started too.
-      const child = spawn(file!, args, { stdio: 'inherit', detached: true });
+      const child = startCommand(program);
       this.pid = child.pid;
       void report({ type: 'started', pid: child.pid });
       const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
@@ -60,7 +59,7 @@ class Guard {
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       const exitCode = code === 'ENOENT' ? EXIT.notFound : EXIT.cannotExecute;
-      return { exitCode, problem: `cannot run ${file}: ${code}` };
+      return { exitCode, problem: `cannot run ${program[0]}: ${code}` };
     }
   }
 

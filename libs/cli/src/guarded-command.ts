@@ -1,10 +1,11 @@
-import { type ChildProcess, fork } from 'node:child_process';
+import { type ChildProcess, fork, type StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { ignore, messageOf } from '../../core/src/internal.js';
 import { EXIT } from './exit-codes.js';
 import type { Order, Report } from './guard.js';
 import { complain } from './output.js';
 import { endGroup, machineTime, signalGroup } from './process-group.js';
+import { PID_FD } from './start-command.js';
 
 const GUARD = new URL('./guard.js', import.meta.url);
 
@@ -16,10 +17,15 @@ export class GuardedCommand implements AsyncDisposable {
   readonly ended: Promise<number>;
   private readonly guard: ChildProcess;
   private lastReport: Report | undefined;
+  private announcedPid: number | undefined;
+  private deadline = 0;
 
   constructor(env: NodeJS.ProcessEnv, killAfterMs: number) {
+    const stdio: StdioOptions = ['inherit', 'inherit', 'inherit', 'ipc', 'pipe'];
     // Detached, so that it outlives a kill of this process's whole group.
-    this.guard = fork(GUARD, { detached: true, env, execArgv: [] });
+    this.guard = fork(GUARD, { detached: true, env, execArgv: [], stdio });
+    // `close` waits for this pipe, so it comes after the pid of any command that can still start.
+    this.guard.stdio[PID_FD]?.on('data', (pid: Buffer) => (this.announcedPid = Number(pid)));
     this.guard.on('message', (report: Report) => (this.lastReport = report));
     this.ended = once(this.guard, 'close').then(
       ([code, signal]) => this.finish(String(signal ?? `exit code ${code}`), killAfterMs),
@@ -29,6 +35,7 @@ export class GuardedCommand implements AsyncDisposable {
   }
 
   order(order: Order): void {
+    if ('deadline' in order) this.deadline = order.deadline;
     if (this.guard.connected) this.guard.send(order, ignore);
   }
 
@@ -45,9 +52,9 @@ export class GuardedCommand implements AsyncDisposable {
       return report.exitCode;
     }
     // Nothing is left to tell when the command ends, so it must not outlive the lock unseen.
-    const pid = report?.type === 'started' ? report.pid : undefined;
+    const pid = report?.type === 'started' ? report.pid : this.announcedPid;
     signalGroup(pid, 'SIGTERM');
-    await endGroup(pid, machineTime() + killAfterMs);
+    await endGroup(pid, Math.min(machineTime() + killAfterMs, this.deadline));
     complain(`the command was stopped, because its guard process ended (${cause})`);
     return EXIT.lost;
   }

@@ -14,15 +14,21 @@ import { reentry } from './cases/reentry.js';
 import { refusedTickets, tickets, ticketsOnBrokenLinks } from './cases/tickets.js';
 import { tickRecords } from './cases/tick-records.js';
 import { waiting } from './cases/waiting.js';
-import { detachableKinds, leasedKinds, lockKinds } from './support/kinds.js';
+import {
+  detachableKinds,
+  type Features,
+  kindsIn,
+  leasedKinds,
+  lockKinds,
+} from './support/kinds.js';
 import { casesOf } from './support/scene.js';
-import type { RedisWorld, World } from './support/world.js';
+import type { NetworkWorld, World } from './support/world.js';
 
-export function contract(world: () => World): void {
-  describe.concurrent.each(leasedKinds)('$name', (kind) => {
+export function contract(world: () => World, features: Features = {}): void {
+  describe.concurrent.each(kindsIn(features, leasedKinds))('$name', (kind) => {
     for (const cases of [exclusion, waiting, leases, closing]) cases(casesOf(world, kind));
   });
-  describe.concurrent.each(lockKinds)('$name', (kind) => {
+  describe.concurrent.each(kindsIn(features, lockKinds))('$name', (kind) => {
     for (const cases of [reentry, lockState, closingHolders]) cases(casesOf(world, kind));
   });
   describe.concurrent('semaphore and latch', () => counters(casesOf(world, lockKinds[0]!)));
@@ -33,14 +39,18 @@ export function contract(world: () => World): void {
 }
 
 /** Adds the cases that need a network and other processes. */
-export function redisContract(start: () => Promise<RedisWorld>): void {
-  let started: RedisWorld;
+export function networkContract(start: () => Promise<NetworkWorld>, features: Features = {}): void {
+  let started: NetworkWorld;
   beforeAll(async () => void (started = await start()));
   const world = () => started;
 
-  contract(world);
-  describe.concurrent.each(leasedKinds)('$name', (kind) => brokenLinks(casesOf(world, kind)));
-  describe.concurrent.each(lockKinds)('$name', (kind) => lostReentries(casesOf(world, kind)));
+  contract(world, features);
+  describe.concurrent.each(kindsIn(features, leasedKinds))('$name', (kind) =>
+    brokenLinks(casesOf(world, kind)),
+  );
+  describe.concurrent.each(kindsIn(features, lockKinds))('$name', (kind) =>
+    lostReentries(casesOf(world, kind)),
+  );
   describe.concurrent('semaphore and latch', () => {
     countersOnBrokenLinks(casesOf(world, lockKinds[0]!));
   });
@@ -50,5 +60,5 @@ export function redisContract(start: () => Promise<RedisWorld>): void {
   for (const cases of [jobsOnBrokenLinks, electionsOnBrokenLinks]) {
     describe.concurrent(cases.name, () => cases(casesOf(world, lockKinds[0]!)));
   }
-  processes(world);
+  processes(world, kindsIn(features, leasedKinds));
 }

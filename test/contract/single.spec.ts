@@ -1,8 +1,8 @@
 import { startRedis } from '../support/redis-server.js';
-import { redisContract } from './contract.js';
+import { networkContract } from './contract.js';
 import { RedisWorld } from './support/world.js';
 
-redisContract(async () => {
+networkContract(async () => {
   const server = await startRedis();
   const { host, port } = server;
   return RedisWorld.around([server], (natMap) => natMap?.[`${host}:${port}`] ?? server.url);

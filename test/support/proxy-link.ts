@@ -1,7 +1,6 @@
 import { connect, type Socket } from 'node:net';
-import { frameReader, type Frame } from './resp.js';
 
-/** A connection is a subscriber from its first SUBSCRIBE on, that command included. */
+/** A connection is a subscriber from its first SUBSCRIBE or LISTEN on, that command included. */
 export type Role = 'command' | 'subscriber';
 export type Direction = 'requests' | 'replies';
 
@@ -14,39 +13,51 @@ export interface Command {
   readonly connection: number;
 }
 
-/** One frame on its way. `command` is the request, or what a reply answers; a push has none. */
-export interface Parcel {
+/** A whole request or reply. `command` is the request, or what a reply answers; a push has none. */
+export interface Message {
+  readonly bytes: Buffer;
+  readonly command: Command | undefined;
+  /** Whether it is a reply that shows that its command did nothing. */
+  readonly hadNoEffect?: boolean;
+}
+
+/** Takes one connection's chunks in order, and gives the messages that each completes. */
+export interface Decoder extends Record<Direction, (chunk: Buffer) => Message[]> {
+  readonly role: Role;
+}
+
+/** One message on its way. */
+export interface Parcel extends Message {
   readonly link: Link;
   readonly direction: Direction;
-  readonly frame: Frame;
-  readonly command: Command | undefined;
   readonly arrivedAt: number;
 }
 
 /** Lets a parcel go now, keeps it for some milliseconds or until `flush`, or cuts its link. */
 export type Verdict = 'pass' | 'hold' | 'cut' | { readonly waitMs: number };
 
-const SUBSCRIPTION = /^[ps]?(un)?subscribe$/i;
-
-/** One client's connection through the proxy. Frames keep their order in each direction. */
+/** One client's connection through the proxy. Messages keep their order in each direction. */
 export class Link {
-  role: Role = 'command';
   private readonly server: Socket;
   private readonly queues: Record<Direction, Parcel[]> = { requests: [], replies: [] };
   private readonly timers: Partial<Record<Direction, NodeJS.Timeout>> = {};
   private readonly ended = new Set<Direction>();
-  private readonly unanswered: Command[] = [];
 
   constructor(
     readonly id: number,
     private readonly client: Socket,
     target: { host: string; port: number },
+    private readonly decoder: Decoder,
     private readonly judge: (parcel: Parcel) => Verdict,
     private readonly onClose: () => void,
   ) {
     this.server = connect({ ...target, noDelay: true });
-    this.read(client, 'requests', (frame) => this.asCommand(frame));
-    this.read(this.server, 'replies', (frame) => this.answeredBy(frame));
+    this.read(client, 'requests');
+    this.read(this.server, 'replies');
+  }
+
+  get role(): Role {
+    return this.decoder.role;
   }
 
   /** Passes on whatever may now pass. */
@@ -58,7 +69,7 @@ export class Link {
     for (const parcel of queue) {
       verdict = this.judge(parcel);
       if (verdict !== 'pass') break;
-      passed.push(parcel.frame.bytes);
+      passed.push(parcel.bytes);
     }
     queue.splice(0, passed.length);
     const receiver = direction === 'requests' ? this.server : this.client;
@@ -90,7 +101,7 @@ export class Link {
     this.client.write(frame);
   }
 
-  /** Closes only the server's end, as Redis's keep-alive would in the end. */
+  /** Closes only the server's end, as its keep-alive would in the end. */
   drop(): void {
     this.server.removeAllListeners('close').destroy();
     this.client.removeAllListeners('data').resume();
@@ -98,18 +109,12 @@ export class Link {
     this.queues.replies = [];
   }
 
-  private read(
-    sender: Socket,
-    direction: Direction,
-    commandOf: (frame: Frame) => Command | undefined,
-  ): void {
-    const framesIn = frameReader();
+  private read(sender: Socket, direction: Direction): void {
     sender.on('error', () => {});
     sender.on('data', (chunk: Buffer) => {
       const arrivedAt = performance.now();
-      for (const frame of framesIn(chunk)) {
-        const command = commandOf(frame);
-        this.queues[direction].push({ link: this, direction, frame, command, arrivedAt });
+      for (const message of this.decoder[direction](chunk)) {
+        this.queues[direction].push({ ...message, link: this, direction, arrivedAt });
       }
       this.flush(direction);
     });
@@ -118,23 +123,5 @@ export class Link {
       this.ended.add(direction);
       this.flush(direction);
     });
-  }
-
-  private asCommand({ value }: Frame): Command {
-    const [name = '', ...args] = [value].flat().map(String);
-    if (SUBSCRIPTION.test(name)) this.role = 'subscriber';
-    const command = { name: name.toUpperCase(), args, role: this.role, connection: this.id };
-    // Redis confirms each channel of a subscription with a reply of its own.
-    const replies = SUBSCRIPTION.test(name) ? Math.max(args.length, 1) : 1;
-    for (let count = 0; count < replies; count++) this.unanswered.push(command);
-    return command;
-  }
-
-  private answeredBy({ value }: Frame): Command | undefined {
-    const kind = this.role === 'subscriber' && Array.isArray(value) ? String(value[0]) : '';
-    const pushed =
-      /^[ps]?message$/.test(kind) ||
-      (SUBSCRIPTION.test(kind) && kind.toUpperCase() !== this.unanswered[0]?.name);
-    return pushed ? undefined : this.unanswered.shift();
   }
 }

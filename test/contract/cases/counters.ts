@@ -5,7 +5,7 @@ import { eventually } from '../../support/eventually.js';
 import { failureOf, range, watched } from '../../support/promises.js';
 import type { Leased } from '../support/kinds.js';
 import type { Case, Scene } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
+import type { NetworkWorld } from '../support/world.js';
 
 async function replicaOf(scene: Scene) {
   const { locks } = await scene.replica();
@@ -88,7 +88,7 @@ export function counters(it: Case): void {
   });
 }
 
-export function countersOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
+export function countersOnBrokenLinks(it: Case<Leased, NetworkWorld>): void {
   it('applies each change to a semaphore once when its reply is lost', async (scene) => {
     const { locks, link } = await scene.replicaByProxy();
     const semaphore = locks.getSemaphore(scene.name);

@@ -6,7 +6,7 @@ import { aborted, deferred, range } from '../../support/promises.js';
 import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
+import type { NetworkWorld } from '../support/world.js';
 import { expectRising } from '../../support/tokens.js';
 import { storedLock } from '../../../libs/core/src/internal.js';
 
@@ -102,7 +102,7 @@ export function elections(it: Case): void {
   });
 }
 
-export function electionsOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
+export function electionsOnBrokenLinks(it: Case<Leased, NetworkWorld>): void {
   it('ends the term of a leader that is cut off before the next begins, and it stands again', async (scene) => {
     const { locks, link } = await scene.replicaByProxy({ commandTimeout: LEASE });
     const first = locks.getLeaderElection(scene.name, { watchdogTimeout: LEASE });

@@ -4,7 +4,7 @@ import { aborted, deferred, failureOf, range, watched } from '../../support/prom
 import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
+import type { NetworkWorld } from '../support/world.js';
 import { expectRising } from '../../support/tokens.js';
 
 const ran = <T>(result: T) => ({ ran: true, result });
@@ -154,7 +154,7 @@ export function jobs(it: Case): void {
   });
 }
 
-export function jobsOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
+export function jobsOnBrokenLinks(it: Case<Leased, NetworkWorld>): void {
   it('runs a tick once when the reply to its claim is lost', async (scene) => {
     const { locks, link } = await scene.replicaByProxy();
     const job = locks.getJob(scene.name.replaceAll('-', ''));

@@ -3,9 +3,9 @@ import { expect } from 'vitest';
 import { failureOf } from '../../support/promises.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, expectBusy, expectFree, LEASE } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
+import type { NetworkWorld } from '../support/world.js';
 
-export function brokenLinks(it: Case<Leased, RedisWorld>): void {
+export function brokenLinks(it: Case<Leased, NetworkWorld>): void {
   it('is one hold, freed by one release, when the replies to both are lost', async (scene) => {
     const [{ lock, link }, other] = [await scene.replicaByProxy(), await scene.replica()];
     const handle = await link.losingReply(() => lock.tryLock());
@@ -30,7 +30,7 @@ export function brokenLinks(it: Case<Leased, RedisWorld>): void {
     await expectFree(other.rival);
   });
 
-  it('is unavailable, not busy, while Redis is silent, and gives back a late grant', async (scene) => {
+  it('is unavailable, not busy, while the server is silent, and gives back a late grant', async (scene) => {
     const { lock, link } = await scene.replicaByProxy({ commandTimeout: LEASE });
     const other = await scene.replica();
     link.silence();
@@ -64,7 +64,7 @@ export function brokenLinks(it: Case<Leased, RedisWorld>): void {
   });
 }
 
-export function lostReentries(it: Case<RLock, RedisWorld>): void {
+export function lostReentries(it: Case<RLock, NetworkWorld>): void {
   it('counts a re-entry once when its reply is lost', async (scene) => {
     const { lock, link } = await scene.replicaByProxy();
     const counts = async () => (await lock.inspect()).holders.map(({ holdCount }) => holdCount);

@@ -1,30 +1,30 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { STURDY_LEASE } from '../../support/clients.js';
 import { startWorker, type Worker } from '../../support/processes.js';
-import { leasedKinds } from '../support/kinds.js';
+import type { Kind } from '../support/kinds.js';
 import { expectBusy, expectFree, Scene } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
-
-const rows = leasedKinds.map(({ name }, index) => ({ name, index }));
+import type { NetworkWorld } from '../support/world.js';
 
 /** Starts one process that holds every kind, with a rival for each in this one. */
-async function startHolder(world: RedisWorld) {
-  const scenes = leasedKinds.map((kind) => new Scene(world, kind));
+async function startHolder(world: NetworkWorld, kinds: readonly Kind[]) {
+  const scenes = kinds.map((kind) => new Scene(world, kind));
   const rivals = await Promise.all(scenes.map(async (scene) => (await scene.replica()).rival));
-  const names = Object.fromEntries(rows.map(({ name, index }) => [name, scenes[index]!.name]));
+  const names = Object.fromEntries(kinds.map(({ name }, index) => [name, scenes[index]!.name]));
   const holder: Worker = startWorker(new URL('../support/holder.ts', import.meta.url), [
     JSON.stringify({ address: world.address, names, lease: STURDY_LEASE }),
   ]);
-  for (const { name } of rows) await holder.next(`holds ${name}`);
+  for (const { name } of kinds) await holder.next(`holds ${name}`);
   await Promise.all(rivals.map(expectBusy));
   return { scenes, rivals, holder };
 }
 
-export function processes(world: () => RedisWorld): void {
+export function processes(world: () => NetworkWorld, kinds: readonly Kind[]): void {
+  const rows = kinds.map(({ name }, index) => ({ name, index }));
+
   function stage(strike: (it: Awaited<ReturnType<typeof startHolder>>) => Promise<unknown>) {
     let staged: Awaited<ReturnType<typeof startHolder>>;
     beforeAll(async () => {
-      await strike((staged = await startHolder(world())));
+      await strike((staged = await startHolder(world(), kinds)));
     });
     afterAll(() => Promise.all(staged.scenes.map((scene) => scene.close())));
     return () => staged;

@@ -5,7 +5,7 @@ import { failureOf, range } from '../../support/promises.js';
 import { until } from '../../support/until.js';
 import type { Leased } from '../support/kinds.js';
 import { type Case, expectBusy, expectFree, LEASE } from '../support/scene.js';
-import type { RedisWorld } from '../support/world.js';
+import type { NetworkWorld } from '../support/world.js';
 
 export function tickets(it: Case): void {
   it('goes to one of 50 adopters, and a waiter gets it only after that one', async (scene) => {
@@ -75,7 +75,7 @@ export function tickets(it: Case): void {
   });
 }
 
-export function ticketsOnBrokenLinks(it: Case<Leased, RedisWorld>): void {
+export function ticketsOnBrokenLinks(it: Case<Leased, NetworkWorld>): void {
   it('is one hold when the replies to its detach and its adoption are lost', async (scene) => {
     const [{ lock, locks, link }, other] = [await scene.replicaByProxy(), await scene.replica()];
     const handle = await lock.lock();

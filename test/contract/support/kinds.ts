@@ -7,10 +7,17 @@ export type Leased = Pick<RLock, 'name' | 'lock' | 'tryLock' | 'withLock'>;
 export interface Kind<Lock extends Leased = Leased> {
   readonly name: string;
   readonly options?: Options;
+  readonly isRedLock?: boolean;
   open(locks: LockClient, name: string): Lock;
   /** What it keeps out, if its own holders may overlap. */
   openRival?(locks: LockClient, name: string): Lock;
   prepare?(locks: LockClient, name: string): Promise<unknown>;
+}
+
+/** What a world has. It is needed before the world starts, to list the cases. */
+export interface Features {
+  /** Default `true`. */
+  readonly redLock?: boolean;
 }
 
 export const lockKinds: readonly Kind<RLock>[] = [
@@ -38,8 +45,12 @@ export const lockKinds: readonly Kind<RLock>[] = [
       ),
   },
   { name: 'limiter of one', open: (locks, name) => locks.getLimiter(name, 1) },
-  { name: 'red', open: (locks, name) => locks.getRedLock(name) },
-  { name: 'red on all nodes', open: (locks, name) => locks.getRedLock(name, { quorum: 'all' }) },
+  { name: 'red', isRedLock: true, open: (locks, name) => locks.getRedLock(name) },
+  {
+    name: 'red on all nodes',
+    isRedLock: true,
+    open: (locks, name) => locks.getRedLock(name, { quorum: 'all' }),
+  },
 ];
 
 const expiringPermit: Kind = {
@@ -57,6 +68,14 @@ const expiringPermit: Kind = {
 };
 
 export const leasedKinds: readonly Kind[] = [...lockKinds, expiringPermit];
+
+/** Those of `kinds` that a world has. */
+export function kindsIn<Some extends Kind>(
+  { redLock = true }: Features,
+  kinds: readonly Some[],
+): Some[] {
+  return kinds.filter(({ isRedLock }) => redLock || !isRedLock);
+}
 
 export const detachableKinds = leasedKinds.filter(({ name }) =>
   ['reentrant', 'fenced', 'limiter of one', 'expiring permit'].includes(name),

@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { expect, it } from 'vitest';
 import type { Options, TestClient } from '../../support/clients.js';
 import { eventually } from '../../support/eventually.js';
-import { type RedisProxy, scripts } from '../../support/proxy.js';
+import type { FaultProxy } from '../../support/fault-proxy.js';
 import { until } from '../../support/until.js';
 import type { Kind, Leased } from './kinds.js';
-import type { RedisWorld, World } from './world.js';
+import type { NetworkWorld, World } from './world.js';
 
 /** A lease that tests wait out, and that may lapse early on a busy machine. */
 export const LEASE = 2400;
@@ -21,7 +21,7 @@ export interface Replica<Lock> {
 export class Scene<Lock extends Leased = Leased, Place extends World = World> {
   readonly name = randomUUID();
   private readonly clients: TestClient[] = [];
-  private readonly proxies: RedisProxy[] = [];
+  private readonly proxies: FaultProxy[] = [];
 
   constructor(
     readonly world: Place,
@@ -32,8 +32,8 @@ export class Scene<Lock extends Leased = Leased, Place extends World = World> {
     return this.admit(this.world.connect({ ...this.kind.options, ...options }));
   }
 
-  /** A replica whose every link to Redis can be struck. */
-  async replicaByProxy(this: Scene<Lock, RedisWorld>, options: Options = {}) {
+  /** A replica whose every link to the server can be struck. */
+  async replicaByProxy(this: Scene<Lock, NetworkWorld>, options: Options = {}) {
     const { locks, proxies } = await this.world.connectByProxy({
       ...this.kind.options,
       ...options,
@@ -69,9 +69,9 @@ export class Scene<Lock extends Leased = Leased, Place extends World = World> {
 
 /** All of one replica's links, struck together. */
 export class Links {
-  constructor(private readonly proxies: readonly RedisProxy[]) {}
+  constructor(private readonly proxies: readonly FaultProxy[]) {}
 
-  /** Runs `call` while Redis's next reply to a script is lost, so that the script runs twice. */
+  /** Runs `call` while the reply to the next operation is lost, so that it is sent again. */
   async losingReply<T>(call: () => Promise<T>): Promise<T> {
     const dropped = Promise.race(this.proxies.map((proxy) => proxy.dropNextReply()));
     const [result] = await Promise.all([call(), dropped]);
@@ -79,9 +79,9 @@ export class Links {
     return result;
   }
 
-  /** Resolves once Redis has run a script whose reply is held back until `resume`. */
+  /** Resolves once the server has run an operation whose reply is held back until `resume`. */
   holdReplies(): Promise<void> {
-    return Promise.race(this.proxies.map((proxy) => proxy.holdReplies(scripts).reached));
+    return Promise.race(this.proxies.map((proxy) => proxy.holdReplies(proxy.operations).reached));
   }
 
   silence(): void {

@@ -5,6 +5,7 @@ import {
   type Options,
   type TestClient,
 } from '../../support/clients.js';
+import type { FaultProxy } from '../../support/fault-proxy.js';
 import { keysOf, leftoversOf } from '../../support/leftovers.js';
 import { range } from '../../support/promises.js';
 import { type RedisProxy, startProxy } from '../../support/proxy.js';
@@ -20,7 +21,13 @@ export interface World {
   postdateJob(name: string, ms: number): Promise<void>;
 }
 
-export class RedisWorld implements World {
+/** A world on a server, whose links can be struck and which other processes can join. */
+export interface NetworkWorld extends World {
+  readonly address: Address | { readonly postgres: string };
+  connectByProxy(options: Options): Promise<{ locks: TestClient; proxies: FaultProxy[] }>;
+}
+
+export class RedisWorld implements NetworkWorld {
   private constructor(
     private readonly locate: (natMap?: NatMap) => Address['redis'],
     private readonly primaries: readonly RedisServer[],

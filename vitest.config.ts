@@ -5,11 +5,16 @@ import { IS_FULL_RUN } from './scripts/lib/full-run.mjs';
 
 const libs = fileURLToPath(new URL('libs', import.meta.url));
 
+const OLDER_IOREDIS = [
+  { find: /^ioredis$/, replacement: 'ioredis5' },
+  { find: /^.*\/load-ioredis\.cjs$/, replacement: `${libs}/../test/support/load-ioredis5.ts` },
+];
+
 const resolve = {
   alias: [
     { find: /^nestjs-rlock$/, replacement: `${libs}/nest/src/index.ts` },
     { find: /^nestjs-rlock\/(\w+)$/, replacement: `${libs}/$1/src/index.ts` },
-    ...(process.env.IOREDIS_MAJOR === '5' ? [{ find: /^ioredis$/, replacement: 'ioredis5' }] : []),
+    ...(process.env.IOREDIS_MAJOR === '5' ? OLDER_IOREDIS : []),
   ],
 };
 

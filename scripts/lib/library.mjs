@@ -1,10 +1,13 @@
 // How tsdown builds the package.
 import fs from 'node:fs';
-import { join, sep } from 'node:path';
+import { basename, join, sep } from 'node:path';
 import { root } from './commands.mjs';
 
 const ENTRY_POINTS = 'libs/*/src/index.ts';
 const PROGRAMS = ['libs/cli/src/main.ts', 'libs/cli/src/guard.ts'];
+
+/** It must stay a CommonJS file of its own. It says why. */
+const LOADER = 'libs/core/src/stores/redis/server/driver/load-ioredis.cjs';
 
 const SHARED = {
   config: false,
@@ -52,7 +55,14 @@ export async function writeLibrary(folder) {
     throw new Error(`tsdown did not load. Run npm install.\n${cause.message}`, { cause });
   });
   const [esm, cjs] = [join(folder, 'esm'), join(folder, 'cjs')];
-  await build({ ...BUNDLED, format: 'esm', outDir: esm, entry: [ENTRY_POINTS, ...PROGRAMS] });
+  const loaderName = basename(LOADER);
+  const keepLoader = {
+    name: 'keep-loader',
+    resolveId: (id) => (id.endsWith(loaderName) ? { id: `./${loaderName}`, external: true } : null),
+  };
+  const entry = [ENTRY_POINTS, ...PROGRAMS];
+  await build({ ...BUNDLED, format: 'esm', outDir: esm, entry, plugins: [keepLoader] });
+  fs.copyFileSync(join(root, LOADER), join(esm, 'shared', loaderName));
   await build({ ...BUNDLED, format: 'cjs', outDir: cjs, entry: [ENTRY_POINTS] });
 
   // Declarations take most of the time, and read the same in both formats, so they are made once.

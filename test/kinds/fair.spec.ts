@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { WAITER_LIFE_MS } from '../../libs/core/src/stores/redis/kinds/shared/protocol.js';
+import { WAITER_LIFE_MS } from '../../libs/core/src/kinds/shared/timing.js';
 import { STURDY_LEASE } from '../support/clients.js';
 import { startContender } from '../support/contender.js';
 import { eventually } from '../support/eventually.js';

@@ -1,7 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { engineOf } from '../../libs/core/src/internal.js';
-import { MemoryState } from '../../libs/testing/src/memory/state.js';
-import { MemoryStore } from '../../libs/testing/src/memory/store.js';
+import { engineOf, globalClock } from '../../libs/core/src/internal.js';
+import { DirectRecords } from '../support/direct-records.js';
 import { useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
@@ -20,7 +19,7 @@ it('says again, to a replayed attempt, that its process is still queued', async 
 
 describe.each([
   ['on Redis', () => engineOf(redis.client()).store],
-  ['in memory', () => new MemoryStore(new MemoryState())],
+  ['in memory', () => new DirectRecords(globalClock).open()],
 ])('a process that is queued %s', (_where, openStore) => {
   const HOUR = 3_600_000;
 

@@ -3,8 +3,7 @@ import { currentLock, LockBusyError, LockDeadlockError } from 'nestjs-rlock/core
 import type { AcquireOptions, LockClientOptions, LockEvent, RLock } from 'nestjs-rlock/core';
 import { describe, expect, it, vi } from 'vitest';
 import { LockClient, engineOf } from '../../libs/core/src/internal.js';
-import { MemoryState } from '../../libs/testing/src/memory/state.js';
-import { MemoryStore } from '../../libs/testing/src/memory/store.js';
+import { DirectRecords } from '../support/direct-records.js';
 import { deferred } from '../support/promises.js';
 import { ManualClock, settle } from './support/manual-clock.js';
 import { track } from './support/set-up.js';
@@ -14,8 +13,8 @@ const FOR_EVER = { waitTime: Infinity };
 /** Clients that share one in-memory store and one manual clock. */
 function setUpClients(deadlocks?: LockClientOptions['deadlocks']) {
   const clock = new ManualClock();
-  const state = new MemoryState(clock);
-  const store = new MemoryStore(state);
+  const state = new DirectRecords(clock);
+  const store = state.open();
   const exchanges = vi.spyOn(store, 'exchangeWaits');
   const warnings: string[] = [];
   const events: (LockEvent & { type: 'deadlock' })[] = [];
@@ -98,7 +97,7 @@ describe.each([2, 3, 4, 5])('a deadlock of %i', (length) => {
     expect(error.waitedMs).toBe(error.cycle[0].waitedMs);
     expect(calls.every((call) => call.state === 'resolved')).toBe(true);
     expect(warnings).toEqual([expect.stringMatching(/\. The first of them is rejected\.$/)]);
-    expect([state.waits.size, clock.keepsProcessAlive]).toEqual([0, false]);
+    expect([state.get('rlock:waits').waits.length, clock.keepsProcessAlive]).toEqual([0, false]);
   });
 });
 
@@ -389,7 +388,7 @@ describe('a search for every deadlock', () => {
     for (const id of 'AB') {
       const details = { holds: [['rw:x', id]], wants: [['rw:x', 'write']] } as const;
       const added = [{ id, waitedMs: 0, details }];
-      await new MemoryStore(state).exchangeWaits({ reporter: id, added, ended: [], search: [] });
+      await state.open().exchangeWaits({ reporter: id, added, ended: [], search: [] });
     }
     const search = track(engineOf(start()).deadlocks.findAll());
     await settle();

@@ -3,8 +3,7 @@ import { currentLock, type LockClientOptions, type RLock } from 'nestjs-rlock/co
 import { of } from 'rxjs';
 import { describe, expect, it, vi } from 'vitest';
 import { LockClient } from '../../libs/core/src/internal.js';
-import { MemoryState } from '../../libs/testing/src/memory/state.js';
-import { MemoryStore } from '../../libs/testing/src/memory/store.js';
+import { DirectRecords } from '../support/direct-records.js';
 import { deferred, range } from '../support/promises.js';
 import { ManualClock } from './support/manual-clock.js';
 import { track } from './support/set-up.js';
@@ -16,7 +15,7 @@ function setUpClient(options: Partial<LockClientOptions> = {}) {
   const clock = new ManualClock();
   const warnings: string[] = [];
   const logger = { warn: (message: string) => void warnings.push(message) };
-  const store = new MemoryStore(new MemoryState(clock));
+  const store = new DirectRecords(clock).open();
   const client = new LockClient({ redis: 'unused', logger, ...options }, () => store, clock);
   return { client, clock, warnings, lock: client.getLock('a') };
 }

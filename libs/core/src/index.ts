@@ -2,6 +2,7 @@ export { createLockClient } from './api/lock-client.js';
 export type { LockClient } from './api/lock-client.js';
 export { lockKey } from './model/lock-key.js';
 export type { LockKeyPart, LockName } from './model/lock-key.js';
+export { memoryStore } from './stores/records/memory-store.js';
 export { currentJob } from './features/jobs/current-job.js';
 export { currentLock } from './runtime/scopes/lock-scope.js';
 export {
@@ -34,6 +35,8 @@ export type {
   JobRunner,
   JobSkipReason,
 } from './model/jobs.js';
+export type { LockStore, LockStoreContext, StoredRecord } from './model/lock-store.js';
+export type { LockLogger } from './model/logger.js';
 export type {
   RCountDownLatch,
   RFencedLock,
@@ -49,7 +52,6 @@ export type {
   Duration,
   LeaseOptions,
   LockClientOptions,
-  LockLogger,
   LossOptions,
   Numeric,
   PermitCount,

@@ -3,22 +3,29 @@
 
 export { LockClient } from './api/lock-client.js';
 /** @internal */
-export { engineOf, lockOfKind, storedLock, type OpenStore } from './api/lock-client.js';
+export { engineOf, lockOfKind, storedLock } from './api/lock-client.js';
+export type { OpenStore } from './api/open-store.js';
 export { readAcquireOptions } from './api/acquire-options.js';
-export { checkKeyName, checkName, readChoice, readFlag, readLimit } from './api/checks.js';
+export {
+  checkKeyName,
+  checkName,
+  checkOptions,
+  readChoice,
+  readFlag,
+  readLimit,
+} from './api/checks.js';
 export { MAX_MEMBERS } from './api/lock.js';
 export { Election, LEADER_KEY_PREFIX, readElectionOptions } from './api/election.js';
 export { readJobOptions } from './api/job.js';
 /** @internal */
 export { findSchedule, scheduleJob } from './api/schedule-job.js';
-export { JOB_KEY_PREFIX } from './stores/redis/kinds/job/job.js';
-export { WAITER_LIFE_MS } from './stores/redis/kinds/shared/protocol.js';
 export * from './model/job-store.js';
 export { encodePart, refuseNamesAsParts, refusePart, reservedBefore } from './model/lock-key.js';
 export type { JobSchedule } from './features/jobs/job-schedule.js';
 export { isGenerator, isLazyResult } from './model/lazy-results.js';
 export type { KeepLock } from './runtime/locker.js';
 export type { Handle } from './runtime/leases/handle.js';
+export type { Lease } from './runtime/leases/lease.js';
 export { watchIdle } from './features/idle-generators.js';
 export type { ScopeHandle } from './runtime/scopes/lock-scope.js';
 export { awaitInScope, currentHandles, markScopeAsStream } from './runtime/scopes/lock-scope.js';
@@ -31,8 +38,14 @@ export * from './model/claim.js';
 export type * from './model/recorded-waits.js';
 export type * from './model/store-queue.js';
 export type * from './model/store.js';
-export { Places } from './stores/shared/places.js';
-export { ignore, messageOf, printable } from './model/support.js';
+export { withoutLapsed } from './kinds/shared/expiry.js';
+export type { LockRecord } from './kinds/shared/record.js';
+export { decodeValue, encodeParts, encodeValue, keyOf, nameOf } from './stores/records/encoding.js';
+export { MemoryLockStore } from './stores/records/memory-store.js';
+export { RecordStore } from './stores/records/record-store.js';
+export { StoredRecords } from './stores/records/stored-records.js';
+export { Watchers } from './stores/records/watchers.js';
+export { ignore, jittered, messageOf, printable, runDetached } from './model/support.js';
 export { addressOf, prepareConnection, primariesOf } from './stores/redis/server/connection.js';
 export {
   addressOfSlot,
@@ -49,5 +62,4 @@ export { Probe } from './stores/redis/server/probe.js';
 export { RUN_ID_LUA, TIME_LUA } from './stores/redis/server/questions.js';
 export { NO_TIME } from './stores/redis/server/script.js';
 export { SideConnections } from './stores/redis/server/side-connections.js';
-export { type Clock, globalClock } from './time/clock.js';
-export { MAX_CLOCK_DRIFT } from './time/lease-times.js';
+export { type Clock, globalClock, realClock } from './time/clock.js';

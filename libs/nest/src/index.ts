@@ -8,6 +8,7 @@ export {
   LockLostError,
   LockUnavailableError,
   LockUsageError,
+  memoryStore,
 } from '../../core/src/index.js';
 export type {
   AcquireOptions,
@@ -44,6 +45,8 @@ export type {
   LockName,
   LockObserver,
   LockParty,
+  LockStore,
+  LockStoreContext,
   LossOptions,
   Numeric,
   PermitCount,
@@ -58,6 +61,7 @@ export type {
   RReadWriteLock,
   RSemaphore,
   SemaphoreOptions,
+  StoredRecord,
   WaitOptions,
   WithLockOptions,
 } from '../../core/src/index.js';

@@ -2,4 +2,4 @@ export { LockTester } from './lock-tester.js';
 export type { Acquisition } from './lock-tester.js';
 export { LockTestingModule } from './lock-testing.module.js';
 export type { LockTestingOptions } from './lock-testing.module.js';
-export { MemoryLockStore } from './memory-lock-store.js';
+export { MemoryLockStore } from '../../core/src/internal.js';

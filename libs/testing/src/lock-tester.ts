@@ -1,7 +1,8 @@
 import { type LockCall, type LockName, LockUsageError } from '../../core/src/index.js';
 import { checkName, clientOf, Election, findSchedule } from '../../core/src/internal.js';
 import { LEADER_KEY_PREFIX, type LockClient, engineOf } from '../../core/src/internal.js';
-import type { MemoryState } from './memory/state.js';
+import { type Lease, type LockRecord, nameOf } from '../../core/src/internal.js';
+import type { TestBed } from './test-bed.js';
 
 /** One call that got its lock. */
 export interface Acquisition {
@@ -33,7 +34,7 @@ export class LockTester {
 
   /** @internal */
   constructor(
-    private readonly state: MemoryState,
+    private readonly bed: TestBed,
     private readonly locks: LockClient,
   ) {
     locks.observe({
@@ -56,21 +57,20 @@ export class LockTester {
    * @throws `LockUsageError` if it is held.
    */
   occupy(name: LockName): () => void {
-    const cell = this.state.cell(checkName(name));
-    if (cell.leases.size > 0) {
+    const text = checkName(name);
+    // A reservation for a waiter is undone too, since that waiter is now refused.
+    if (this.bed.change(text, (it) => ({ ...it, reservation: undefined })).holders.length > 0) {
       throw new LockUsageError(
-        `${JSON.stringify(cell.name)} is held, so it cannot be occupied. Lose it first.`,
+        `${JSON.stringify(text)} is held, so it cannot be occupied. Lose it first.`,
       );
     }
-    cell.isOccupied = true;
+    this.bed.occupied.set(text, undefined);
     return () => this.free(name);
   }
 
   /** Undoes `occupy`, and lets waiters in. */
   free(name: LockName): void {
-    const cell = this.state.cell(checkName(name));
-    cell.isOccupied = false;
-    cell.wake();
+    this.bed.free(checkName(name));
   }
 
   /**
@@ -78,12 +78,12 @@ export class LockTester {
    * @throws `LockUsageError` if it is not held.
    */
   lose(name: LockName): void {
-    const cell = this.state.cell(checkName(name));
-    if (!cell.end(() => true)) {
-      throw new LockUsageError(`${JSON.stringify(cell.name)} is not held, so it cannot be lost`);
+    const text = checkName(name);
+    if (this.bed.change(text, (it) => endLeases(it, new Set())).holders.length === 0) {
+      throw new LockUsageError(`${JSON.stringify(text)} is not held, so it cannot be lost`);
     }
-    for (const lease of this.replicas.flatMap((it) => engineOf(it).leases.all())) {
-      if (lease.primitive.name === cell.name) lease.lose('LockTester took it away');
+    for (const lease of this.leases) {
+      if (lease.primitive.name === text) lease.lose('LockTester took it away');
     }
   }
 
@@ -100,8 +100,8 @@ export class LockTester {
       );
     }
     // Each tick must be later than the last, even if fake timers hold the date still.
-    this.state.aheadMs++;
-    const tick = this.state.epochMs();
+    this.bed.aheadMs++;
+    const tick = this.bed.epochMs;
     await Promise.all(schedules.map((schedule) => schedule.runNow(tick)));
   }
 
@@ -136,12 +136,12 @@ export class LockTester {
    * when their leases end.
    */
   takeRedisDown(): void {
-    this.state.setDown(true);
+    this.bed.setDown(true);
   }
 
   /** Undoes `takeRedisDown`. */
   bringRedisBack(): void {
-    this.state.setDown(false);
+    this.bed.setDown(false);
   }
 
   /**
@@ -150,36 +150,50 @@ export class LockTester {
    */
   reset(): void {
     this.bringRedisBack();
-    for (const cell of this.state.all()) {
-      if (cell.isOccupied) this.free(cell.name);
-      cell.end(({ isUnattended }) => isUnattended === true);
-      if (cell.job) cell.job = { runs: cell.job.runs, lastToken: cell.job.lastToken };
+    const { bed } = this;
+    bed.occupied.clear();
+    const attended = new Set(this.leases.map(({ claim }) => claim.owner));
+    for (const key of bed.memory.keys()) {
+      bed.change(nameOf(key, bed.memory.peek(key).value!), ({ job, ...record }) => ({
+        ...endLeases(record, attended),
+        job: job && { runs: job.runs, lastToken: job.lastToken },
+      }));
     }
     this.recorded = [];
   }
 
+  private get leases(): Lease[] {
+    return [...this.bed.clients].flatMap((it) => engineOf(it).leases.all());
+  }
+
   /** The apps that share the store and are not closed, starting with this one. */
   private get replicas(): LockClient[] {
-    const all = new Set([this.locks, ...this.state.clients]);
+    const all = new Set([this.locks, ...this.bed.clients]);
     return [...all].filter((it) => it === this.locks || engineOf(it).lifecycle.takesNewCalls);
   }
 
   private async elect(name: LockName, winner: LockClient | undefined): Promise<void> {
-    const cell = this.state.cell(LEADER_KEY_PREFIX + checkName(name));
+    const lockName = LEADER_KEY_PREFIX + checkName(name);
     const election = winner && electionOf(winner, name);
     if (election?.isLeader) return;
-    cell.isOccupied = !winner;
-    cell.reservedFor = winner && clientOf(engineOf(winner).nextOwner());
+    this.bed.occupied.set(lockName, winner && clientOf(engineOf(winner).nextOwner()));
     const elected = new Promise<void>((resolve) => {
       const stop = election?.onChange((isLeader) => isLeader && (stop!(), resolve()));
       if (!stop) resolve();
     });
     const others = this.replicas.filter((it) => it !== winner);
     await Promise.all(others.map(async (it) => electionOf(it, name)?.resign()));
-    cell.wake();
+    // The turn may have gone to a candidate that is not to win.
+    this.bed.change(lockName, (it) => ({ ...it, reservation: undefined }));
     await elected;
-    cell.reservedFor = undefined;
+    if (winner) this.bed.occupied.delete(lockName);
   }
+}
+
+/** Ends every lease but those of the `kept` owners, as if it had lapsed. */
+function endLeases(record: LockRecord, kept: ReadonlySet<string>): LockRecord {
+  const holders = record.holders.map((it) => (kept.has(it.owner) ? it : { ...it, expiresAt: 0 }));
+  return { ...record, holders };
 }
 
 /** The client's election, if it has been started. */

@@ -1,6 +1,7 @@
 import { Global, Module } from '@nestjs/common';
 import type { DynamicModule } from '@nestjs/common';
-import { LockUsageError } from '../../core/src/index.js';
+import { type LockStore, LockUsageError } from '../../core/src/index.js';
+import { MemoryLockStore } from '../../core/src/internal.js';
 import { LockService } from '../../nest/src/lock.service.js';
 import { LockCoreModule } from '../../nest/src/module/lock-core.module.js';
 import type { LockModuleOptions } from '../../nest/src/module/options.js';
@@ -8,9 +9,7 @@ import { ServiceMaker } from '../../nest/src/module/service-maker.js';
 import { getLockServiceToken, SERVICE_FACTORY } from '../../nest/src/module/tokens.js';
 import type { ServiceFactory } from '../../nest/src/module/tokens.js';
 import { LockTester } from './lock-tester.js';
-import { MemoryLockStore } from './memory-lock-store.js';
-import { MemoryState } from './memory/state.js';
-import { MemoryStore } from './memory/store.js';
+import { TestBed } from './test-bed.js';
 
 /**
  * The options of `LockTestingModule.forRoot`, which override the app's own. Those about Redis
@@ -20,10 +19,10 @@ export interface LockTestingOptions extends Partial<Omit<LockModuleOptions, 'nam
   /** Named connections to provide, for a test that does not import their `LockModule.forRoot`. */
   connections?: readonly string[];
   /**
-   * Give several apps the same store, and they act as replicas of one service.
+   * Give several apps the same `memoryStore()`, and they act as replicas of one service.
    * @default a store of this app's own
    */
-  store?: MemoryLockStore;
+  store?: LockStore;
 }
 
 const TESTING_OPTIONS = Symbol('LockTestingOptions');
@@ -45,18 +44,18 @@ const TESTING_OPTIONS = Symbol('LockTestingOptions');
 @Module({
   imports: [LockCoreModule],
   providers: [
-    { provide: MemoryState, useFactory: rootState, inject: [TESTING_OPTIONS] },
+    { provide: TestBed, useFactory: rootBed, inject: [TESTING_OPTIONS] },
     // `forRoot` replaces this. As an optional dependency, `useMocker` would make one up.
     { provide: TESTING_OPTIONS, useValue: {} },
     {
       provide: SERVICE_FACTORY,
       useFactory: serviceFactory,
-      inject: [MemoryState, TESTING_OPTIONS],
+      inject: [TestBed, TESTING_OPTIONS],
     },
     {
       provide: LockTester,
-      useFactory: (state: MemoryState, locks: LockService) => new LockTester(state, locks),
-      inject: [MemoryState, LockService],
+      useFactory: (bed: TestBed, locks: LockService) => new LockTester(bed, locks),
+      inject: [TestBed, LockService],
     },
   ],
   exports: [SERVICE_FACTORY, LockTester],
@@ -90,31 +89,22 @@ export class LockTestingModule {
   }
 }
 
-function rootState({ store = new MemoryLockStore() }: LockTestingOptions): MemoryState {
-  if (store instanceof MemoryLockStore) return store.state;
-  throw new LockUsageError("LockTestingModule's store must be a MemoryLockStore");
+function rootBed({ store = new MemoryLockStore() }: LockTestingOptions): TestBed {
+  if (store instanceof MemoryLockStore) return TestBed.of(store);
+  throw new LockUsageError(
+    "LockTestingModule's store must be a MemoryLockStore, or a memoryStore()",
+  );
 }
 
-function serviceFactory(root: MemoryState, given: LockTestingOptions): ServiceFactory {
-  const { store: _store, ...own } = given;
+function serviceFactory(root: TestBed, own: LockTestingOptions): ServiceFactory {
   // A test may end with a lock held, and under fake timers a wait for it would never end.
-  const forTests = { redis: 'memory', shutdownTimeout: 0, wakeUp: 'pubsub' } as const;
+  // A local hand-off waits for a real timer, and then a test could not step through its calls.
+  const forTests = { shutdownTimeout: 0, wakeUp: 'pubsub', handoff: 'confirmed' } as const;
   return (apps, connection) => {
-    const state = connection === undefined ? root : stateOf(connection, root);
-    // A local hand-off waits for a real timer, and then a test could not step through its calls.
-    const options = { ...apps, ...forTests, handoff: 'confirmed' as const, ...own };
-    const service = new LockService(options, () => new MemoryStore(state));
-    state.clients.add(service);
+    const bed = connection === undefined ? root : root.ofConnection(connection);
+    const options = { ...apps, ...forTests, ...own, redis: undefined, store: bed.memory };
+    const service = new LockService(options, bed.openStore);
+    bed.clients.add(service);
     return service;
   };
-}
-
-const namedStates = new WeakMap<MemoryState, Map<string, MemoryState>>();
-
-/** A named connection is another Redis. Apps that share the default one share this one too. */
-function stateOf(connection: string, root: MemoryState): MemoryState {
-  const states = namedStates.get(root) ?? new Map<string, MemoryState>();
-  if (!states.has(connection)) states.set(connection, new MemoryState());
-  namedStates.set(root, states);
-  return states.get(connection)!;
 }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LockLostError, LockUsageError } from 'nestjs-rlock/core';
 import { expect } from 'vitest';
-import { RESERVATION_MS } from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
+import { RESERVATION_MS } from '../../../libs/core/src/kinds/shared/timing.js';
 import { eventually } from '../../support/eventually.js';
 import { aborted, failureOf, range } from '../../support/promises.js';
 import { type Case, LEASE, type Scene } from '../support/scene.js';

@@ -1,7 +1,6 @@
 import type { JobOptions, JobRun, LockClientOptions, LockEvent } from 'nestjs-rlock/core';
 import { LockClient, scheduleJob } from '../../../libs/core/src/internal.js';
-import { MemoryState } from '../../../libs/testing/src/memory/state.js';
-import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
+import { DirectRecords } from '../../support/direct-records.js';
 import { START } from './jobs.js';
 import { ManualClock, settle } from './manual-clock.js';
 
@@ -17,7 +16,7 @@ export interface ReplicaOptions extends JobOptions {
 /** Replicas of one job, on the store in memory and a manual clock. Ticks are in seconds from the start. */
 export function setUpReplicas(defaults: ReplicaOptions = {}) {
   const clock = new ManualClock();
-  const state = new MemoryState(clock);
+  const state = new DirectRecords(clock);
   const ran: number[] = [];
   const warnings: string[] = [];
   const events: LockEvent[] = [];
@@ -33,7 +32,7 @@ export function setUpReplicas(defaults: ReplicaOptions = {}) {
   function connect(options?: Partial<LockClientOptions>): LockClient {
     const logger = { warn: (message: string) => void warnings.push(message) };
     const all = { redis: 'memory', shutdownTimeout: 0, logger, ...options };
-    const client = new LockClient(all, () => new MemoryStore(state), clock);
+    const client = new LockClient(all, () => state.open(), clock);
     client.observe({ onEvent: (event) => void events.push(event) });
     return client;
   }

@@ -4,8 +4,8 @@ import { GRANTED, RELEASED, RULES } from '../../../libs/core/src/internal.js';
 import type { Claim, Listener, Primitives, Store } from '../../../libs/core/src/internal.js';
 import type { WaitReport, RecordedWaits } from '../../../libs/core/src/internal.js';
 import type { Clock, KindRules, LocalQueue } from '../../../libs/core/src/internal.js';
-import { Confirmations } from '../../../libs/core/src/stores/redis/turns/confirmations.js';
-import { openQueue } from '../../../libs/core/src/stores/redis/turns/turns.js';
+import { Confirmations } from '../../../libs/core/src/stores/shared/turns/confirmations.js';
+import { openQueue } from '../../../libs/core/src/stores/shared/turns/turns.js';
 import { settle } from './manual-clock.js';
 
 const SUCCESS = {

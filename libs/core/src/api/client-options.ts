@@ -1,13 +1,16 @@
 import { LockUsageError } from '../model/errors.js';
 import { readDuration } from '../model/numbers.js';
-import type { LockClientOptions, LockLogger } from '../model/options.js';
+import type { LockLogger } from '../model/logger.js';
+import type { LockClientOptions } from '../model/options.js';
 import type { Settings } from '../model/settings.js';
 import { printable } from '../model/support.js';
+import { MemoryLockStore } from '../stores/records/memory-store.js';
 import { readLeaseTime, readWaitTime, readWatchdogTimeout } from './acquire-options.js';
 import { checkOptions, checkText, readChoice, readFlag, requireCount } from './checks.js';
 
 const OPTIONS: readonly (keyof LockClientOptions)[] = [
   'redis',
+  'store',
   'prefix',
   'watchdogTimeout',
   'defaults',
@@ -24,6 +27,7 @@ const OPTIONS: readonly (keyof LockClientOptions)[] = [
   'longHoldWarning',
   'logger',
 ];
+const REDIS_ONLY = ['nodes', 'replicas', 'eviction'] as const;
 const MAX_NODES = 31;
 
 /** Checks all but the servers themselves, which the store does as it opens them. */
@@ -35,7 +39,8 @@ export function readClientOptions(options: LockClientOptions): Settings {
     readDuration(option, options[option], { min, allowsInfinity: option === 'longHoldWarning' });
   const commandTimeoutMs = duration('commandTimeout', 1) ?? 3000;
   return {
-    redis: options.redis,
+    redis: options.redis ?? undefined,
+    store: readStore(options),
     nodes: readNodes(options.nodes),
     prefix: readPrefix(options.prefix),
     watchdogMs: readWatchdogTimeout(options.watchdogTimeout) ?? 30_000,
@@ -54,6 +59,28 @@ export function readClientOptions(options: LockClientOptions): Settings {
     polls: readChoice('wakeUp', options.wakeUp, ['pubsub', 'poll']) === 'poll',
     logger: guarded(options.logger ?? console),
   };
+}
+
+function readStore(options: LockClientOptions): Settings['store'] {
+  const [redis, store] = [options.redis ?? undefined, options.store ?? undefined];
+  if (redis === undefined && store === undefined) {
+    // It never falls back to memory: replicas with a missing URL would all enter.
+    throw new LockUsageError(
+      'redis must be a URL, ioredis options or an ioredis client, and it is not set. ' +
+        'To keep locks elsewhere, give store: postgresStore(url), or store: memoryStore() for one process.',
+    );
+  }
+  if (store === undefined) return undefined;
+  if (redis !== undefined) throw new LockUsageError('Give either redis or store, and not both');
+  if (typeof store.read !== 'function' || typeof store.write !== 'function') {
+    throw new LockUsageError(
+      'store must be an object with read and write methods, such as memoryStore() and postgresStore(url) return',
+    );
+  }
+  // An app may keep its options for Redis while it runs in memory on a laptop.
+  const stray = store instanceof MemoryLockStore ? undefined : REDIS_ONLY.find((it) => options[it]);
+  if (stray) throw new LockUsageError(`${stray} is an option for Redis. Remove it, since a store is given.`);
+  return store;
 }
 
 function readPrefix(prefix: unknown): string {

@@ -1,4 +1,3 @@
-import { RedisStore } from '../stores/redis/redis-store.js';
 import { LOCK_KINDS } from '../kinds/rules.js';
 import type { LeaderElection, LeaderElectionOptions } from '../model/elections.js';
 import { LockUsageError } from '../model/errors.js';
@@ -12,8 +11,6 @@ import type { RPermitExpirableSemaphore, RReadWriteLock, RSemaphore } from '../m
 import { shown } from '../model/numbers.js';
 import type { LeaseOptions, LockClientOptions, Numeric } from '../model/options.js';
 import type { RedLockOptions, SemaphoreOptions, WithLockOptions } from '../model/options.js';
-import type { Settings } from '../model/settings.js';
-import type { Store } from '../model/store.js';
 import { readTicket } from '../model/ticket.js';
 import { createEngine, type Engine } from './engine.js';
 import { type Clock, globalClock } from '../time/clock.js';
@@ -24,10 +21,8 @@ import { Election } from './election.js';
 import { NamedJob } from './job.js';
 import { CountDownLatch } from './latch.js';
 import { FencedLock, Limiter, Lock, type OrWork } from './lock.js';
+import { openGivenStore, type OpenStore } from './open-store.js';
 import { ExpirableSemaphore, Semaphore } from './semaphores.js';
-
-/** @internal */
-export type OpenStore = (settings: Settings, clock: Clock) => Store;
 
 /**
  * Makes locks. They have no state, so there is no need to keep or cache them. Every getter throws
@@ -41,7 +36,7 @@ export class LockClient implements AsyncDisposable {
   /** @internal */
   constructor(
     options: LockClientOptions,
-    openStore: OpenStore = (...given) => new RedisStore(...given),
+    openStore: OpenStore = openGivenStore,
     clock: Clock = globalClock,
   ) {
     const settings = readClientOptions(options);

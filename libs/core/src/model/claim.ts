@@ -53,6 +53,10 @@ export interface Refused extends Answer {
   readonly isUndecided?: boolean;
   /** No later attempt can succeed, so even a caller with time left fails with this. */
   readonly final?: FinalRefusal;
+  /** The holder takes no turns, so this process has lost a race to it. */
+  readonly isByOutsider?: boolean;
+  /** It is a semaphore whose count has not been set. */
+  readonly hasNoCount?: boolean;
 }
 
 export interface Granted extends Answer {
@@ -60,10 +64,18 @@ export interface Granted extends Answer {
   readonly fencingToken?: number | undefined;
   /** There is no room for this process's next waiter, who should try after this long. */
   readonly nextRetryInMs?: number | undefined;
+  /** The store has seen that nobody waits whom a hand-off in memory would pass unfairly. */
+  readonly allowsLocalHandoff?: boolean;
   readonly turn?: Turn;
 }
 
 export type Attempt = Granted | Refused;
+
+/**
+ * Who else wants a lock that is still held. `outsiders` take no turns: Redisson's clients, and
+ * all who wait for a limiter.
+ */
+export type Contention = 'nobody' | 'processes' | 'outsiders';
 
 /** A store's record of a contended grant. It comes back to the store when the lease ends. */
 export interface Turn {

@@ -6,6 +6,9 @@ import type { KindRules } from './kind-rules.js';
 import { partyOf } from './owner.js';
 import type { Listener } from './store-queue.js';
 
+/** A job's key is its name after this. */
+export const JOB_KEY_PREFIX = 'rlock:job:';
+
 /** A run that has ended with attempts left is kept for its retry this long, before later ticks go on. */
 export const RETRY_GRACE_MS = 1000;
 

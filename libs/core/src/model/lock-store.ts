@@ -1,4 +1,4 @@
-import type { LockLogger } from './options.js';
+import type { LockLogger } from './logger.js';
 
 /** What a store has under one key at one moment. */
 export interface StoredRecord {

@@ -1,4 +1,6 @@
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import type { LockStore } from './lock-store.js';
+import type { LockLogger } from './logger.js';
 
 /** A whole number, or its digits as the environment gives them (`"5000"`). */
 export type Numeric = number | string;
@@ -19,16 +21,12 @@ export type RedisSource =
       sendCommand(...args: never[]): unknown;
     };
 
-/** Where warnings go. Nest's `Logger` and `console` both fit. */
-export interface LockLogger {
-  /** Takes one line, such as the loss of a lock. */
-  warn(message: string): void;
-}
-
 /** The settings of one client. */
 export interface LockClientOptions {
-  /** The Redis that keeps the locks. */
-  redis: RedisSource;
+  /** The Redis that keeps the locks. Give exactly one of `redis` and `store`. */
+  redis?: RedisSource;
+  /** What keeps the locks in place of Redis: `memoryStore()`, `postgresStore()` or your own. */
+  store?: LockStore;
   /**
    * Put before every lock name. Without one, a lock's name is its Redis key.
    * @default ''

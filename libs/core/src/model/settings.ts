@@ -1,9 +1,13 @@
 import type { JobOverlap } from './jobs.js';
-import type { LockLogger, RedisSource } from './options.js';
+import type { LockStore } from './lock-store.js';
+import type { LockLogger } from './logger.js';
+import type { RedisSource } from './options.js';
 
 /** `LockClientOptions` once checked, with every default filled in. */
 export interface Settings {
-  readonly redis: RedisSource;
+  /** Exactly one of `redis` and `store` is set. */
+  readonly redis: RedisSource | undefined;
+  readonly store: LockStore | undefined;
   readonly nodes: readonly RedisSource[];
   readonly prefix: string;
   readonly watchdogMs: number;

@@ -2,7 +2,7 @@
 // own side of that. These are the two views that they have of each other.
 
 import type { Attempt, Claim, Claimable, Ending, Granted, Handoff } from './claim.js';
-import type { Verdict, WaitMode } from './claim.js';
+import type { Contention, Verdict, WaitMode } from './claim.js';
 import type { KindRules } from './kind-rules.js';
 
 export interface Listener {
@@ -25,6 +25,13 @@ export interface Waitable extends Claimable {
   listen(claim: Claim, listener: Listener): () => void;
   /** For kinds that wake each claim on a channel of its own: what tells those channels apart. */
   channelKey?(claim: Claim): string;
+}
+
+/** A kind whose grants can be passed on in memory. */
+export interface Passable extends Waitable {
+  readonly limit?: number | undefined;
+  /** Renews the claim, records its label, and says who else waits. `undefined` proves that it is gone. */
+  confirm(claim: Claim): Promise<Contention | undefined>;
 }
 
 export interface QueuedCaller {

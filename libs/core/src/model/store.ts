@@ -95,5 +95,5 @@ export interface Store {
   ping(): Promise<void>;
   /** Says what does not work here, if only some kinds do. */
   findLimitation?(): Promise<string | undefined>;
-  close(): void;
+  close(): void | Promise<void>;
 }

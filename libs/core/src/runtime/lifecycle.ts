@@ -125,6 +125,6 @@ export class Lifecycle {
     releaser.retryLeaselessNow();
     await storeCalls.idle();
     for (const timer of deadlines.all()) deadlines.cancel(timer);
-    store.close();
+    await store.close();
   }
 }

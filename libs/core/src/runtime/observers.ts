@@ -1,5 +1,5 @@
 import type { LockCall, LockEvent, LockObserver } from '../model/events.js';
-import type { LockLogger } from '../model/options.js';
+import type { LockLogger } from '../model/logger.js';
 import { messageOf } from '../model/support.js';
 import { runOutsideScope } from './scopes/async-context.js';
 

@@ -1,4 +1,4 @@
-import type { LockLogger } from '../model/options.js';
+import type { LockLogger } from '../model/logger.js';
 import type { Clock } from '../time/clock.js';
 
 /** For warnings whose cause can come back with every call: one for each topic in each period. */

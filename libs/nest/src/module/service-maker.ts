@@ -63,7 +63,7 @@ export class ServiceMaker {
     if (this.isReplaced) return this.factory!(options, name);
     if (typeof options === 'object' && options !== null) return new LockService(options);
     throw new LockUsageError(
-      `LockModule needs options, such as { redis: 'redis://127.0.0.1:6379' }`,
+      `LockModule needs options, such as { redis: 'redis://127.0.0.1:6379' } or { store: memoryStore() }`,
     );
   }
 

@@ -1,5 +1,5 @@
 import { CLOCK_TOLERANCE_MS } from '../../model/job-store.js';
-import type { LockLogger } from '../../model/options.js';
+import type { LockLogger } from '../../model/logger.js';
 import type { Clock } from '../../time/clock.js';
 
 const REPORTED_SKEW_MS = 2000;

@@ -12,8 +12,8 @@ import { waits } from './kinds/shared/waits.lua.js';
 import { prepareConnection } from './server/connection.js';
 import { Nodes } from './server/nodes.js';
 import { Server } from './server/server.js';
-import { Confirmations } from './turns/confirmations.js';
-import { openQueue } from './turns/turns.js';
+import { Confirmations } from '../shared/turns/confirmations.js';
+import { openQueue } from '../shared/turns/turns.js';
 
 /** A primary that crashes loses the last few milliseconds of writes. */
 const RELEASES_LOST_BY_CRASH = 250;
@@ -33,7 +33,7 @@ export class RedisStore implements Store {
   ) {
     this.confirmations = new Confirmations(clock);
     const { redis, nodes, commandTimeoutMs } = settings;
-    const main = prepareConnection('redis', redis, commandTimeoutMs);
+    const main = prepareConnection('redis', redis!, commandTimeoutMs);
     const others = nodes.map((it, i) => prepareConnection(`nodes[${i}]`, it, commandTimeoutMs));
     this.nodes = new Nodes(others, settings);
     this.server = new Server(main, settings);

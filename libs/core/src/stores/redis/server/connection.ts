@@ -1,7 +1,8 @@
-import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { readCount } from '../../../model/numbers.js';
 import type { RedisSource } from '../../../model/options.js';
 import { type Client, ignoreLaterSocketErrors, isClient, isCluster } from './driver/internals.js';
+import { loadIoredis } from './driver/load-ioredis.cjs';
 import { dropWhenSilent } from './silence-watch.js';
 import { readRedisOptions } from './source.js';
 
@@ -21,6 +22,7 @@ export function prepareConnection(
 ): Connection {
   if (isClient(source)) return { client: source, isOurs: false };
   const given = readRedisOptions(option, source);
+  const { Redis } = loadIoredis();
   const client = new Redis({
     retryStrategy: (times) => Math.min(times * 50, 500),
     failoverDetector: true,

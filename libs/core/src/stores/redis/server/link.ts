@@ -15,7 +15,8 @@ import {
   isCluster,
   socketOf,
 } from './driver/internals.js';
-import { WatchedCommand, type Gate, type Receiver, type Socket } from './driver/watched-command.js';
+import { type Gate, type Receiver, type Socket, watchCommand } from './driver/watched-command.js';
+import type { WatchedCommand } from './driver/watched-command.js';
 import { isDemoted, isTransient, safeText } from './errors.js';
 
 /** The timer may fire once more after the link goes idle, which costs less than stopping it. */
@@ -95,7 +96,7 @@ export class Link implements Gate {
   send(name: string, args: string[], timeoutMs: number, to: Receiver): void {
     if (this.fault) return to.onFailure(this.fault);
     const deadline = realClock.now() + this.blockedMs + timeoutMs;
-    this.dispatch(new WatchedCommand(name, args, deadline, to, this));
+    this.dispatch(watchCommand(name, args, deadline, to, this));
   }
 
   /** For a command that Redis may block on for `blockMs`. That counts against no time limit. */
@@ -232,7 +233,7 @@ export class Link implements Gate {
       // Those that have time left ask again.
       onFailure: () => end(sendAgain),
     };
-    this.selecting = new WatchedCommand('select', [database], first.deadline, receiver, this);
+    this.selecting = watchCommand('select', [database], first.deadline, receiver, this);
     this.dispatch(this.selecting);
   }
 

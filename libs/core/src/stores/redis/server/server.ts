@@ -2,6 +2,7 @@ import type { Redis } from 'ioredis';
 import type { Settings } from '../../../model/settings.js';
 import type { Listener } from '../../../model/store-queue.js';
 import { runDetached } from '../../../model/support.js';
+import { noCountWarner } from '../../shared/no-count.js';
 import { Batcher } from './batcher.js';
 import { Channels, type Topic } from './channels.js';
 import { silenceLimitOf, type Connection } from './connection.js';
@@ -138,6 +139,8 @@ export class Server {
   }
 
   /** Logs `warning`, after the server's address, unless it has been logged before. */
+  readonly warnOfNoCount = noCountWarner((warning) => this.warnOnce(warning));
+
   warnOnce(warning: string): void {
     if (this.isClosed || this.warnings.has(warning)) return;
     this.warnings.add(warning);

@@ -1,7 +1,8 @@
 import { defineScript } from '../../server/script.js';
 import { queueLua } from '../reentrant/reentrant.lua.js';
 import { exclusiveLua, grantLua, renew } from '../shared/exclusive.lua.js';
-import { HEARTBEAT_MS, MESSAGES, unsharedLua, WAITER_LIFE_MS } from '../shared/protocol.js';
+import { HEARTBEAT_MS, WAITER_LIFE_MS } from '../../../../kinds/shared/timing.js';
+import { MESSAGES, unsharedLua } from '../shared/protocol.js';
 
 const MAX_WAITERS = 10_000;
 /** What a Redisson waiter takes off the deadlines behind it when it leaves the queue, by default. */

@@ -7,6 +7,7 @@ import type {
   TickAnswer,
   TickRequest,
 } from '../../../../model/job-store.js';
+import { JOB_KEY_PREFIX } from '../../../../model/job-store.js';
 import type { JobOutcome, JobSkipReason } from '../../../../model/jobs.js';
 import type { KindRules } from '../../../../model/kind-rules.js';
 import type { Claim, Release } from '../../../../model/claim.js';
@@ -20,8 +21,6 @@ import { NOBODY, script } from './job.lua.js';
 
 type ClaimReply = [time: unknown, findings: string[], answer: [TickAnswer['type'], ...unknown[]]];
 
-/** A job's key is its name after this. */
-export const JOB_KEY_PREFIX = 'rlock:job:';
 const IF_CLAIMED: Confirmation = {
   isGrant: true,
   appliesTo: (it) => (it as ClaimReply)[2][0] === 'granted',

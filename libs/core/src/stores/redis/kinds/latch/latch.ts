@@ -9,7 +9,7 @@ import {
 import type { Confirmation } from '../../server/batch.js';
 import type { DataLoss } from '../../server/primary/data-loss.js';
 import { Counter } from '../shared/counter.js';
-import { RECHECK_MS } from '../shared/protocol.js';
+import { RECHECK_MS } from '../../../../kinds/shared/timing.js';
 import { script } from './latch.lua.js';
 
 /** Tells Redisson's waiters that the latch is counting again. */

@@ -1,7 +1,8 @@
 import { MAX_CLOCK_DRIFT } from '../../../../time/lease-times.js';
 import { defineScript, RENEWAL_WEIGHT } from '../../server/script.js';
 import { placesLua } from '../shared/places.lua.js';
-import { FIELDS, HEARTBEAT_MS, MESSAGES, RESERVATION_MS, unsharedLua } from '../shared/protocol.js';
+import { HEARTBEAT_MS, RESERVATION_MS } from '../../../../kinds/shared/timing.js';
+import { FIELDS, MESSAGES, unsharedLua } from '../shared/protocol.js';
 
 // The hash has `<owner>` -> `<expires at> <hold count> <granted at> limiter <label>` for each holder.
 // The queue has `<client>` -> `<arrived at> <expires at> <limit> <callers> <offered>` for each

@@ -4,12 +4,13 @@ import type {
   Attempt,
   Backlog,
   Claim,
+  Contention,
   Handoff,
   Release,
   WaitMode,
 } from '../../../../model/claim.js';
 import type { Server } from '../../server/server.js';
-import type { Contention, Passable, PassableGrant } from '../../turns/passable.js';
+import type { Passable } from '../../../../model/store-queue.js';
 import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
@@ -84,7 +85,7 @@ export class Limiter extends HashLock implements Passable {
   }
 }
 
-function decodeAdmission(reply: unknown, mayRunAgain: boolean): Attempt | PassableGrant {
+function decodeAdmission(reply: unknown, mayRunAgain: boolean): Attempt {
   if (Array.isArray(reply) || Number(reply) === 0) return decodeAttempt(reply, mayRunAgain);
   const nextRetryInMs = Math.abs(Number(reply)) - 1;
   return { granted: true, nextRetryInMs, allowsLocalHandoff: Number(reply) > 0, mayRunAgain };

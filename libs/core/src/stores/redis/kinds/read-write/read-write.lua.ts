@@ -1,12 +1,7 @@
 import { defineScript, RENEWAL_WEIGHT } from '../../server/script.js';
 import { placesLua } from '../shared/places.lua.js';
-import {
-  BY_OUTSIDER,
-  hashLua,
-  HEAD_START_MS,
-  HEARTBEAT_MS,
-  unsharedLua,
-} from '../shared/protocol.js';
+import { HEARTBEAT_MS } from '../../../../kinds/shared/timing.js';
+import { BY_OUTSIDER, hashLua, HEAD_START_MS, unsharedLua } from '../shared/protocol.js';
 
 /** Past this many readers, nobody looks at every lease. A writer looks until it finds a live one. */
 const MAX_READERS_PRUNED = 128;

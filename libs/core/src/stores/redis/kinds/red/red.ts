@@ -9,7 +9,8 @@ import type { Nodes } from '../../server/nodes.js';
 import { type QuorumRule, type Tally, tally } from '../../server/quorum.js';
 import { ReentrantLock } from '../reentrant/reentrant.js';
 import { script } from '../reentrant/reentrant.lua.js';
-import { describe, IF_GRANTED, RECHECK_MS } from '../shared/protocol.js';
+import { RECHECK_MS } from '../../../../kinds/shared/timing.js';
+import { describe, IF_GRANTED } from '../shared/protocol.js';
 
 const SPLIT_RETRY_MS = 40;
 /** Waiters vote about this long after a release, at random, or the nearest would always win. */

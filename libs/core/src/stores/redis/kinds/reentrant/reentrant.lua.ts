@@ -1,14 +1,7 @@
 import { CLIENT_LUA, defineScript } from '../../server/script.js';
 import { exclusiveLua, grantLua, renew, tokenLua, writeGrantLua } from '../shared/exclusive.lua.js';
-import {
-  BY_OUTSIDER,
-  FIELDS,
-  HEAD_START_MS,
-  MESSAGES,
-  RECHECK_MS,
-  RESERVATION_MS,
-  unsharedLua,
-} from '../shared/protocol.js';
+import { RECHECK_MS, RESERVATION_MS } from '../../../../kinds/shared/timing.js';
+import { BY_OUTSIDER, FIELDS, HEAD_START_MS, MESSAGES, unsharedLua } from '../shared/protocol.js';
 
 // Redis defines each Lua function anew on every run. So that a free lock does not pay for them, the
 // functions for a contended one are placed in the operations, at the line where they are needed.

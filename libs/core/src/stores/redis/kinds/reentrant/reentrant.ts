@@ -1,5 +1,12 @@
-import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
-import type { Contention, Passable, PassableGrant } from '../../turns/passable.js';
+import type {
+  Attempt,
+  Claim,
+  Contention,
+  Handoff,
+  Release,
+  WaitMode,
+} from '../../../../model/claim.js';
+import type { Passable } from '../../../../model/store-queue.js';
 import { HashLock } from '../shared/hash-lock.js';
 import {
   decodeAttempt,
@@ -46,7 +53,7 @@ export class ReentrantLock extends HashLock implements Passable {
   }
 }
 
-function decodeAcquisition(reply: unknown, mayRunAgain: boolean): Attempt | PassableGrant {
+function decodeAcquisition(reply: unknown, mayRunAgain: boolean): Attempt {
   if (Array.isArray(reply) || Number(reply) !== WAS_RESERVED)
     return decodeAttempt(reply, mayRunAgain);
   // Redis reserves a lock only while no outsider waits. `Turns` knows of the exception, `again`.

@@ -6,7 +6,7 @@ import {
   permitQueueOperations,
   queueKeys,
 } from '../shared/permit-queue.lua.js';
-import { RECHECK_MS } from '../shared/protocol.js';
+import { RECHECK_MS } from '../../../../kinds/shared/timing.js';
 
 export const script = defineScript(counterLua + permitQueueLua, {
   ...counterOperations,

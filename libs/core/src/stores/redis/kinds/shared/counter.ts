@@ -1,3 +1,4 @@
+import { receiptLifeOf } from '../../../../kinds/shared/timing.js';
 import type { Claim } from '../../../../model/claim.js';
 import type { Listener } from '../../../../model/store-queue.js';
 import type { Operation, Operations } from '../../server/script.js';
@@ -44,9 +45,8 @@ export abstract class Counter extends RedisPrimitive {
     return this.server.listen({ channels: [this.channel], slot: this.keys.slot }, listener);
   }
 
-  /** How long a receipt is kept: far longer than a command can be sent again. */
   protected get receiptLife(): string {
-    return String(Math.max(30_000, 10 * this.server.settings.commandTimeoutMs));
+    return String(receiptLifeOf(this.server.settings.commandTimeoutMs));
   }
 
   /** No lease would make up for a change that a failover loses, so the replicas confirm each. */

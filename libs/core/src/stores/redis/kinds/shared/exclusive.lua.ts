@@ -1,8 +1,6 @@
+import { CLOCK_TOKEN_LIFE_MS } from '../../../../kinds/shared/timing.js';
 import { RENEWAL_WEIGHT, stampLua } from '../../server/script.js';
 import { FIELDS, hashLua, MESSAGES, unsharedLua } from './protocol.js';
-
-/** With `fencing: 'clock'`, a counter only has to outlast a step back of the clock. */
-const CLOCK_COUNTER_LIFE_MS = 86_400_000;
 
 /**
  * Gives the next token of a fenced lock. `fencing` is the option of that name.
@@ -24,7 +22,7 @@ local function nextToken(counter, fencing)
     redis.call('PERSIST', counter)
     return token
   end
-  local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_COUNTER_LIFE_MS} end
+  local function expiryOf(token) return math.floor(token / 1e9) * 1e6 + token % 1e5 * 10 + ${CLOCK_TOKEN_LIFE_MS} end
   local token = math.max(last + 1, now() * 1000 + serverTime[2] % 1000)
   local left = text and redis.call('PTTL', counter)
   -- The clock is read again: before Redis 7.2, PTTL follows it while a script runs.

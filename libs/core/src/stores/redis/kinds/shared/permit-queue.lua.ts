@@ -1,5 +1,5 @@
 import { placesLua } from './places.lua.js';
-import { RECHECK_MS, RESERVATION_MS, WAITER_LIFE_MS } from './protocol.js';
+import { RECHECK_MS, RESERVATION_MS, WAITER_LIFE_MS } from '../../../../kinds/shared/timing.js';
 
 const MAX_FAIR_WAITERS = 100_000;
 

@@ -1,4 +1,4 @@
-import { WAITER_LIFE_MS } from './protocol.js';
+import { WAITER_LIFE_MS } from '../../../../kinds/shared/timing.js';
 
 /**
  * The queue of processes that read-write locks, limiters and semaphores keep. It is a hash of

@@ -4,10 +4,6 @@ import { Counter, type CounterScript } from './counter.js';
 import type { permitQueueOperations } from './permit-queue.lua.js';
 import { decodeAttempt } from './protocol.js';
 
-/** Each client warns of this many semaphores at most, since an app may have very many. */
-const MAX_NAMES_WARNED_OF = 20;
-const namesWarnedOf = new WeakMap<object, Set<string>>();
-
 /** What both semaphores share: a count of permits, and a queue for them. */
 export abstract class Pool extends Counter {
   protected abstract override readonly script: CounterScript &
@@ -38,17 +34,7 @@ export abstract class Pool extends Counter {
 
   /** A refusal's second item is 1 if the pool has no count at all. */
   protected readonly decodeAttempt = (reply: unknown, mayBeRepeat: boolean): Attempt => {
-    if (Array.isArray(reply) && Number(reply[1]) === 1) this.warnOfNoCount();
+    if (Array.isArray(reply) && Number(reply[1]) === 1) this.server.warnOfNoCount(this.name);
     return decodeAttempt(reply, mayBeRepeat);
   };
-
-  private warnOfNoCount(): void {
-    const names = namesWarnedOf.get(this.server) ?? new Set();
-    if (names.size === MAX_NAMES_WARNED_OF) return;
-    namesWarnedOf.set(this.server, names.add(this.name));
-    this.server.warnOnce(
-      `has no count for the semaphore ${JSON.stringify(this.name)}, so nobody gets a permit. ` +
-        'It was never set, or Redis has lost it: call trySetPermits().',
-    );
-  }
 }

@@ -1,20 +1,12 @@
 // What the scripts and their callers agree on. docs/redis-layout.md describes it for users.
 
+import { RECHECK_MS, RESERVATION_MS } from '../../../../kinds/shared/timing.js';
 import { GRANTED, NOT_HELD, RELEASED } from '../../../../model/claim.js';
-import type { Claim, Granted, Release } from '../../../../model/claim.js';
+import type { Attempt, Claim, Contention, Release } from '../../../../model/claim.js';
 import { jittered } from '../../../../model/support.js';
 import type { Confirmation } from '../../server/batch.js';
 import { COLLISION } from '../../server/errors.js';
-import type { Contention, OutsiderRefusal } from '../../turns/passable.js';
 
-/** A waiter that is queued in Redis tries this often, to prove that it is alive. */
-export const HEARTBEAT_MS = 1000;
-/** A queued waiter that has been silent for this long is dropped. */
-export const WAITER_LIFE_MS = 4500;
-/** How often to look at what has no lease to wait for, in case a wake-up was lost. */
-export const RECHECK_MS = 1000;
-/** How long a released lock is kept for the process whose turn it is. Above the slowest poll. */
-export const RESERVATION_MS = 250;
 /** How long we stand back after a release when a waiter listens that takes no turns, like Java's. */
 export const HEAD_START_MS = 5;
 
@@ -51,7 +43,7 @@ export function describe(kind: string, { label }: Claim): string {
  * A grant is a number, the fencing token or 0. A refusal is a list: when to try again, and then
  * `BY_OUTSIDER` if the holder is not one of ours.
  */
-export function decodeAttempt(reply: unknown, mayRunAgain: boolean): Granted | OutsiderRefusal {
+export function decodeAttempt(reply: unknown, mayRunAgain: boolean): Attempt {
   if (Array.isArray(reply)) {
     const isByOutsider = Number(reply[1]) === BY_OUTSIDER;
     return { granted: false, retryInMs: Number(reply[0]), isByOutsider, mayRunAgain };

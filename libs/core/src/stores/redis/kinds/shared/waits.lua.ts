@@ -1,5 +1,5 @@
 import { defineScript } from '../../server/script.js';
-import { WAITER_LIFE_MS } from './protocol.js';
+import { WAITER_LIFE_MS } from '../../../../kinds/shared/timing.js';
 
 /** Keeps one script short when a process dies with very many waits. */
 const MAX_REMOVED = 500;

@@ -1,9 +1,10 @@
 // What we use of an ioredis client beyond its documentation. No code outside this folder touches
 // such parts, so this is all there is to check against a new release of ioredis or iovalkey.
 import type { Socket } from 'node:net';
-import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { ignore } from '../../../../model/support.js';
-import { WatchedCommand } from './watched-command.js';
+import { loadIoredis } from './load-ioredis.cjs';
+import { isWatched } from './watched-command.js';
 
 export type Client = Redis | Cluster;
 
@@ -32,6 +33,7 @@ export function isCluster(client: Client): client is Cluster {
 
 /** Throws if ioredis cannot read `url`. It does not export its parser. */
 export function optionsInUrl(url: string): RedisOptions {
+  const { Redis } = loadIoredis();
   return new Redis(url, { lazyConnect: true }).options;
 }
 
@@ -100,7 +102,7 @@ export function dropHandshakeLeftovers(client: Client): void {
   const { offlineQueue: queue } = client as unknown as { offlineQueue?: OfflineQueue };
   for (let index = (queue?.length ?? 0) - 1; queue && index >= 0; index--) {
     const { command } = queue.peekAt(index);
-    const isLeftover = !(command instanceof WatchedCommand) && /^(client|info)$/.test(command.name);
+    const isLeftover = !isWatched(command) && /^(client|info)$/.test(command.name);
     if (isLeftover) queue.remove(index, 1);
   }
 }

@@ -1,9 +1,10 @@
-import { CLOCK_TOLERANCE_MS, RESERVATION_MS, RETRY_GRACE_MS } from '../../../core/src/internal.js';
-import type { Claim, JobFindings, RunRecord } from '../../../core/src/internal.js';
-import type { TickAnswer, TickRequest } from '../../../core/src/internal.js';
-import type { JobState } from './state.js';
+import type { Claim } from '../../model/claim.js';
+import { CLOCK_TOLERANCE_MS, RESERVATION_MS, RETRY_GRACE_MS } from '../../model/job-store.js';
+import type { JobFindings, RunRecord, TickAnswer, TickRequest } from '../../model/job-store.js';
+import type { Settings } from '../../model/settings.js';
+import type { JobState } from '../shared/record.js';
 
-/** One request for a tick, applied to a job in memory. */
+/** One request for a tick. It changes `job`, which is its own copy. */
 export class TickDecision {
   private findings: JobFindings = {};
 
@@ -11,6 +12,7 @@ export class TickDecision {
     private readonly job: JobState,
     private readonly claim: Claim,
     private readonly request: TickRequest,
+    private readonly fencing: Settings['fencing'],
     private readonly time: number,
   ) {}
 
@@ -25,7 +27,7 @@ export class TickDecision {
     const { job, time } = this;
     const { owner, leaseMs } = this.claim;
     const { step, tick, attempts, formerOwners } = this.request;
-    const known = job.runs.get(tick);
+    const known = job.runs.find((it) => it.tick === tick);
     const isOurs = known?.owner !== undefined && [owner, ...formerOwners].includes(known.owner);
     if (isOurs && known.fencingToken !== 0) {
       return this.grant({ ...known, owner, expiresAt: Math.max(known.expiresAt, time + leaseMs) });
@@ -35,16 +37,17 @@ export class TickDecision {
 
     const run = { tick, attempt: known?.attempt ?? 0, attempts, owner, startedAt: time };
     if (step === 'reserve') {
-      job.runs.set(tick, { ...run, expiresAt: time + RESERVATION_MS, fencingToken: 0 });
+      job.runs = withRun(job.runs, { ...run, expiresAt: time + RESERVATION_MS, fencingToken: 0 });
       return { type: 'reserved', time };
     }
-    const [attempt, fencingToken] = [run.attempt + 1, ++job.lastToken];
+    job.lastToken = Math.max(job.lastToken + 1, this.fencing === 'clock' ? time * 1000 : 0);
+    const [attempt, fencingToken] = [run.attempt + 1, job.lastToken];
     return this.grant({ ...run, attempt, fencingToken, expiresAt: time + leaseMs });
   }
 
   private grant(run: RunRecord): TickAnswer {
     const { attempt, fencingToken } = run;
-    this.job.runs.set(run.tick, run);
+    this.job.runs = withRun(this.job.runs, run);
     return { type: 'granted', time: this.time, attempt, fencingToken };
   }
 
@@ -67,7 +70,7 @@ export class TickDecision {
     if (tick > time) return { type: 'early', time, retryInMs: tick - time };
     if (tick < (job.queued ?? -1)) return { type: 'skipped', time, reason: 'overlap' };
 
-    const runs = [...job.runs.values()];
+    const { runs } = job;
     const blocking = step === 'drop' || overlap === 'allow' ? [] : runs;
     const reserved = blocking.find((it) => it.fencingToken === 0 && it.expiresAt > time);
     if (reserved) return { type: 'standby', time, retryInMs: reserved.expiresAt - time };
@@ -84,7 +87,7 @@ export class TickDecision {
 
   private remove(run: RunRecord): void {
     const { tick, attempt, owner, startedAt, expiresAt: endedAt } = run;
-    this.job.runs.delete(tick);
+    this.job.runs = withoutRun(this.job.runs, tick);
     this.note({ abandoned: [...(this.findings.abandoned ?? []), run] });
     if (wasRunning(run))
       this.job.last = { tick, attempt, owner: owner!, startedAt, endedAt, outcome: 'lost' };
@@ -96,10 +99,10 @@ export class TickDecision {
     if ((job.tick ?? 0) > future) this.note({ futureTick: job.tick });
     for (const field of ['tick', 'queued', 'since'] as const)
       if ((job[field] ?? 0) > future) job[field] = time;
-    for (const run of job.runs.values()) {
+    job.runs = job.runs.map((run) => {
       const expiresAt = Math.min(run.expiresAt, time + this.claim.leaseMs);
-      if (run.startedAt > future) job.runs.set(run.tick, { ...run, startedAt: time, expiresAt });
-    }
+      return run.startedAt > future ? { ...run, startedAt: time, expiresAt } : run;
+    });
   }
 
   private recordSchedule(): void {
@@ -135,6 +138,14 @@ export class TickDecision {
   private note(findings: JobFindings): void {
     this.findings = { ...this.findings, ...findings };
   }
+}
+
+export function withoutRun(runs: readonly RunRecord[], tick: number): RunRecord[] {
+  return runs.filter((it) => it.tick !== tick);
+}
+
+export function withRun(runs: readonly RunRecord[], run: RunRecord): RunRecord[] {
+  return [...withoutRun(runs, run.tick), run];
 }
 
 /** It was started, and its runner has not reported its end. */

@@ -1,11 +1,25 @@
-import type { Attempt, Ending, Handoff, Turn, Verdict, WaitMode } from '../../../model/claim.js';
+import type {
+  Attempt,
+  Contention,
+  Ending,
+  Granted,
+  Handoff,
+  Turn,
+  Verdict,
+  WaitMode,
+} from '../../../model/claim.js';
 import type { KindRules } from '../../../model/kind-rules.js';
-import type { LocalQueue, QueuedCaller, StoreQueue, Waitable } from '../../../model/store-queue.js';
-import { Places } from '../../shared/places.js';
+import type {
+  LocalQueue,
+  Passable,
+  QueuedCaller,
+  StoreQueue,
+  Waitable,
+} from '../../../model/store-queue.js';
+import { Places } from '../places.js';
 import { type HandoffServices, LocalHandoff } from './local-handoff.js';
-import type { Contention, OutsiderRefusal, Passable, PassableGrant } from './passable.js';
 
-/** Grants by Redis. Callers that the lock passes to in memory are not counted. */
+/** Grants by the store. Callers that the lock passes to in memory are not counted. */
 const MAX_TURN_GRANTS = 16;
 const MAX_TURN_MS = 20;
 
@@ -54,7 +68,7 @@ class ProcessTurn implements Turn {
   }
 }
 
-/** Redis's side of a wait queue, for the kinds that have a say in who follows their release. */
+/** The store's side of a wait queue, for the kinds that have a say in who follows their release. */
 export class Turns extends Places {
   /** What this process said at its last release, and the turn that it was in. */
   private released: { readonly handoff: Handoff; readonly turn: ProcessTurn } | undefined;
@@ -77,7 +91,7 @@ export class Turns extends Places {
   ): Attempt {
     super.onAnswer(caller, mode, answer, sentAt);
     if (!answer.granted) {
-      if ((answer as OutsiderRefusal).isByOutsider) this.hasLostRace = true;
+      if (answer.isByOutsider) this.hasLostRace = true;
       return answer;
     }
     const turn = this.turnOf(caller, answer, sentAt);
@@ -122,7 +136,7 @@ export class Turns extends Places {
     return !keepUntil && lastsAsLong && turn.goesOn(time);
   }
 
-  private turnOf({ target, claim }: QueuedCaller, grant: PassableGrant, sentAt: number): Turn {
+  private turnOf({ target, claim }: QueuedCaller, grant: Granted, sentAt: number): Turn {
     const { released, services } = this;
     const time = services.clock.now();
     const wasKept = released?.handoff === 'local' && this.succession === 'turn';

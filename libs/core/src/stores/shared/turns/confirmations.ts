@@ -5,7 +5,7 @@ interface Unconfirmed {
   confirm(): void;
 }
 
-/** The claims that have been passed on and await a confirmation. All are sent together, in one script. */
+/** The claims that have been passed on and await a confirmation. All are sent together. */
 export class Confirmations {
   private readonly due = new Set<Unconfirmed>();
   private isTimerSet = false;

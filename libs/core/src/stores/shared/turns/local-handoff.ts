@@ -1,11 +1,17 @@
 import { KeyCollisionError } from '../../../model/claim.js';
-import type { Claim, Holder, SharedClaim, Turn, Verdict } from '../../../model/claim.js';
+import type {
+  Claim,
+  Contention,
+  Holder,
+  SharedClaim,
+  Turn,
+  Verdict,
+} from '../../../model/claim.js';
 import { LockLostError } from '../../../model/errors.js';
-import type { LocalQueue, QueuedCaller } from '../../../model/store-queue.js';
+import type { LocalQueue, Passable, QueuedCaller } from '../../../model/store-queue.js';
 import { ignore } from '../../../model/support.js';
 import type { Clock } from '../../../time/clock.js';
 import type { Confirmations } from './confirmations.js';
-import type { Contention, Passable } from './passable.js';
 
 /** No caller enters on a confirmation that was sent longer ago. docs/guarantees.md states it. */
 const MAX_CONFIRMATION_AGE_MS = 5;
@@ -14,7 +20,7 @@ const CONFIRM_EVERY_MS = 1;
 /** Callers that have passed the claim on since the last confirmation was sent. */
 interface FormerHolders {
   count: number;
-  /** Whether Redis still had the claim after all of them had left. */
+  /** Whether the store still had the claim after all of them had left. */
   readonly held: Promise<Verdict>;
   readonly settle: (held: Promise<Verdict>) => void;
 }
@@ -34,9 +40,9 @@ export interface HandoffServices {
 }
 
 /**
- * Passes one claim from caller to caller in memory, while this process keeps it in Redis.
+ * Passes one claim from caller to caller in memory, while this process keeps it in the store.
  *
- * A grant from Redis is a few milliseconds old when it arrives, and its caller relies on the lease
+ * A grant from the store is a few milliseconds old when it arrives, and its caller relies on the lease
  * for the rest. A successor is given the same: a confirmation that is just as recent, and a lease
  * that is counted from it. The caller that leaves waits for the next confirmation, so that it
  * learns of a loss just as it would from its own release.
@@ -73,7 +79,7 @@ export class LocalHandoff implements SharedClaim {
     );
   }
 
-  /** Lets the queue's first caller in. Gives whether Redis still had the claim, once that is known. */
+  /** Lets the queue's first caller in. Gives whether the store still had the claim, once that is known. */
   pass(queue: LocalQueue, time: number): Promise<Verdict> {
     const { confirmations } = this.services;
     const formerHolders = (this.formerHolders ??= this.awaitConfirmation(queue));

@@ -1,0 +1,109 @@
+import type { LockStore } from '../../model/lock-store.js';
+import type { Settings } from '../../model/settings.js';
+import type { Listener } from '../../model/store-queue.js';
+import { runDetached } from '../../model/support.js';
+import { realClock } from '../../time/clock.js';
+import { DeadlineQueue } from '../../time/deadline-queue.js';
+import type { AnyStep } from './apply-steps.js';
+import { keyOf } from './encoding.js';
+import { RecordCopy } from './record-copy.js';
+import type { Records, Step } from './records.js';
+import { StepQueue, type StepQueueServices } from './step-queue.js';
+import { StoreTime } from './store-time.js';
+
+/** A record that has dropped out costs one more round trip. */
+const MAX_IDLE_COPIES = 10_000;
+
+/** How many clients use each store. */
+const clientCounts = new WeakMap<LockStore, number>();
+
+/** One client's records, in a `LockStore`. */
+export class StoredRecords implements Records {
+  private readonly queues = new Map<string, StepQueue>();
+  /** Least recently used first. */
+  private readonly idleCopies = new Map<string, RecordCopy>();
+  private readonly listenerCounts = new Map<string, number>();
+  private readonly storeTime = new StoreTime();
+  private readonly services: StepQueueServices;
+
+  constructor(
+    private readonly store: LockStore,
+    private readonly settings: Pick<Settings, 'prefix' | 'logger' | 'commandTimeoutMs'>,
+    timeoutMs: number,
+  ) {
+    const { logger, commandTimeoutMs } = settings;
+    this.services = { deadlines: new DeadlineQueue(realClock), timeoutMs };
+    const others = clientCounts.get(store) ?? 0;
+    if (others === 0) runDetached(() => store.open?.({ logger, commandTimeoutMs }));
+    clientCounts.set(store, others + 1);
+  }
+
+  apply<Request, Answer>(step: Step<Request, Answer>): Promise<Answer> {
+    // In no caller's context, so that a store cannot find that caller's transaction there.
+    const queue = this.queues.get(step.name) ?? runDetached(() => this.openQueue(step.name));
+    return queue.add(step as AnyStep) as Promise<Answer>;
+  }
+
+  listen(name: string, listener: Listener): () => void {
+    const { store } = this;
+    let isStopped = false;
+    let isListening = store.watch !== undefined;
+    const later = (tell: () => void): void =>
+      void Promise.resolve().then(() => isStopped || tell());
+    const tellState = (): void => later(() => listener.setSubscribed(isListening));
+    const stop = runDetached(() =>
+      store.watch?.(
+        keyOf(this.settings.prefix + name),
+        () => later(() => listener.wake(0)),
+        (state) => ((isListening = state), tellState()),
+      ),
+    );
+    tellState();
+    this.count(name, 1);
+    return () => {
+      isStopped = true;
+      this.count(name, -1);
+      stop?.();
+    };
+  }
+
+  countListeners(name: string): number {
+    return this.listenerCounts.get(name) ?? 0;
+  }
+
+  /** A step that wakes is written although it changes nothing, which shows that writes work. */
+  ping(): Promise<void> {
+    return this.apply({
+      name: 'rlock:alive',
+      rule: (record) => [record, undefined, true],
+      request: undefined,
+    });
+  }
+
+  async close(): Promise<void> {
+    const others = clientCounts.get(this.store)! - 1;
+    clientCounts.set(this.store, others);
+    if (others === 0) await this.store.close?.();
+  }
+
+  private openQueue(name: string): StepQueue {
+    const { idleCopies, queues } = this;
+    const copy =
+      idleCopies.get(name) ??
+      new RecordCopy(this.store, this.storeTime, this.settings.prefix + name);
+    idleCopies.delete(name);
+    const queue = new StepQueue(this.services, copy, (latest) => {
+      queues.delete(name);
+      if (!latest.isEmpty) idleCopies.set(name, latest);
+      if (idleCopies.size > MAX_IDLE_COPIES) idleCopies.delete(idleCopies.keys().next().value!);
+    });
+    queues.set(name, queue);
+    return queue;
+  }
+
+  private count(name: string, change: number): void {
+    const count = this.countListeners(name) + change;
+    if (count > 0) this.listenerCounts.set(name, count);
+    else this.listenerCounts.delete(name);
+  }
+}

@@ -1,0 +1,97 @@
+import pg from 'pg';
+import type { PoolClient, PoolConfig } from 'pg';
+import { ignore, realClock } from '../../core/src/internal.js';
+
+/** Three for statements, and one to listen on. */
+const MAX_CONNECTIONS = 4;
+
+export interface Connection {
+  readonly client: PoolClient;
+  /** Behind a pooler the next statement may run in another session, so nothing is kept in one. */
+  readonly isDirect: boolean;
+}
+
+export interface Query {
+  /** A direct connection prepares the statement under this name. */
+  readonly name?: string;
+  readonly text: string;
+  readonly values?: unknown[];
+}
+
+/** The store's own connections. The app's work cannot use them up, and its transactions are not on them. */
+export class Connections {
+  private readonly pool: pg.Pool;
+  private readonly known = new WeakMap<PoolClient, Connection>();
+
+  constructor(
+    config: PoolConfig,
+    private readonly timeoutMs: number,
+  ) {
+    this.pool = new pg.Pool({
+      fallback_application_name: 'nestjs-rlock',
+      keepAlive: true,
+      ...config,
+      min: 1,
+      max: MAX_CONNECTIONS,
+      idleTimeoutMillis: 30_000,
+      // Making a connection may take longer than a call waits, as when a server has to wake up.
+      connectionTimeoutMillis: Math.max(timeoutMs, config.connectionTimeoutMillis ?? 0, 2000),
+      query_timeout: timeoutMs,
+    });
+    // A broken connection fails its statement too, or is dropped from the pool.
+    this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  }
+
+  async query<Row>({ name, text, values }: Query): Promise<Row[]> {
+    const { client, isDirect } = await this.take();
+    try {
+      const { rows } = await client.query({ name: isDirect ? name : undefined, text, values });
+      client.release();
+      return rows as Row[];
+    } catch (error) {
+      // It may be silent, or lead to a server that has become a standby.
+      client.release(true);
+      throw error;
+    }
+  }
+
+  /** The caller releases its client. */
+  async take(): Promise<Connection> {
+    const client = await this.pool.connect();
+    try {
+      return this.known.get(client) ?? (await this.setUp(client));
+    } catch (error) {
+      client.release(true);
+      throw error;
+    }
+  }
+
+  /** A silent server is not waited for. */
+  close(): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = realClock.setTimeout(resolve, this.timeoutMs);
+      void this.pool
+        .end()
+        .catch(ignore)
+        .then(() => (realClock.clearTimeout(timer), resolve()));
+    });
+  }
+
+  private async setUp(client: PoolClient): Promise<Connection> {
+    const { rows } = await client.query<{ pid: number }>('SELECT pg_backend_pid() AS pid');
+    // A pooler makes up the process id that it sends when a connection starts.
+    const isDirect = Number(rows[0]!.pid) === Reflect.get(client, 'processID');
+    // The time limit ends statements that we have given up on, which would each keep a connection.
+    // A plan that is made while the table is small must still be good when it has grown.
+    if (isDirect) {
+      await client.query(
+        `SET statement_timeout = ${Math.ceil(this.timeoutMs)}; SET default_transaction_isolation = 'read committed';
+         SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_hashjoin = off;
+         SET enable_mergejoin = off; SET jit = off`,
+      );
+    }
+    const connection = { client, isDirect };
+    this.known.set(client, connection);
+    return connection;
+  }
+}

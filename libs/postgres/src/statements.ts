@@ -1,0 +1,95 @@
+import type { Table } from './options.js';
+
+/** A statement's own start, which no open transaction makes old. */
+const NOW = 'statement_timestamp()';
+const NOW_MS = `(extract(epoch FROM ${NOW}) * 1000)::float8`;
+const inMs = (ms: string): string => `${NOW} + ${ms} * interval '1 millisecond'`;
+/** In whole seconds, so that most updates of a busy row leave the index alone. */
+const expiryIn = (ms: string): string => `date_trunc('second', ${inMs(`(${ms} + 1000)`)})`;
+
+export const SWEEP_SIZE = 1000;
+
+export function schemaOf({ quoted, name }: Table): string {
+  return `CREATE TABLE IF NOT EXISTS ${quoted} (
+  key text COLLATE "C" PRIMARY KEY,
+  value text,
+  version uuid NOT NULL,
+  expires_at timestamptz,
+  reserved_until timestamptz
+);
+CREATE INDEX IF NOT EXISTS "${name}_expires_at" ON ${quoted} (expires_at);
+`;
+}
+
+export interface Statements {
+  /** `IF NOT EXISTS` alone fails when two replicas run it together. */
+  readonly create: string;
+  /** Takes keys, and gives one row for each, in order. A reserved row's version is kept back. */
+  readonly read: string;
+  /** Takes one array for each column of `given`, and gives a row for each write that was made. */
+  readonly write: string;
+  /**
+   * Reads one key, and gives it a version that others do not learn for some milliseconds.
+   * It gives nothing if another has reserved the row.
+   */
+  readonly reserve: string;
+  /** Removes lapsed rows, and says how many and how long it is until the next lapses. */
+  readonly sweep: string;
+  /** Gives the next page of keys after one. */
+  readonly list: string;
+}
+
+export function statementsOf(table: Table): Statements {
+  const { quoted, name } = table;
+  return {
+    create: `SELECT pg_advisory_xact_lock(hashtextextended('rlock:table', 0)); ${schemaOf(table)}`,
+
+    read: `
+      SELECT value, version, reserved_until > ${NOW} AS is_reserved, ${NOW_MS} AS now
+      FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, position) LEFT JOIN ${quoted} USING (key)
+      ORDER BY position`,
+
+    // The keys come sorted, and are locked in that order, so two statements cannot deadlock.
+    // A grant that a crash could lose would let a second holder in, so the commit is never `off`.
+    write: `
+      WITH given AS MATERIALIZED (
+        SELECT *, pg_advisory_xact_lock(hashtextextended(key, 0)), CASE current_setting('synchronous_commit')
+          WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
+        FROM unnest($1::text[], $2::uuid[], $3::uuid[], $4::text[], $5::float8[], $6::boolean[])
+          AS given (key, version, next, value, keep_ms, wakes)
+      ), inserted AS (
+        INSERT INTO ${quoted} (key, value, version, expires_at)
+        SELECT key, value, next, ${expiryIn('keep_ms')} FROM given WHERE version IS NULL AND value IS NOT NULL
+        ON CONFLICT DO NOTHING RETURNING version AS next
+      ), updated AS (
+        UPDATE ${quoted} AS stored
+        SET value = given.value, version = next, expires_at = ${expiryIn('keep_ms')}, reserved_until = NULL
+        FROM given WHERE stored.key = given.key AND stored.version = given.version AND given.value IS NOT NULL
+        RETURNING next
+      ), deleted AS (
+        DELETE FROM ${quoted} AS stored USING given
+        WHERE stored.key = given.key AND stored.version = given.version AND given.value IS NULL
+        RETURNING next
+      )
+      SELECT next AS version, ${NOW_MS} AS now, CASE WHEN wakes THEN pg_notify('${name}', key) END
+      FROM (TABLE inserted UNION ALL TABLE updated UNION ALL TABLE deleted) AS written JOIN given USING (next)`,
+
+    reserve: `
+      INSERT INTO ${quoted} AS stored (key, version, expires_at, reserved_until)
+      VALUES ($1, $2, ${expiryIn('$3::float8')}, ${inMs('$3::float8')})
+      ON CONFLICT (key) DO UPDATE SET version = $2, reserved_until = clock_timestamp() + $3 * interval '1 millisecond'
+      WHERE stored.reserved_until IS NULL OR stored.reserved_until <= ${NOW}
+      RETURNING value, version, ${NOW_MS} AS now`,
+
+    sweep: `
+      WITH swept AS (
+        DELETE FROM ${quoted} WHERE key = ANY (ARRAY(
+          SELECT key FROM ${quoted} WHERE expires_at <= ${NOW} LIMIT ${SWEEP_SIZE} FOR UPDATE SKIP LOCKED
+        )) RETURNING 1
+      )
+      SELECT (SELECT count(*) FROM swept) AS count, extract(epoch FROM min(expires_at) - ${NOW}) * 1000 AS next_ms
+      FROM ${quoted} WHERE expires_at > ${NOW}`,
+
+    list: `SELECT key, value FROM ${quoted} WHERE key > $1 AND value IS NOT NULL ORDER BY key LIMIT 1000`,
+  };
+}

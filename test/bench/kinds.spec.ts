@@ -2,6 +2,7 @@ import type { LockClient } from 'nestjs-rlock/core';
 import { describe, expect, it } from 'vitest';
 import {
   DECORATOR,
+  PLAIN_SERVICE,
   PREVIOUS_SERVICE,
   REDISSON,
   SERVICE,
@@ -37,9 +38,16 @@ describe('the rows of every kind of lock', () => {
       section('Behind', [SERVICE, 200], [DECORATOR, 50], [REDISSON, 100]),
     ]);
     expect(table.slice(1)).toEqual([
-      ['Behind', '1', '200', '50', 'Redisson (Java), 100', '0.50×', '', ''],
-      ['Ahead', '1', '200', '300', 'Redisson (Java), 100', '2.00×', '', ''],
-      ['No peer', '1', '10', '', '', '', '', '0.50×'],
+      ['Behind', '1', '200', '50', 'Redisson (Java), 100', '0.50×', ''],
+      ['Ahead', '1', '200', '300', 'Redisson (Java), 100', '2.00×', ''],
+      ['No peer', '1', '10', '', '', '', '0.50×'],
+    ]);
+  });
+
+  it('compares a kind with our plain lock, and leaves out the columns that no line uses', () => {
+    expect(kindsTable([section('Fair', [SERVICE, 50], [PLAIN_SERVICE, 100])])).toEqual([
+      ['Work', 'Callers', 'Service', 'Service ÷ our plain lock'],
+      ['Fair', '1', '50', '0.50×'],
     ]);
   });
 

@@ -35,6 +35,8 @@ export const PLAIN_LOCK: Contender = {
   adapter: 'rlock',
   kind: {},
 };
+/** A baseline, because a row of kinds takes every other contender of ours for a decorator. */
+export const PLAIN_SERVICE: Contender = { ...PLAIN_LOCK, role: 'baseline', adapter: 'service' };
 export const PREVIOUS: Contender = {
   id: 'last-release',
   label: 'The last release',
@@ -48,6 +50,11 @@ export const NO_LOCK: Contender = {
   label: 'Floor (no lock)',
   adapter: 'no-lock',
   takesNoLock: true,
+};
+export const POSTGRES_FLOOR: Contender = {
+  ...FLOOR,
+  label: 'Floor (INSERT, DELETE)',
+  adapter: 'postgres-floor',
 };
 export const RELAY: Contender = { ...FLOOR, label: 'Floor (PUBLISH, SET)', adapter: 'relay' };
 export const IOREDIS: Contender = { ...FLOOR, label: 'Floor (ioredis alone)' };
@@ -77,6 +84,7 @@ export const VERROU: Contender = {
   role: 'peer',
   defaultDelayMs: 250,
 };
+export const VERROU_POSTGRES: Contender = { ...VERROU, adapter: 'verrou-postgres' };
 export const SESAMECARE: Contender = {
   id: 'sesamecare',
   label: '@sesamecare-oss/redlock',
@@ -99,6 +107,12 @@ export const NODE_PEERS: readonly Contender[] = [
 
 export const REDISSON: Contender = { id: 'redisson', label: 'Redisson (Java)', role: 'java' };
 
-export const PEER_IDS = [...NODE_PEERS, REDISSON, FLOOR, HASH_FLOOR, TOKEN_FLOOR, PREVIOUS].map(
-  ({ id }) => id,
-);
+export const PEER_IDS = [
+  ...NODE_PEERS,
+  REDISSON,
+  FLOOR,
+  HASH_FLOOR,
+  TOKEN_FLOOR,
+  PLAIN_SERVICE,
+  PREVIOUS,
+].map(({ id }) => id);

@@ -1,16 +1,17 @@
 import { buildRelease, LAST_RELEASE } from '#scripts/releases';
 import { PREVIOUS, REDISSON, type Contender } from './contenders.js';
 import { readFlags, USAGE, type Flags } from './flags.js';
-import { readPage, writeResults, writeSummary } from './report/document.js';
+import { readPage, writeResults, writeSummary, type Run } from './report/document.js';
 import { describeMachine, describeVersions } from './report/environment.js';
 import type { Section } from './report/section.js';
 import { printSection, printVerdict } from './report/terminal.js';
+import { postgresVersion } from './rig/postgres.js';
 import { buildRedisson, compileWorkers, installPeers } from './rig/prepare.js';
-import { redisVersion } from './rig/servers.js';
+import { redisVersion, type Store } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
 import { Worker } from './rig/worker.js';
 import { ROWS } from './rows/index.js';
-import type { Row } from './rows/row.js';
+import { storeOf, type Row } from './rows/row.js';
 
 /** Installs and builds what the chosen contenders need, and gives those that can run. */
 async function prepare(rows: readonly Row[], { peers }: Flags): Promise<Set<Contender>> {
@@ -40,6 +41,7 @@ async function runRow(
   await using stage = await Stage.open({
     ...flags,
     row: row.id,
+    store: storeOf(row),
     topology: row.topology ?? 'single',
     kind: row.kind ?? {},
     jvm: row.contenders.includes(REDISSON) ? jvm : undefined,
@@ -53,16 +55,18 @@ function report(error: unknown): void {
   process.exitCode = 1;
 }
 
-async function main(args: string[]): Promise<void> {
-  const flags = readFlags(args);
-  if (flags.help) return console.log(USAGE);
-  if (flags.write) await readPage();
-  const rows = ROWS.filter(({ id }) => flags.rows.includes(id));
-  const ready = await prepare(rows, flags);
-  const machine = describeMachine(await redisVersion());
-  console.log(machine);
+/** Runs the rows of one store, and leaves out those that fail. */
+async function runStore(
+  store: Store,
+  rows: readonly Row[],
+  ready: Set<Contender>,
+  flags: Flags,
+): Promise<Omit<Run, 'command'>> {
+  const contenders = rows.flatMap((row) => row.contenders).filter((one) => ready.has(one));
+  const machine = describeMachine(await (store === 'redis' ? redisVersion() : postgresVersion()));
+  console.log(`\n${machine}`);
 
-  const jvm = ready.has(REDISSON) ? new Worker(REDISSON) : undefined;
+  const jvm = contenders.includes(REDISSON) ? new Worker(REDISSON) : undefined;
   const sections: Section[] = [];
   for (const row of rows) {
     console.log(`\n[${Math.round(process.uptime())} s] ${row.title} (${row.id})`);
@@ -74,15 +78,32 @@ async function main(args: string[]): Promise<void> {
   }
   await jvm?.stop();
   printVerdict(sections);
+  return { store, machine, versions: describeVersions(store, contenders), sections };
+}
+
+async function main(args: string[]): Promise<void> {
+  const flags = readFlags(args);
+  if (flags.help) return console.log(USAGE);
+  const rows = ROWS.filter(({ id }) => flags.rows.includes(id));
+  const stores = [...new Set(rows.map(storeOf))];
+  if (flags.write) await Promise.all(stores.map(readPage));
+  const ready = await prepare(rows, flags);
+
+  const command = `npm run bench -- ${args.join(' ')}`;
+  const runs: Run[] = [];
+  for (const store of stores) {
+    const own = rows.filter((row) => storeOf(row) === store);
+    runs.push({ command, ...(await runStore(store, own, ready, flags)) });
+  }
   console.log(`\nTook ${Math.round(process.uptime())} s.`);
 
-  const failed = rows.length - sections.length;
+  const failed = rows.length - runs.flatMap(({ sections }) => sections).length;
   if (failed > 0) throw new Error(`${failed} of ${rows.length} rows failed. Nothing was written.`);
   if (!flags.save) return;
-  const command = `npm run bench -- ${args.join(' ')}`;
-  const run = { command, machine, versions: describeVersions(ready), sections };
-  const written = [await writeResults(run), ...(flags.write ? await writeSummary(run) : [])];
-  console.log(`Wrote ${written.join(', ')}.`);
+  for (const run of runs) {
+    const written = [await writeResults(run), ...(flags.write ? await writeSummary(run) : [])];
+    console.log(`Wrote ${written.join(', ')}.`);
+  }
 }
 
 await main(process.argv.slice(2)).catch(report);

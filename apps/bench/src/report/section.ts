@@ -42,6 +42,8 @@ export interface KindLine {
   readonly toPeer?: number;
   /** The same, divided by the same work with no lock. */
   readonly toNoLock?: number;
+  /** The service divided by our plain lock on the same load. */
+  readonly toPlainLock?: number;
   /** The service divided by the last release. */
   readonly toLastRelease?: number;
 }

@@ -26,10 +26,18 @@ export function kindsTable(sections: readonly Section[]): string[][] {
       service,
       decorator,
       bestPeer,
-      ...[ratios.toPeer, ratios.toNoLock, ratios.toLastRelease].map(show),
+      ...[ratios.toPeer, ratios.toNoLock, ratios.toPlainLock, ratios.toLastRelease].map(show),
     ]);
-  const ratios = ['Slower ÷ peer', 'Slower ÷ no lock', 'Service ÷ last release'];
-  return [['Work', 'Callers', 'Service', 'Decorator', 'Best peer', ...ratios], ...lines];
+  const ratios = [
+    'Slower ÷ peer',
+    'Slower ÷ no lock',
+    'Service ÷ our plain lock',
+    'Service ÷ last release',
+  ];
+  const header = ['Work', 'Callers', 'Service', 'Decorator', 'Best peer', ...ratios];
+  // Each store has yardsticks that the other lacks.
+  const isUsed = header.map((_, column) => lines.some((line) => line[column] !== ''));
+  return [header, ...lines].map((line) => line.filter((_, column) => isUsed[column]));
 }
 
 export function targetTable(sections: readonly Section[]): string[][] {

@@ -5,15 +5,20 @@ import { median, sum } from '../stats.js';
 import { HOST, type Address } from '../worker/client.js';
 import { openSlowLink } from './slow-link.js';
 
+export const STORES = ['redis', 'postgres'] as const;
+
+/** What keeps the locks of a row. */
+export type Store = (typeof STORES)[number];
+
 export type Topology = 'single' | 'slow-link' | 'replicated' | 'cluster';
 
-/** The Redis of one row. It is always started here, on loopback, and never one that has data. */
+/** The servers of one row. They are always started for it, on loopback, and never have data. */
 export interface Servers {
   /** Where lock clients connect. */
   readonly address: Address;
-  /** The same, but with no slow link in between. */
+  /** The Redis of the guarded work, with no slow link in between. */
   readonly directAddress: Address;
-  /** CPU time so far, of all servers together. */
+  /** CPU time so far, of all Redis servers together. */
   cpuMicros(): Promise<number>;
   countKeys(): Promise<number>;
   readCounter(key: string): Promise<number>;
@@ -35,16 +40,19 @@ async function cpuMicrosOf(admin: Redis): Promise<number> {
   return 1e6 * (Number(infoField(info, 'used_cpu_user')) + Number(infoField(info, 'used_cpu_sys')));
 }
 
-async function pingMsOf(port: number): Promise<number> {
-  const redis = new Redis(port, HOST);
+export async function medianMs(roundTrip: () => Promise<unknown>): Promise<number> {
   const took = [];
   for (let n = 0; n < 100; n++) {
     const start = performance.now();
-    await redis.ping();
+    await roundTrip();
     took.push(performance.now() - start);
   }
-  redis.disconnect();
   return median(took);
+}
+
+function pingMsOf(port: number): Promise<number> {
+  const redis = new Redis(port, HOST);
+  return medianMs(() => redis.ping()).finally(() => redis.disconnect());
 }
 
 async function formCluster(admins: readonly Redis[]): Promise<void> {

@@ -5,8 +5,9 @@ import { PROFILES } from '../paths.js';
 import { figure } from '../report/figures.js';
 import { shuffledRounds } from '../stats.js';
 import type { Kind, Settings } from '../worker/client.js';
+import { startPostgresServers } from './postgres.js';
 import { summariseProfile } from './profile.js';
-import { startServers, type Servers, type Topology } from './servers.js';
+import { startServers, type Servers, type Store, type Topology } from './servers.js';
 import { Worker } from './worker.js';
 
 /** A contender with its processes and one choice of settings. A poller enters more than once. */
@@ -34,6 +35,7 @@ export function describePlan({ rounds, sliceMs }: Plan): string {
 
 export interface StageOptions {
   readonly row: string;
+  readonly store: Store;
   readonly topology: Topology;
   readonly kind: Kind;
   readonly contenders: readonly Contender[];
@@ -55,7 +57,12 @@ export class Stage implements AsyncDisposable {
   ) {}
 
   static async open(options: StageOptions): Promise<Stage> {
-    return new Stage(await startServers(options.topology), options);
+    const start = options.store === 'postgres' ? startPostgresServers : startServers;
+    return new Stage(await start(options.topology), options);
+  }
+
+  get store(): Store {
+    return this.options.store;
   }
 
   get kind(): Kind {

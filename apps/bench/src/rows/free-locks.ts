@@ -18,7 +18,7 @@ import { freeSlice, type FreeLoad, type FreeSample as Sample } from './free-slic
 import type { Row } from './row.js';
 import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
 
-const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
+export const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
 const COMMANDS: Metric<Sample> = {
   unit: 'Commands a grant',
   better: 'lower',
@@ -36,7 +36,7 @@ const PAIR_PLAN: Plan = { rounds: 13, sliceMs: 150 };
 const NODE_FIELD = [RLOCK, PREVIOUS, ...NODE_PEERS, FLOOR];
 
 /** Measures callers that each have a lock to themselves. */
-async function compare(
+export async function compare(
   stage: Stage,
   load: FreeLoad,
   usual: Plan,
@@ -47,15 +47,17 @@ async function compare(
   await warmUp(entrants, slice);
   const plan = stage.plan(usual);
   const results = new Comparison(await stage.measure(entrants, plan, slice));
+  // PostgreSQL does not report its CPU time.
+  const cpu = stage.store === 'redis' ? [REDIS_CPU] : [];
   const findings = {
     method: describePlan(plan),
     table: results.table(
       ...results.pairedColumns(RATE),
       results.column(COMMANDS),
-      results.column(REDIS_CPU),
+      ...cpu.map((metric) => results.column(metric)),
     ),
     headlines: [results.headline(RATE, '/s')],
-    peerWins: results.peerWins(RATE, REDIS_CPU),
+    peerWins: results.peerWins(RATE, ...cpu),
   };
   return { results, findings };
 }

@@ -27,7 +27,7 @@ import { withPollDelays } from './poll-delays.js';
 import type { Row } from './row.js';
 import { warmUp, warmUpOnFreeLocks } from './warm-up.js';
 
-const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
+export const RATE: Metric<Sample> = { unit: 'Grants/s', better: 'higher', of: (s) => s.rate };
 const COMMANDS: Metric<Sample> = {
   unit: 'Commands a grant',
   better: 'lower',
@@ -42,7 +42,7 @@ const WAIT: Metric<Sample> = {
 const CALLERS = 64;
 const LIMIT = 4;
 /** No wait can be longer than its slice, so the rows that compare waits have long ones. */
-const LONG_SLICES: Plan = { rounds: 4, sliceMs: 1000 };
+export const LONG_SLICES: Plan = { rounds: 4, sliceMs: 1000 };
 const SHORT_SLICES: Plan = { rounds: 5, sliceMs: 400 };
 
 function showWait({ samples }: Series<Sample>): string {
@@ -84,7 +84,7 @@ function nodePeerOfShortestWait({ all }: Comparison<Sample>): Series<Sample> | u
   return lowest(peers, worstMs);
 }
 
-function waitHeadline(results: Comparison<Sample>): Headline {
+export function waitHeadline(results: Comparison<Sample>): Headline {
   const theirs = nodePeerOfShortestWait(results);
   return {
     aspect: 'longest wait',
@@ -102,6 +102,24 @@ function waitTarget(results: Comparison<Sample>, factor: number): Target | undef
     goal: `Longest wait ${factor}× shorter than any Node peer's`,
     reached: `${figure(ratio)}× shorter than ${theirs.label}`,
     met: ratio >= factor,
+  };
+}
+
+/** A caller that is never served waits for a whole slice, so the bound is well below that. */
+export function starvationTarget({ ours }: Comparison<Sample>, { sliceMs }: Plan): Target {
+  return {
+    goal: `No caller waits for half a slice, ${figure(sliceMs / 2)} ms`,
+    reached: `${showWait(ours)} ms`,
+    met: worstMs(ours) < sliceMs / 2,
+  };
+}
+
+export function shareTarget({ ours }: Comparison<Sample>): Target {
+  const [least, most] = shareRange(ours);
+  return {
+    goal: 'Each process gets 20% to 30%',
+    reached: showShares(ours),
+    met: least >= 0.2 && most <= 0.3,
   };
 }
 
@@ -123,7 +141,7 @@ function waitWins(results: Comparison<Sample>): string[] {
   return winners.length > 0 ? [`${WAIT.unit}: ${winners.join('; ')}`] : [];
 }
 
-async function compare(
+export async function compare(
   stage: Stage,
   title: string,
   usual: Plan,
@@ -181,18 +199,13 @@ export const sharedHotKey: Row = {
   contenders: [RLOCK, PREVIOUS, ...NODE_PEERS, NO_LOCK],
   async run(stage) {
     const { results, findings } = await compare(stage, this.title, LONG_SLICES, 4);
-    const [least, most] = shareRange(results.ours);
     const commands = results.median(COMMANDS);
     const targets = [
       results.target("At least 0.8× the floor's rate", RATE, theFloor, 0.8),
       results.target("At least 1.3× the fastest Node peer's rate", RATE, anyNodePeer, 1.3),
       waitTarget(results, 5),
       results.noSlowerThanBefore(RATE),
-      {
-        goal: 'Each process gets 20% to 30%',
-        reached: showShares(results.ours),
-        met: least >= 0.2 && most <= 0.3,
-      },
+      shareTarget(results),
       { goal: 'At most 1.3 commands a grant', reached: figure(commands), met: commands <= 1.3 },
     ];
     return {

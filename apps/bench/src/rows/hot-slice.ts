@@ -21,7 +21,7 @@ export function hotSlice(stage: Stage, allCallers: number): Slice<HotSample> {
   return async (entrant, durationMs) => {
     const { contender, label, workers } = entrant;
     await connect(entrant);
-    const { limit, readsPerWrite } = stage.kind;
+    const { limit, readsPerWrite } = contender.kind ?? stage.kind;
     const callers = contender.takesNoLock ? (limit ?? 1) : allCallers / workers.length;
     const load = {
       name: stage.newName(),

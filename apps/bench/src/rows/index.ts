@@ -5,6 +5,8 @@ import { handOver } from './hand-over.js';
 import * as hot from './hot-key.js';
 import { KIND_ROWS } from './kinds.js';
 import { loadTime } from './load-time.js';
+import { POSTGRES_KIND_ROWS } from './postgres-kinds.js';
+import * as postgres from './postgres.js';
 import { renewal } from './renewal.js';
 import type { Row } from './row.js';
 import * as scale from './scale.js';
@@ -28,6 +30,16 @@ export const MAIN_ROWS: readonly Row[] = [
   loadTime,
   convoy,
   scale.millionHolds,
+  postgres.oneCaller,
+  postgres.distinctKeys,
+  postgres.hotKey,
+  postgres.sharedHotKey,
+];
+
+export const FURTHER_POSTGRES_ROWS: readonly Row[] = [
+  postgres.slowLink,
+  postgres.distantHotKey,
+  ...POSTGRES_KIND_ROWS,
 ];
 
 /** The rows that `--all` adds. */
@@ -40,6 +52,7 @@ export const FURTHER_ROWS: readonly Row[] = [
   free.slowLink,
   free.telemetry,
   ...KIND_ROWS,
+  ...FURTHER_POSTGRES_ROWS,
 ];
 
 export const ROWS: readonly Row[] = [...MAIN_ROWS, ...FURTHER_ROWS];

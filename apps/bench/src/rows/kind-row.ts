@@ -1,4 +1,4 @@
-import { PREVIOUS_SERVICE, SERVICE, type Contender } from '../contenders.js';
+import { PLAIN_SERVICE, PREVIOUS_SERVICE, SERVICE, type Contender } from '../contenders.js';
 import { figure } from '../report/figures.js';
 import { stackTables, type KindLine } from '../report/section.js';
 import { describePlan, type Plan, type Series, type Slice, type Stage } from '../rig/stage.js';
@@ -19,10 +19,10 @@ export interface Callers extends FreeLoad {
   readonly hot?: boolean;
 }
 
-export interface KindRow extends Pick<Row, 'id' | 'title' | 'kind'> {
+export interface KindRow extends Pick<Row, 'id' | 'title' | 'store' | 'kind'> {
   /** What one call is, and how it is checked. */
   readonly method: string;
-  /** The decorators and the peers that have this kind. */
+  /** The decorators and the peers that have this kind, or a yardstick where no peer has it. */
   readonly others: readonly Contender[];
   /** The last is the one that warms the code. */
   readonly loads: readonly Callers[];
@@ -70,6 +70,7 @@ export function kindLines(callers: string, results: Comparison<Sample>): KindLin
       bestPeer: peer && `${peer.contender.label}, ${show(peer)}`,
       toPeer: worstRatio(ours, anyPeer),
       toNoLock: worstRatio(ours, theFloor),
+      toPlainLock: worstRatio([service!], only(PLAIN_SERVICE)),
       toLastRelease: worstRatio([service!], only(PREVIOUS_SERVICE)),
     };
   });
@@ -77,9 +78,11 @@ export function kindLines(callers: string, results: Comparison<Sample>): KindLin
 
 /** A row that times one kind of lock under several loads, with the same processes for all. */
 export function kindRow({ method, others, loads, plan: usual = PLAN, ...row }: KindRow): Row {
+  // The last release runs only on Redis.
+  const previous = row.store === 'postgres' ? [] : [PREVIOUS_SERVICE];
   return {
     ...row,
-    contenders: [SERVICE, PREVIOUS_SERVICE, ...others],
+    contenders: [SERVICE, ...previous, ...others],
     async run(stage) {
       const entrants = await stage.enter();
       // With no lock there is no contention to compare with.

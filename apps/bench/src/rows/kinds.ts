@@ -12,14 +12,14 @@ import {
 import { kindRow, type Callers, type KindRow } from './kind-row.js';
 import type { Row } from './row.js';
 
-const ONE: Callers = { callers: 1 };
+export const ONE: Callers = { callers: 1 };
 const DISTINCT: Callers = { callers: 256 };
-const SLOW_DISTINCT: Callers = { ...DISTINCT, slow: true };
+export const SLOW_DISTINCT: Callers = { ...DISTINCT, slow: true };
 const PAIR: Callers = { callers: 2, hot: true };
-const HOT: Callers = { callers: 64, hot: true };
+export const HOT: Callers = { callers: 64, hot: true };
 
-const COUNTER = 'On one name, the guarded counter was right in every slice.';
-const LIMIT = 'On one name, the limit was kept in every slice.';
+export const COUNTER = 'On one name, the guarded counter was right in every slice.';
+export const LIMIT = 'On one name, the limit was kept in every slice.';
 
 const KINDS: readonly KindRow[] = [
   {

@@ -1,6 +1,8 @@
 export interface Address {
   readonly port: number;
   readonly cluster?: boolean;
+  /** Set where the server is a PostgreSQL. */
+  readonly postgresUrl?: string;
 }
 
 /** What a row takes in place of a plain lock. Only the contenders of that row know it. */
@@ -30,7 +32,7 @@ export interface Kind {
 export interface Settings extends Kind {
   /** Where the lock client connects, which may be a slow link. */
   readonly address: Address;
-  /** The same Redis with no link in between, for the guarded work. */
+  /** The Redis of the guarded work, with no link in between. */
   readonly directAddress: Address;
   /** How long a poller sleeps between tries. */
   readonly retryDelayMs?: number;

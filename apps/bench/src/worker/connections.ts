@@ -15,6 +15,10 @@ export function commandsSent(): number {
   return sent;
 }
 
+export function countCommand(): void {
+  sent++;
+}
+
 /** Counts at the driver, which also covers the connections that a library opens for itself. */
 export function countCommands({ prototype }: typeof Redis): void {
   // oxlint-disable-next-line typescript/unbound-method -- it is called with its receiver below

@@ -2,13 +2,14 @@ import 'reflect-metadata';
 import type { DynamicModule, INestApplicationContext, ModuleMetadata } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { LockModule } from 'nestjs-rlock';
-import { HOST, type Address } from './client.js';
+import type { Address } from './client.js';
+import { optionsFor } from './rlock-options.js';
 
 /** What `emitDecoratorMetadata` would add in a Nest app to a method that returns a promise. */
 export const ReturnsPromise = Reflect.metadata('design:returntype', Promise);
 
-export function lockModule({ port }: Address, module = LockModule): DynamicModule {
-  return module.forRoot({ redis: `redis://${HOST}:${port}` });
+export async function lockModule(address: Address, module = LockModule): Promise<DynamicModule> {
+  return module.forRoot(await optionsFor(address));
 }
 
 /** Starts a Nest app that has no HTTP server. */

@@ -27,7 +27,7 @@ function declareJob(name: string): Type {
 export const connect: Connect = async ({ address }) => {
   const names = Array.from({ length: JOBS }, (_, n) => `job-${n}`);
   const app = await startApp({
-    imports: [lockModule(address), ScheduleModule.forRoot()],
+    imports: [await lockModule(address), ScheduleModule.forRoot()],
     providers: names.map(declareJob),
   });
   let callers = 0;

@@ -44,7 +44,7 @@ class Jobs {
 }
 
 export const connect: Connect = async ({ address, type = 'plain', size }) => {
-  const app = await startApp({ imports: [lockModule(address)], providers: [Jobs] });
+  const app = await startApp({ imports: [await lockModule(address)], providers: [Jobs] });
   const jobs = app.get(Jobs);
   const lock = (name: string): LockedCall => {
     switch (type) {

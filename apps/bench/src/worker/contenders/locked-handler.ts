@@ -16,4 +16,4 @@ class Routes {
 }
 
 export const connect: Connect = async ({ address }) =>
-  requestsTo(await serve({ imports: [lockModule(address)], controllers: [Routes] }));
+  requestsTo(await serve({ imports: [await lockModule(address)], controllers: [Routes] }));

@@ -1,7 +1,8 @@
 import { createLockClient, type LockClient, type LockClientOptions } from 'nestjs-rlock/core';
-import { HOST, type Client, type Settings } from '../client.js';
+import type { Client, Settings } from '../client.js';
 import { openConnection } from '../connections.js';
 import { callsOn } from '../rlock-calls.js';
+import { optionsFor } from '../rlock-options.js';
 
 let warnings = 0;
 
@@ -16,7 +17,7 @@ export async function connect(
 ): Promise<Client> {
   const cluster = address.cluster ? await openConnection(address) : undefined;
   const locks = create({
-    redis: cluster ?? `redis://${HOST}:${address.port}`,
+    ...(cluster ? { redis: cluster } : await optionsFor(address)),
     watchdogTimeout: leaseMs,
     logger: { warn },
   });

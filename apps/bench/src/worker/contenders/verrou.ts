@@ -1,14 +1,9 @@
 import type * as ioredis from 'ioredis';
-import type { Connect, LockedCall } from '../client.js';
+import type { Connect } from '../client.js';
 import { countCommands, openConnection, strand, type Connection } from '../connections.js';
 import { importPeer } from '../peer-package.js';
+import { verrouCalls } from '../verrou-calls.js';
 
-const { LockFactory } = await importPeer<{
-  LockFactory: new (
-    store: object,
-    options: object,
-  ) => { createLock(name: string): { run: LockedCall } };
-}>('@verrou/core');
 const { RedisStore } = await importPeer<{
   RedisStore: new (options: { connection: Connection }) => object;
 }>('@verrou/core/drivers/redis');
@@ -19,10 +14,8 @@ countCommands(ioredis5.Redis);
 
 export const connect: Connect = async ({ address, retryDelayMs }) => {
   const connection = await openConnection(address, ioredis5);
-  const locks = new LockFactory(new RedisStore({ connection }), { retry: { delay: retryDelayMs } });
   return {
-    lock: (name) => (work) => locks.createLock(name).run(work),
-    stranding: true,
+    ...verrouCalls(new RedisStore({ connection }), retryDelayMs),
     close: () => strand(connection),
   };
 };

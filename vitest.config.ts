@@ -43,6 +43,7 @@ const SHARING_FOLDERS = [
 /** Left to a full run, since they repeat on another topology or test runner what other specs do. */
 const REPEATS = [
   'test/contract/cluster.spec.ts',
+  'test/contract/pgbouncer.spec.ts',
   'test/contract/sentinel.spec.ts',
   'test/package/jest.spec.ts',
 ];

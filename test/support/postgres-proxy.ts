@@ -2,7 +2,7 @@ import { FaultProxy, type Filter } from './fault-proxy.js';
 import { PostgresDecoder } from './postgres-decoder.js';
 import { atPort } from './postgres.js';
 
-/** Matches the store's writes of one record. Of their replies, only those that say it was written. */
+/** Matches the store's writes of records. Of their replies, only those that say it was written. */
 export const writes: Filter = {
   command: ({ args }) => args.length > 1 && /\b(INSERT|UPDATE|DELETE)\b/i.test(args[0]!),
   hadEffect: true,

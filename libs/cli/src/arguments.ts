@@ -7,14 +7,16 @@ export const OPTIONS_HELP = `Options (a time is milliseconds, or has a unit: 500
   --redis <url>        Default: REDIS_URL. For a cluster, give any one node
   --sentinel <name>    The URL is a Sentinel's, and this is the primary's name.
                        A Sentinel's own password goes in REDIS_SENTINEL_PASSWORD
+  --postgres <url>     Instead of Redis. Default: RLOCK_POSTGRES_URL
+  --table <name>       The table option of the app's postgresStore
   --prefix <text>      The app's prefix option
-  --timeout <time>     How long Redis may take to answer. Default 3s
+  --timeout <time>     How long the server may take to answer. Default 3s
   --json               Print one line of JSON. Not for run
 
 Options of doctor and run, if the app sets them:
-  --replicas <count>   The app's replicas.count option
+  --replicas <count>   The app's replicas.count option. Only for Redis
   --fencing <mode>     The app's fencing option: clock (default) or counter. Only for run
-  --eviction <mode>    The app's eviction option: refuse (default) or ignore. Only for run
+  --eviction <mode>    The app's eviction option: refuse (default) or ignore. Only for run on Redis
 
 Options of run:
   --wait <time>           How long to wait for the lock. Default: no limit. 0 tries once
@@ -29,6 +31,8 @@ const flag = { type: 'boolean' } as const;
 const OPTIONS = {
   redis: text,
   sentinel: text,
+  postgres: text,
+  table: text,
   prefix: text,
   timeout: text,
   help: { ...flag, short: 'h' },
@@ -46,7 +50,22 @@ const OPTIONS = {
 } as const;
 
 type Option = keyof typeof OPTIONS;
-const COMMON: readonly Option[] = ['redis', 'sentinel', 'prefix', 'timeout', 'help'];
+const COMMON: readonly Option[] = [
+  'redis',
+  'sentinel',
+  'postgres',
+  'table',
+  'prefix',
+  'timeout',
+  'help',
+];
+
+type Store = 'redis' | 'postgres';
+const STORES = {
+  redis: { title: 'Redis', variable: 'REDIS_URL', options: ['sentinel', 'replicas', 'eviction'] },
+  // Not DATABASE_URL: most apps that have one keep their locks elsewhere.
+  postgres: { title: 'PostgreSQL', variable: 'RLOCK_POSTGRES_URL', options: ['table'] },
+} as const;
 
 /** What a command accepts. */
 export interface Syntax {
@@ -60,7 +79,9 @@ export interface Invocation {
   readonly command: string;
   /** The lock's name, or the pattern of `list` or `jobs`. */
   readonly name: string;
-  readonly redis: string;
+  readonly store: Store;
+  readonly url: string;
+  readonly table: string | undefined;
   readonly sentinel: string | undefined;
   readonly prefix: string;
   readonly timeoutMs: number;
@@ -103,13 +124,12 @@ export function readInvocation(
   if (takes.startsWith('name') && names.length === 0) refuse(`${command} needs the name of a lock`);
   if (takes === 'nothing' && names.length > 0) refuse(`${command} takes only options`);
   if (names.length > 1) refuse(`${command} takes one name. Quote it if it has spaces or a *`);
-  const redis = values.redis?.trim() || env.REDIS_URL?.trim();
-  if (!redis) refuse('say where Redis is, with --redis or REDIS_URL');
 
   return {
     command,
     name: names[0] ?? '*',
-    redis,
+    ...readStore(values, env),
+    table: values.table,
     program,
     sentinel: values.sentinel?.trim(),
     prefix: values.prefix?.trim() ?? '',
@@ -126,6 +146,38 @@ export function readInvocation(
     killAfterMs: readDuration('--kill-after', values['kill-after'], { min: 0 }) ?? 5000,
     busyExit: readCount('--busy-exit', values['busy-exit'], { min: 0, max: 255 }) ?? EXIT.busy,
   };
+}
+
+function readStore(
+  values: ReturnType<typeof parse>['values'],
+  env: NodeJS.ProcessEnv,
+): Pick<Invocation, 'store' | 'url'> {
+  const stores = Object.keys(STORES) as Store[];
+  const flagged = stores.filter((it) => values[it] !== undefined);
+  if (flagged.length > 1) refuse('give either --redis or --postgres, and not both');
+  // An empty flag, as from a variable that is not set, must not lead to the other store.
+  const urlOf = (it: Store): string => values[it]?.trim() || env[STORES[it].variable]?.trim() || '';
+  const [store, second] = (flagged.length > 0 ? flagged : stores).filter(urlOf);
+  if (!store)
+    refuse(
+      'say where the locks are, with --redis or REDIS_URL, or with --postgres or RLOCK_POSTGRES_URL',
+    );
+  if (second)
+    refuse('REDIS_URL and RLOCK_POSTGRES_URL are both set. Choose with --redis or --postgres');
+
+  const url = urlOf(store);
+  const [own, other] =
+    store === 'redis' ? [STORES.redis, STORES.postgres] : [STORES.postgres, STORES.redis];
+  if (/^postgres(ql)?:\/\//.test(url) !== (store === 'postgres')) {
+    refuse(
+      store === 'redis'
+        ? 'a PostgreSQL URL goes in --postgres or RLOCK_POSTGRES_URL'
+        : '--postgres must be a URL such as postgres://user:password@host:5432/database',
+    );
+  }
+  const stray = other.options.find((it) => values[it] !== undefined);
+  if (stray) refuse(`--${stray} is only for ${other.title}, and the URL is for ${own.title}`);
+  return { store, url };
 }
 
 const CONFIG = {

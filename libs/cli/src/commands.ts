@@ -1,11 +1,11 @@
 import { type Invocation, OPTIONS_HELP, type Syntax } from './arguments.js';
-import type { Session } from './connect.js';
 import { deadlocks } from './deadlocks.js';
 import { doctor } from './doctor/doctor.js';
 import { jobs } from './jobs.js';
 import { inspect, list, unlock } from './lock-commands.js';
 import { table } from './output.js';
 import { run } from './run.js';
+import type { Session } from './session.js';
 
 interface Command extends Syntax {
   /** Its line in the help: what follows its name, and what it does. */
@@ -62,7 +62,7 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
     execute: deadlocks,
   },
   doctor: {
-    help: ['', 'Check that locks are safe on this Redis, and say what to change'],
+    help: ['', 'Check that locks are safe on this server, and say what to change'],
     takes: 'nothing',
     options: ['json', 'replicas'],
     execute: doctor,

@@ -1,8 +1,8 @@
 import { describeCycle, printable, engineOf } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
-import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
 import { asJson } from './output.js';
+import type { Session } from './session.js';
 
 /** Exits with 1 if it finds a deadlock, so that a monitor can run it. */
 export async function deadlocks({ locks }: Session, { json }: Invocation): Promise<number> {

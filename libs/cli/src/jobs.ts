@@ -1,9 +1,9 @@
 import type { JobInspection, JobRunner } from '../../core/src/index.js';
 import { JOB_KEY_PREFIX } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
-import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
 import { asJson, byName, durationText, partyText, table } from './output.js';
+import type { Session } from './session.js';
 
 const HEADER = ['JOB', 'LAST TICK', 'LAST RUN', 'OUTCOME', 'DURATION', 'HOST', 'RUNNING NOW'];
 

@@ -7,9 +7,9 @@ import {
 } from '../../core/src/index.js';
 import { checkOwners, JOB_KEY_PREFIX, storedLock } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
-import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
 import { asJson, byName, complain, details, holdersTable, isElection } from './output.js';
+import type { Session } from './session.js';
 
 export async function list(session: Session, { name, json }: Invocation): Promise<number> {
   const found = new Map<string, LockInspection>();

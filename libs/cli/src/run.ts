@@ -2,11 +2,11 @@ import { basename } from 'node:path';
 import { LockBusyError, type LockHandle, LockLostError } from '../../core/src/index.js';
 import { type Handle, ignore, lockOfKind } from '../../core/src/internal.js';
 import type { Invocation } from './arguments.js';
-import type { Session } from './connect.js';
 import { EXIT } from './exit-codes.js';
 import { GuardedCommand } from './guarded-command.js';
 import { complain } from './output.js';
 import { exitCodeOf, machineTime, PASSED_ON } from './process-group.js';
+import type { Session } from './session.js';
 
 const DEFAULT_LEASE_MS = 30_000;
 /** The part of a lease that allows for a timer of the guard that fires late. */

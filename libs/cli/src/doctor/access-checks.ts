@@ -28,16 +28,23 @@ const TRY_COMMANDS = `
   end
   return refused`;
 
-export async function checkLocking({ name }: Server, locks: LockClient): Promise<Finding> {
+export function checkLocking({ name }: Server, locks: LockClient): Promise<Finding> {
+  return tryLocking(locks, name, (why) =>
+    isDenied(why) ? SEE_RULE : 'Use a primary that is up, runs scripts and has free memory.',
+  );
+}
+
+export async function tryLocking(
+  locks: LockClient,
+  name: string,
+  adviceFor: (why: string) => string,
+): Promise<Finding> {
   try {
     await locks.withLock(name, { label: 'rlock doctor' }, () => {});
     return ok('A lock was taken and released.');
   } catch (error) {
     const why = messageOf(error).replaceAll(name, 'rlock-doctor:*');
-    const advice = isDenied(why)
-      ? SEE_RULE
-      : 'Use a primary that is up, runs scripts and has free memory.';
-    return fail(`A lock could not be taken and released: ${why}`, advice);
+    return fail(`A lock could not be taken and released: ${why}`, adviceFor(why));
   }
 }
 

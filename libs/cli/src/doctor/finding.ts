@@ -9,6 +9,11 @@ export interface Finding {
   readonly advice?: string;
 }
 
+export interface Result extends Finding {
+  readonly server: string;
+  readonly check: string;
+}
+
 export const ok = (found: string): Finding => ({ status: 'ok', found });
 export const warn = (found: string, advice: string): Finding => ({ status: 'warn', found, advice });
 export const fail = (found: string, advice: string): Finding => ({ status: 'fail', found, advice });

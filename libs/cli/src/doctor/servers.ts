@@ -11,7 +11,7 @@ import {
   RUN_ID_LUA,
   type ServerInfo,
 } from '../../../core/src/internal.js';
-import { probeOf } from '../connect.js';
+import { probeOf } from '../connect-redis.js';
 
 /** Enough names to reach each of 16 equal shards, 999 times in 1,000. */
 const NAMES_FOR_SHARDS = 160;

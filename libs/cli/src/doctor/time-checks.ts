@@ -1,4 +1,4 @@
-import { NO_TIME, TIME_LUA } from '../../../core/src/internal.js';
+import { messageOf, NO_TIME, TIME_LUA } from '../../../core/src/internal.js';
 import { type Finding, ok, unknown, warn } from './finding.js';
 import type { Server } from './servers.js';
 
@@ -15,8 +15,11 @@ export async function checkClock({ probe, keys }: Server): Promise<Finding> {
   }
   if (refusal) return unknown(`A script cannot read the time: ${refusal}.`);
   const [seconds, micros] = (reply as string[]).map(Number);
-  const time = seconds! * 1000 + micros! / 1000;
-  // The server read its clock at some moment between the two of ours.
+  return judgeClock(before, seconds! * 1000 + micros! / 1000, after);
+}
+
+/** The server read its clock as `time` at some moment between the two readings of ours. */
+export function judgeClock(before: number, time: number, after: number): Finding {
   const skew = Math.max(time - after, before - time);
   if (skew < SKEW_MS) return ok("The server's clock is within a second of this machine's.");
   return warn(
@@ -26,17 +29,29 @@ export async function checkClock({ probe, keys }: Server): Promise<Finding> {
   );
 }
 
-export async function checkRoundTrip({ probe, keys }: Server): Promise<Finding> {
+export function checkRoundTrip({ probe, keys }: Server): Promise<Finding> {
+  const send = async (): Promise<void> => {
+    const { refusal } = await probe.runScript('return 1', keys.main);
+    if (refusal) throw new Error(refusal);
+  };
+  return timeRoundTrip('script', send).catch((error) =>
+    unknown(`A script cannot be timed: ${messageOf(error)}.`),
+  );
+}
+
+export async function timeRoundTrip(what: string, send: () => Promise<unknown>): Promise<Finding> {
   const times: number[] = [];
   while (times.length < ROUND_TRIPS) {
     const start = performance.now();
-    const { refusal } = await probe.runScript('return 1', keys.main);
-    if (refusal) return unknown(`A script cannot be timed: ${refusal}.`);
+    await send();
     times.push(performance.now() - start);
   }
   const median = times.toSorted((a, b) => a - b)[Math.floor(ROUND_TRIPS / 2)]!;
-  const found = `A script takes ${median.toFixed(1)} ms from here.`;
+  const found = `A ${what} takes ${median.toFixed(1)} ms from here.`;
   return median < SLOW_MS
     ? ok(found)
-    : warn(`${found} A locked call takes twice that.`, 'Run Redis nearer to the app.');
+    : warn(
+        `${found} A locked call takes at least twice that.`,
+        'Run the server nearer to the app.',
+      );
 }

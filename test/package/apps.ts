@@ -17,7 +17,14 @@ const COMMON_FIXTURES = [
   'copies.mjs',
   'compile.cjs',
 ];
-const WITH_OPTIONAL_PEERS = [...COMMON_FIXTURES, 'integrations.ts', 'jobs.ts', 'fleet.ts'];
+const WITH_OPTIONAL_PEERS = [
+  ...COMMON_FIXTURES,
+  'integrations.ts',
+  'jobs.ts',
+  'fleet.ts',
+  'stores.ts',
+  'required-postgres.cjs',
+];
 const NODE_NEXT = { module: 'nodenext', target: 'ES2023' };
 
 export const NEST_12: App = {
@@ -29,7 +36,7 @@ export const NEST_12: App = {
 export const NEST_11: App = {
   name: 'nest-11',
   compilerOptions: NODE_NEXT,
-  fixtures: COMMON_FIXTURES,
+  fixtures: [...COMMON_FIXTURES, 'on-redis.mjs'],
 };
 
 export const NEST_10: App = {

@@ -22,15 +22,18 @@ describe.each(['esm', 'cjs'])('the %s build', (format) => {
   const folder = join(DIST, format);
   const loadedFor = (library: string) => [...loadedBy(join(folder, library, 'src/index.js'))];
 
-  it('loads neither Nest nor rxjs for the core', () => {
+  it('loads neither Nest, rxjs nor ioredis for the core', () => {
     const packages = loadedFor('core').filter(
       (it) => !it.startsWith(DIST) && !it.startsWith('node:'),
     );
-    expect(packages.sort()).toEqual(['cluster-key-slot', 'ioredis', 'ms']);
+    expect(packages.sort()).toEqual(['cluster-key-slot', 'ms']);
   });
 
-  it('loads four files at most for the main entry point', () => {
-    expect(loadedFor('nest').filter((it) => it.startsWith(DIST)).length).toBeLessThanOrEqual(4);
+  it('loads four files at most for the main entry point, and the loader of ioredis', () => {
+    const files = loadedFor('nest').filter(
+      (it) => it.startsWith(DIST) && !it.endsWith('/load-ioredis.cjs'),
+    );
+    expect(files.length).toBeLessThanOrEqual(4);
   });
 
   it('gives its name back to each class and function that the bundler has numbered', () => {

@@ -1,11 +1,13 @@
 // One file, so that the package is packed once and each app is installed once.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { build } from 'esbuild';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { IS_FULL_RUN } from '#scripts/full-run';
+import { startPostgres, type PostgresServer } from '../support/postgres.js';
 import { startRedis, type RedisServer } from '../support/redis-server.js';
 import { install, NEST_10, NEST_11, NEST_12 } from './apps.js';
-import { run } from './shell.js';
+import { run, temporaryFolder } from './shell.js';
 import { gitUrl, pack } from './sources.js';
 
 // An install from git fetches every development dependency and builds, which takes minutes.
@@ -15,14 +17,16 @@ vi.setConfig({ hookTimeout: 600_000, testTimeout: 600_000 });
 const ENTRY_POINTS = ['nestjs-rlock', 'nestjs-rlock/core', 'nestjs-rlock/testing'];
 const OPTIONAL_ENTRY_POINTS = [
   'nestjs-rlock/otel',
+  'nestjs-rlock/postgres',
   'nestjs-rlock/schedule',
   'nestjs-rlock/terminus',
 ];
 
 let redis: RedisServer;
+let postgres: PostgresServer;
 let packed: Awaited<ReturnType<typeof pack>>;
 beforeAll(async () => {
-  [redis, packed] = await Promise.all([startRedis(), pack()]);
+  [redis, postgres, packed] = await Promise.all([startRedis(), startPostgres(), pack()]);
 });
 
 it('packs the build, the README, the changelog and the licence, and nothing else', () => {
@@ -32,6 +36,7 @@ it('packs the build, the README, the changelog and the licence, and nothing else
     'LICENSE',
     'README.md',
     'dist/cjs/package.json',
+    'dist/esm/shared/load-ioredis.cjs',
     'package.json',
   ]);
 });
@@ -60,6 +65,24 @@ describe.each([
     expect(settle).toEqual([...new Set<number>(settle)].filter((tick) => tick % 1000 === 0));
     expect(poll).toEqual([...new Set<number>(poll)].filter((tick) => tick % 250 === 0));
   });
+
+  it.each(['PostgreSQL', 'memory'])('locks on %s, and loads no ioredis', async (store) => {
+    const args = store === 'memory' ? [] : [postgres.url];
+    expect(await app.report('dist/stores.js', ...args)).toEqual({
+      rivalIsBusy: true,
+      waiterGot: 'order:7',
+      // The app imports `pg` for either store, which shows that the check sees what is loaded.
+      loaded: ['pg'],
+    });
+  });
+
+  it('locks on PostgreSQL with the CommonJS build', async () => {
+    const args = ['--no-experimental-require-module', 'required-postgres.cjs', postgres.url];
+    expect(JSON.parse(await run(app.path(), process.execPath, args))).toEqual({
+      isLocked: true,
+      loaded: ['pg', 'nestjs-rlock/dist/cjs'],
+    });
+  });
 });
 
 describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () => {
@@ -68,9 +91,47 @@ describe(`Nest 11, CommonJS, from ${fromGit ? 'a git URL' : 'the tarball'}`, () 
   if (IS_FULL_RUN || fromGit) everyApp(app);
 
   it('leaves out the optional peers', () => {
-    const peers = ['@opentelemetry/api', '@nestjs/schedule', '@nestjs/terminus', 'cron'];
+    const peers = ['@opentelemetry/api', '@nestjs/schedule', '@nestjs/terminus', 'cron', 'pg'];
     expect(peers.filter((peer) => existsSync(app.path('node_modules', peer)))).toEqual([]);
   });
+
+  const lockOnRedis = async (folder: string, file: string) =>
+    JSON.parse(await run(folder, process.execPath, [file, redis.url]));
+
+  it('locks on Redis without them', async () => {
+    expect(await lockOnRedis(app.path(), 'on-redis.mjs')).toEqual({ isLocked: true });
+  });
+
+  it.each([
+    ['cjs', 'app.cjs', ''],
+    // Nest and ioredis require Node's own modules, which esbuild leaves to the app in this format.
+    [
+      'esm',
+      'app.mjs',
+      "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
+    ],
+  ] as const)(
+    'locks on Redis from one %s bundle, with no node_modules',
+    async (format, file, js) => {
+      const folder = temporaryFolder();
+      await build({
+        entryPoints: [app.path('on-redis.mjs')],
+        outfile: join(folder, file),
+        bundle: true,
+        platform: 'node',
+        format,
+        banner: { js },
+        // Nest's own optional packages.
+        external: [
+          '@nestjs/microservices',
+          '@nestjs/platform-express',
+          '@nestjs/websockets',
+          'class-*',
+        ],
+      });
+      expect(await lockOnRedis(folder, file)).toEqual({ isLocked: true });
+    },
+  );
 });
 
 function oneCopy(app: ReturnType<typeof useApp>, entryPoints: string[]) {

@@ -191,7 +191,7 @@ describe('a term', () => {
     await clock.advance(3400);
     await (await store.next('renew')).answer(false);
     expect(changes).toEqual([true, false]);
-    expect(term.signal.reason.reason).toContain('no longer held in Redis');
+    expect(term.signal.reason.reason).toContain('no longer held in the store');
     expect(await store.pending()).toEqual([RELEASE, ATTEMPT]);
   });
 

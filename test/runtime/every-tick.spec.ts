@@ -149,9 +149,9 @@ describe("when the store's clock is a day ahead for 2 s, a job", () => {
       if (what === 'is restarted') await start();
       await goTo(9);
       expect(ran.slice(-4)).toEqual([6, 7, 8, 9]);
-      expect(warnings.filter((it) => it.includes("because Redis's clock was ahead"))).toHaveLength(
-        1,
-      );
+      expect(
+        warnings.filter((it) => it.includes("because the store's clock was ahead")),
+      ).toHaveLength(1);
     },
   );
 

@@ -33,7 +33,7 @@ describe('a fixed lease', () => {
       await store.accept('renew', { leaseMs });
       await clock.advance(10_000);
       await (await store.next('renew', { leaseMs })).answer(false);
-      expect(handle.signal.reason.message).toContain('no longer held in Redis');
+      expect(handle.signal.reason.message).toContain('no longer held in the store');
     },
   );
 
@@ -184,7 +184,7 @@ describe('the watchdog', () => {
     const { signal } = await hold(lock);
     await clock.advance(10_000);
     await (await store.next('renew')).answer(false);
-    expect(signal.reason.reason).toContain('no longer held in Redis');
+    expect(signal.reason.reason).toContain('no longer held in the store');
     expect([clock.timers.size, await store.pending()]).toEqual([0, []]);
   });
 
@@ -206,7 +206,7 @@ describe('the watchdog', () => {
 
   it.each([
     ['down', true],
-    ['Redis was silent or this process stalled', false],
+    ['the store was silent or this process stalled', false],
   ])('gives up at the end of the lease, and says why: %s', async (cause, fails) => {
     const { lock, store, clock, hold, warnings } = setUp();
     const { signal } = await hold(lock);

@@ -78,6 +78,6 @@ it.each([
   await read(skew);
   await read(skew * 2);
   expect(warnings).toEqual([
-    `This machine's clock is 2000 ms ${word} Redis's. Jobs run by Redis's clock. Check the time service on both machines.`,
+    `This machine's clock is 2000 ms ${word} the lock store's. Jobs run by the store's clock. Check the time service on both machines.`,
   ]);
 });

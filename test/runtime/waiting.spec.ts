@@ -306,7 +306,7 @@ describe('a grant that arrives after its lease', () => {
       await store.accept('attempt', { claim: { leaseMs: 1000 } });
     }
     expect(call.error).toEqual(
-      new LockUnavailableError('Redis took longer to grant "a" than its lease of 1000 ms'),
+      new LockUnavailableError('The store took longer to grant "a" than its lease of 1000 ms'),
     );
     expect([next.state, await store.pending()]).toEqual(['pending', ['release a', 'attempt a']]);
   });

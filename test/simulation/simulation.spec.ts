@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { type Claim, GRANTED, RELEASED } from '../../libs/core/src/internal.js';
+import { type Claim, GRANTED, type LockRecord, RELEASED } from '../../libs/core/src/internal.js';
 import { WaitGraph } from '../../libs/core/src/features/deadlocks/wait-graph.js';
 import { Term } from '../../libs/core/src/features/elections/term.js';
 import { JobReporter } from '../../libs/core/src/features/jobs/job-reporter.js';
@@ -13,17 +13,18 @@ import { Acquirer } from '../../libs/core/src/runtime/acquirer.js';
 import { Lifecycle } from '../../libs/core/src/runtime/lifecycle.js';
 import { NestedCalls } from '../../libs/core/src/runtime/scopes/nested-calls.js';
 import { ScopeMutex } from '../../libs/core/src/runtime/scopes/scope-mutex.js';
-import { LocalHandoff } from '../../libs/core/src/stores/redis/turns/local-handoff.js';
+import { LocalHandoff } from '../../libs/core/src/stores/shared/turns/local-handoff.js';
 import { Places } from '../../libs/core/src/stores/shared/places.js';
 import { WaitQueue } from '../../libs/core/src/runtime/waiting/wait-queue.js';
 import { WaitQueues } from '../../libs/core/src/runtime/waiting/wait-queues.js';
 import { WakeUps } from '../../libs/core/src/runtime/waiting/wake-ups.js';
 import { DeadlineQueue } from '../../libs/core/src/time/deadline-queue.js';
-import { MemoryLatch, MemorySemaphore } from '../../libs/testing/src/memory/counters.js';
-import { MemoryJob } from '../../libs/testing/src/memory/job.js';
-import { MemoryLimiter } from '../../libs/testing/src/memory/limiter.js';
-import { MemoryLock } from '../../libs/testing/src/memory/lock.js';
-import { Cell } from '../../libs/testing/src/memory/state.js';
+import * as reentrant from '../../libs/core/src/kinds/reentrant.js';
+import { RecordLatch, RecordSemaphore } from '../../libs/core/src/stores/records/kinds/counters.js';
+import { RecordJob } from '../../libs/core/src/stores/records/kinds/job.js';
+import { RecordLock } from '../../libs/core/src/stores/records/kinds/lock.js';
+import { RecordPrimitive } from '../../libs/core/src/stores/records/kinds/primitive.js';
+import { DirectRecords } from '../support/direct-records.js';
 import { firstFailure, simulate, summary } from './simulate.js';
 import { Connection } from './world/connection.js';
 import type { Cases } from './world/report.js';
@@ -93,9 +94,17 @@ function before<Target extends object>(
 
 /** The store takes every claim of a tick as if the job had these options. */
 function misreadJobOptions(options: object) {
-  wrap(MemoryJob.prototype, 'claimTick', (claimTick, claim, request) =>
+  wrap(RecordJob.prototype, 'claimTick', (claimTick, claim, request) =>
     claimTick(claim, { ...request, ...options }),
   );
+}
+
+/** The store changes each record before it uses it. */
+function forget(change: (record: LockRecord) => Partial<LockRecord>) {
+  wrap(DirectRecords.prototype, 'apply', function (apply, step) {
+    this.change(step.name, change(this.get(step.name)));
+    return apply(step);
+  });
 }
 
 function neverAbort() {
@@ -112,7 +121,11 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   ],
   'the store lets everybody in': [
     /^exclusion/,
-    () => replace(MemoryLock.prototype, 'mayEnter', () => true),
+    () =>
+      wrap(reentrant, 'attempt', (attempt, record, request, now) => {
+        const [{ holders }, answer] = attempt({ ...record, holders: [] }, request, now);
+        return [{ ...record, holders: [...record.holders, ...holders] }, answer];
+      }),
   ],
   'parallel branches enter together': [
     /^exclusion/,
@@ -158,7 +171,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
     /^notice of loss/,
     () => replace(DeadlineQueue.prototype, 'fireOverdueInProcess'),
   ],
-  'the store publishes nothing': [/^wake-up/, () => replace(Cell.prototype, 'wake')],
+  'the store publishes nothing': [/^wake-up/, () => replace(DirectRecords.prototype, 'wake')],
   'a subscription drops without a word': [
     /^wake-up/,
     () => replace(Subscription.prototype, 'drop', Reflect.get(Subscription.prototype, 'stop')),
@@ -188,7 +201,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   ],
   'a place in a queue is kept': [
     /^leftovers: . left a place/,
-    () => replace(MemoryLock.prototype, 'withdraw', async () => {}),
+    () => replace(RecordLock.prototype, 'withdraw', async () => {}),
   ],
   'a fair waiter listens on the channel of the one before it': [
     /^wake-up/,
@@ -216,30 +229,21 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'the store ignores the delay of a release': [
     /^holdAtLeast/,
     () => {
-      const release = Reflect.get(MemoryLock.prototype, 'release');
-      replace(MemoryLock.prototype, 'release', function (this: MemoryLock, claim: never) {
+      const release = Reflect.get(RecordLock.prototype, 'release');
+      replace(RecordLock.prototype, 'release', function (this: RecordLock, claim: never) {
         return release.call(this, claim, 'none', 0);
       });
     },
   ],
-  'the fencing token never rises': [
-    /^fencing/,
-    () => {
-      const grant = Reflect.get(Cell.prototype, 'grant');
-      replace(Cell.prototype, 'grant', function (this: Cell, ...args: never[]) {
-        this.lastToken = 0;
-        return Reflect.apply(grant, this, args);
-      });
-    },
-  ],
+  'the fencing token never rises': [/^fencing/, () => forget(() => ({ token: undefined }))],
   'plain permits are not given back after a failure': [
     /^permits/,
-    () => replace(MemorySemaphore.prototype, 'release', async () => RELEASED),
+    () => replace(RecordSemaphore.prototype, 'release', async () => RELEASED),
     'semaphore',
   ],
   'a latch is always open': [
     /^latch/,
-    () => replace(MemoryLatch.prototype, 'attempt', async () => GRANTED),
+    () => replace(RecordLatch.prototype, 'attempt', async () => GRANTED),
     'latch',
   ],
   'a confirmation never grows old': [
@@ -280,7 +284,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   ],
   'a limiter lets in one too many': [
     /^exclusion/,
-    () => before(MemoryLimiter.prototype, 'attempt', (it) => Object.assign(it, { limit: 4 })),
+    () => before(RecordLock.prototype, 'attempt', (it) => Object.assign(it, { limit: 4 })),
     'limiter',
   ],
   'a ticket works more than once': [
@@ -291,9 +295,13 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a ticket does not keep the lock': [
     /^tickets: The lock was free/,
     () =>
-      replace(Cell.prototype, 'transfer', function (this: Cell, from: Claim) {
-        return this.end(({ claim }) => claim.owner === from.owner);
-      }),
+      replace(
+        RecordPrimitive.prototype,
+        'transfer',
+        async function (this: RecordLock, from: Claim) {
+          return (await this.release(from, 'none', 0)).held;
+        },
+      ),
     'ticket',
   ],
   'a ticket never works': [
@@ -335,12 +343,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   ],
   'the store forgets the last tick': [
     /^ticks: .* twice/,
-    () =>
-      before(
-        MemoryJob.prototype,
-        'claimTick',
-        (job) => delete job['state'].cell(job['key']).job?.tick,
-      ),
+    () => forget(({ job }) => ({ job: job && { ...job, tick: undefined } })),
     'job',
   ],
   'the store lets runs overlap': [
@@ -356,7 +359,7 @@ const MISTAKES: Record<string, [failure: RegExp, make: () => void, workload?: st
   'a success is reported as a failure': [
     /^ticks: .* after it had succeeded/,
     () =>
-      wrap(MemoryJob.prototype, 'endRun', (endRun, claim, tick) => endRun(claim, tick, 'failed')),
+      wrap(RecordJob.prototype, 'endRun', (endRun, claim, tick) => endRun(claim, tick, 'failed')),
     'job',
   ],
   'every date runs fast': [

@@ -32,7 +32,7 @@ export class Telemetry implements Recorder {
     };
     this.renewalFailures = meter.createCounter('lock.renewal.failures', {
       unit: '{failure}',
-      description: 'Renewals that Redis did not confirm',
+      description: 'Renewals that the store did not confirm',
     });
     this.deadlocks = meter.createCounter('lock.deadlocks', {
       unit: '{deadlock}',

@@ -9,6 +9,7 @@ export interface Connection {
   readonly client: PoolClient;
   /** Behind a pooler the next statement may run in another session, so nothing is kept in one. */
   readonly isDirect: boolean;
+  readonly pid: number;
 }
 
 export interface Query {
@@ -21,6 +22,8 @@ export interface Query {
 /** The store's own connections. The app's work cannot use them up, and its transactions are not on them. */
 export class Connections {
   private readonly pool: pg.Pool;
+  /** The server processes of connections that were dropped in mid-statement. */
+  private abandoned: number[] = [];
   private readonly known = new WeakMap<PoolClient, Connection>();
 
   constructor(
@@ -37,18 +40,21 @@ export class Connections {
       // Making a connection may take longer than a call waits, as when a server has to wake up.
       connectionTimeoutMillis: Math.max(timeoutMs, config.connectionTimeoutMillis ?? 0, 2000),
       query_timeout: timeoutMs,
+      // The app may have changed how any type is parsed, so every value is read as text.
+      types: { getTypeParser: () => String },
     });
     // A broken connection fails its statement too, or is dropped from the pool.
     this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
   }
 
   async query<Row>({ name, text, values }: Query): Promise<Row[]> {
-    const { client, isDirect } = await this.take();
+    const { client, isDirect, pid } = await this.take();
     try {
       const { rows } = await client.query({ name: isDirect ? name : undefined, text, values });
       client.release();
       return rows as Row[];
     } catch (error) {
+      if (isDirect && !(error instanceof pg.DatabaseError)) this.abandoned.push(pid);
       // It may be silent, or lead to a server that has become a standby.
       client.release(true);
       throw error;
@@ -77,10 +83,30 @@ export class Connections {
     });
   }
 
+  /**
+   * A commit that waits for a standby outlasts every time limit, and keeps its server process. More of
+   * them would use up the connections that the app needs.
+   */
+  private async checkAbandoned(client: PoolClient): Promise<void> {
+    const asked = [...this.abandoned];
+    const { rows } = await client.query<{ pid: string }>(
+      `SELECT pid FROM pg_stat_activity WHERE pid = ANY ($1) AND state = 'active' AND pid <> pg_backend_pid()`,
+      [asked],
+    );
+    const running = new Set(rows.map(({ pid }) => Number(pid)));
+    this.abandoned = this.abandoned.filter((pid) => running.has(pid) || !asked.includes(pid));
+    if (running.size >= MAX_CONNECTIONS)
+      throw new Error(
+        'earlier writes are still running, as they do while a synchronous standby is down',
+      );
+  }
+
   private async setUp(client: PoolClient): Promise<Connection> {
-    const { rows } = await client.query<{ pid: number }>('SELECT pg_backend_pid() AS pid');
+    if (this.abandoned.length > 0) await this.checkAbandoned(client);
+    const { rows } = await client.query<{ pid: string }>('SELECT pg_backend_pid() AS pid');
+    const pid = Number(rows[0]!.pid);
     // A pooler makes up the process id that it sends when a connection starts.
-    const isDirect = Number(rows[0]!.pid) === Reflect.get(client, 'processID');
+    const isDirect = pid === Reflect.get(client, 'processID');
     // The time limit ends statements that we have given up on, which would each keep a connection.
     // A plan that is made while the table is small must still be good when it has grown.
     if (isDirect) {
@@ -90,7 +116,7 @@ export class Connections {
          SET enable_mergejoin = off; SET jit = off`,
       );
     }
-    const connection = { client, isDirect };
+    const connection = { client, isDirect, pid };
     this.known.set(client, connection);
     return connection;
   }

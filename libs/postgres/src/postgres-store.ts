@@ -58,11 +58,13 @@ export class PostgresStore implements LockStore {
   }
 
   read(key: string): Promise<StoredRecord> {
-    return this.use().rows.read(key);
+    return this.parts.rows.read(key);
   }
 
   write(...write: Parameters<LockStore['write']>): ReturnType<LockStore['write']> {
-    return this.use().rows.write(...write);
+    const { rows, sweeper } = this.parts;
+    sweeper.onWrite();
+    return rows.write(...write);
   }
 
   watch(key: string, wake: () => void, setListening: (isListening: boolean) => void): () => void {
@@ -95,12 +97,6 @@ export class PostgresStore implements LockStore {
 
   private get parts(): Parts {
     return (this.#parts ??= this.connect(NO_CLIENT));
-  }
-
-  private use(): Parts {
-    const { parts } = this;
-    parts.sweeper.onUse();
-    return parts;
   }
 
   private connect({ logger, commandTimeoutMs }: LockStoreContext): Parts {

@@ -19,8 +19,8 @@ type Written = Awaited<ReturnType<LockStore['write']>>;
 interface Row {
   readonly value?: string | null;
   readonly version: string | null;
-  readonly is_reserved?: boolean | null;
-  readonly now: number | string;
+  readonly is_reserved?: 't' | 'f' | null;
+  readonly now: string;
 }
 
 interface Write {
@@ -66,7 +66,7 @@ export class Rows {
     } = reserved ?? (await this.reads.add(key));
     return {
       value: value ?? undefined,
-      version: isReserved ? RESERVED : (version ?? undefined),
+      version: isReserved === 't' ? RESERVED : (version ?? undefined),
       now: Number(now),
     };
   }

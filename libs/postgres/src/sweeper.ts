@@ -14,11 +14,14 @@ export interface Swept {
 export class Sweeper {
   private timer: ReturnType<typeof realClock.setTimeout> | undefined;
   private dueAt = Infinity;
+  private hasSeenWrite = false;
 
   constructor(private readonly sweep: () => Promise<Swept[]>) {}
 
-  /** The table is in use, so it may have new rows. */
-  onUse(): void {
+  /** The first write sweeps at once, since a process such as `rlock run` may not last until later. */
+  onWrite(): void {
+    if (!this.hasSeenWrite) void this.run();
+    this.hasSeenWrite = true;
     this.runWithin(MIN_PAUSE_MS);
   }
 
@@ -31,12 +34,11 @@ export class Sweeper {
     if (this.dueAt <= realClock.now() + ms) return;
     if (this.timer) realClock.clearTimeout(this.timer);
     this.dueAt = realClock.now() + ms;
-    this.timer = realClock.setTimeout(() => void this.run(), ms).unref();
+    this.timer = realClock.setTimeout(() => ((this.dueAt = Infinity), void this.run()), ms).unref();
   }
 
   private async run(): Promise<void> {
-    this.dueAt = Infinity;
-    // Lapsed rows do no harm, so after a failure it waits for the next use.
+    // Lapsed rows do no harm, so after a failure it waits for the next write.
     const [swept] = await this.sweep().catch(() => []);
     if (Number(swept?.count) === SWEEP_SIZE) this.runWithin(0);
     else if (swept?.next_ms)

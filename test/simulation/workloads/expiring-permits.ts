@@ -3,7 +3,7 @@ import { visit, type Visit } from './visit.js';
 
 /** Callers lease one or two permits of a small pool, which may be fair. */
 export const expiringPermits: Workload = (world) => {
-  const capacity = (world.server.cell('pool').count = world.random.integer(2, 3));
+  const capacity = world.server.setCount('pool', world.random.integer(2, 3));
   const fair = world.random.chance(0.5);
   world.spawnSeveral((caller) => {
     const pool = caller.replica.locks.getPermitExpirableSemaphore('pool', { fair });

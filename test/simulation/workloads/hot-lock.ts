@@ -4,6 +4,7 @@ import type { Handle } from '../../../libs/core/src/runtime/leases/handle.js';
 import type { Entry } from '../checks/occupancy.js';
 import { Tokens } from '../checks/tokens.js';
 import type { Caller } from '../world/caller.js';
+import { STARTS_AT } from '../world/timeline.js';
 import type { Replica, Workload, World } from '../world/world.js';
 import { single } from './kinds.js';
 
@@ -48,7 +49,7 @@ class HotLock {
     private readonly world: World,
     private readonly kind: (typeof KINDS)[number],
   ) {
-    if (kind === 'limiter') this.limit = world.server.cell('x').limit = world.random.integer(1, 2);
+    if (kind === 'limiter') this.limit = world.server.limit = world.random.integer(1, 2);
     this.tokens = new Tokens(world.report);
     this.entriesUntilStrike = world.random.integer(2, 10);
   }
@@ -123,18 +124,19 @@ class HotLock {
       if (strike === 'a pause') process.pause(ms);
       if (strike === 'a silent link') connection.goSilent(ms);
       if (strike === 'a flush' || strike === 'a forced unlock') this.revoke();
-      if (strike === 'a forced unlock') world.server.cell('x').wake();
+      if (strike === 'a forced unlock') world.server.records.wake('x');
     });
   }
 
   /** The tokens go on rising, as they do with `fencing: 'clock'`. */
   private revoke(): void {
-    const { leases } = this.world.server.cell('x');
-    for (const [owner, { expiresAt }] of leases) {
+    const { records } = this.world.server;
+    for (const { owner, expiresAt } of records.get('x').holders) {
       const entry = this.owners.get(owner);
       if (entry) this.world.occupancy.leave(entry);
-      this.revoked.set(owner, expiresAt);
+      this.revoked.set(owner, expiresAt - STARTS_AT);
     }
-    leases.clear();
+    // Redis announces the next release although it has forgotten who waits.
+    records.change('x', { holders: [], turns: [], isWatched: true });
   }
 }

@@ -52,7 +52,7 @@ function runJob(world: World, isDeploy: boolean) {
 
   /** The job does not exist until the store has heard of it. */
   function dueTicks(): number[] {
-    const { since = startsAt } = world.server.cell(`${JOB_KEY_PREFIX}x`).job ?? {};
+    const { since = startsAt } = world.server.record(`${JOB_KEY_PREFIX}x`).job ?? {};
     const all = Array.from({ length: TICKS }, (_, index) => (index + 1) * PERIOD_MS);
     return all.filter((tick) => world.isFaultless || tick > since - startsAt);
   }

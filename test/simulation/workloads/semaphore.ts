@@ -1,3 +1,4 @@
+import { UNDONE } from '../../../libs/core/src/kinds/semaphore.js';
 import type { Replica, Workload } from '../world/world.js';
 
 /** A permit whose release fails may be gone for good, so no wait can be unbounded. */
@@ -6,9 +7,8 @@ const MAX_PERMITS = 2;
 
 /** Callers take and return plain permits. At the end every permit must be accounted for. */
 export const semaphore: Workload = (world) => {
-  const { random, occupancy, report } = world;
-  const cell = world.server.cell('pool');
-  const capacity = (cell.count = random.integer(2, 3));
+  const { random, occupancy, report, server } = world;
+  const capacity = server.setCount('pool', random.integer(2, 3));
   const fair = random.chance(0.5);
   let unreturned = 0;
   const failed: { replica: Replica; permits: number }[] = [];
@@ -18,7 +18,7 @@ export const semaphore: Workload = (world) => {
     const permits = random.integer(1, MAX_PERMITS);
     caller.log?.(`asks for ${permits} of ${capacity}${fair ? ' fair' : ''} permits`);
     // In a fair queue it may be behind the largest request.
-    const freeAt = () => (cell.count! >= (fair ? MAX_PERMITS : permits) ? 0 : Infinity);
+    const freeAt = () => (server.count('pool') >= (fair ? MAX_PERMITS : permits) ? 0 : Infinity);
     const isTaken = await caller
       .withWaitOptions((options) => pool.tryAcquire({ ...options, permits }), LONGEST_WAIT_MS)
       .finally(world.wakeUps.watch(caller, ['pool'], freeAt))
@@ -37,18 +37,21 @@ export const semaphore: Workload = (world) => {
   });
 
   return () => {
+    const receipts = server.receipts;
+    const isTaken = (owner: string) => receipts.has(owner) && !receipts.has(UNDONE + owner);
     // A failed call or attempt is undone, unless its client has closed and so stopped trying.
     const inDoubt = world.replicas
       .filter(({ connection }) => connection.isClosed)
       .flatMap(({ connection }) => [...connection.unanswered])
-      .filter(({ owner }) => cell.takers.has(owner))
+      .filter(({ owner }) => isTaken(owner))
       .reduce((sum, { permits }) => sum + permits, 0);
     const abandoned = failed.filter(({ replica }) => replica.connection.isClosed);
     const fewest = abandoned.reduce(
       (left, it) => left - it.permits,
       capacity - unreturned - inDoubt,
     );
-    if (cell.count! >= fewest && cell.count! <= capacity) return;
-    report.fail('permits', `The pool of ${capacity} ends with ${cell.count}`);
+    const count = server.count('pool');
+    if (count >= fewest && count <= capacity) return;
+    report.fail('permits', `The pool of ${capacity} ends with ${count}`);
   };
 };

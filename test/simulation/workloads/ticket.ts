@@ -13,7 +13,7 @@ const LONG_TICKET_MS = 3000;
 export const ticket: Workload = (world) => {
   const { random, timeline, occupancy, report, server } = world;
   const kind = random.pick(['reentrant', 'fenced', 'limiter', 'permit'] as const);
-  if (kind === 'permit') server.cell('x').count = 1;
+  if (kind === 'permit') server.setCount('x', 1);
   const leaseTime = random.pick([random.integer(20, 300), LONG_TICKET_MS]);
   /** Nobody but an adopter may enter in this time. */
   const kept = { from: Infinity, until: 0 };

@@ -12,7 +12,7 @@ export const unawaitedCalls: Workload = (world) => {
   const { random, report } = world;
   const kinds = random.pick([...FAMILIES, ['limiter'] as const]);
   const capacity = random.integer(1, 2);
-  if (kinds[0] === 'limiter') world.server.cell('x').limit = capacity;
+  if (kinds[0] === 'limiter') world.server.limit = capacity;
 
   function lockOf(caller: Caller, kind: (typeof kinds)[number]): Visit {
     if (kind !== 'limiter') return single(caller, kind, 'x');

@@ -8,13 +8,11 @@ import type {
   Store,
   Waitable,
 } from '../../../libs/core/src/internal.js';
-import {
-  HEAD_START_MS,
-  HEARTBEAT_MS,
-} from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
+import { HEARTBEAT_MS } from '../../../libs/core/src/kinds/shared/timing.js';
+import { HEAD_START_MS } from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
 import type { Clock, KindRules, LocalQueue, StoreQueue } from '../../../libs/core/src/internal.js';
-import { Confirmations as PendingConfirmations } from '../../../libs/core/src/stores/redis/turns/confirmations.js';
-import { openQueue } from '../../../libs/core/src/stores/redis/turns/turns.js';
+import { Confirmations as PendingConfirmations } from '../../../libs/core/src/stores/shared/turns/confirmations.js';
+import { openQueue } from '../../../libs/core/src/stores/shared/turns/turns.js';
 import { Confirmations } from '../checks/confirmations.js';
 import { Claims } from '../checks/leftovers.js';
 import type { Process } from './process.js';
@@ -25,6 +23,8 @@ import type { World } from './world.js';
 
 /** The longest that a queue sleeps between attempts in an outage. */
 const OUTAGE_RETRY_MS = 200;
+/** The longest that a client waits before it sends a failed release again. */
+const RELEASE_RETRY_MS = 500;
 /** More than any run makes. */
 const RECENT_RELEASES = 100;
 
@@ -51,8 +51,8 @@ export class Connection implements Store {
   waitsThroughOutages = false;
   /** Until then, on the timeline, no command is answered. */
   private silentUntil = 0;
-  /** Nobody awaits an `enqueue`: the runtime counts on the connection to keep later commands behind it. */
-  private enqueuedAt = 0;
+  /** When the latest command ran that later ones must stay behind. */
+  private orderedAt = 0;
 
   private readonly turns;
 
@@ -119,8 +119,7 @@ export class Connection implements Store {
         if (method === 'channelKey')
           return hasOwnChannels(target as Waitable) ? ownerOf : undefined;
         const value: unknown = Reflect.get(target, method);
-        // Redis adds `confirm`, for locks that are passed on in memory.
-        if (typeof value !== 'function' && method !== 'confirm') return value;
+        if (typeof value !== 'function') return value;
         if (method === 'listen') return this.listen.bind(this, target as Waitable);
         return (...args: unknown[]) => this.send({ target: target as Waitable, method, args });
       },
@@ -142,11 +141,11 @@ export class Connection implements Store {
     this.claims.onSend(command);
     if (this.isClosed) return Promise.reject(new NoEffectError('The lock client is closed'));
     const delivery =
-      timeline.now < this.silentUntil ? network.lose() : network.plan(this.enqueuedAt);
+      timeline.now < this.silentUntil ? network.lose() : network.plan(this.orderedAt);
     const { fault, runsAt, settlesAt, outcome } = delivery;
     const sentAt = process.now();
     this.hasLostReply ||= runsAt.length > (outcome === 'answered' ? 1 : 0);
-    if (command.method === 'enqueue' && outcome === 'answered') this.enqueuedAt = runsAt.at(-1)!;
+    if (keepsOrder(command) && outcome === 'answered') this.orderedAt = runsAt.at(-1)!;
     const text = report.log ? this.describe(command) : '';
     report.log?.(process.name, `  sends ${text}${fault ? ` [${fault}]` : ''}`);
     for (const name of command.target.name.split(',')) this.noteActivity(name, settlesAt);
@@ -156,10 +155,13 @@ export class Connection implements Store {
       if (lateAt) this.noteActivity(command.target.name, lateAt + HEARTBEAT_MS);
     }
 
+    // If it runs late and keeps the lock for this client, only its retry tells the client so.
+    if (command.method === 'release' && command.args[1] !== 'none' && outcome === 'unknown')
+      this.noteActivity(command.target.name, settlesAt + RELEASE_RETRY_MS);
+
     let answer: unknown;
-    const received = this.inServerTime(command);
     const run = () =>
-      void server.execute(received()).then((it) => {
+      void server.execute(command).then((it) => {
         answer = it;
         report.log?.(
           'server',
@@ -185,29 +187,13 @@ export class Connection implements Store {
     });
   }
 
-  /** A reader says how long it has waited, since its clock means nothing to the server. */
-  private inServerTime(command: Command): () => Command {
-    if (command.method !== 'attempt' || command.target.rules.kind !== 'read') return () => command;
-    const [claim, ...rest] = command.args as [Claim, ...unknown[]];
-    const waited = this.process.now() - claim.askedAt;
-    return () => {
-      return {
-        ...command,
-        args: [{ ...claim, askedAt: this.world.timeline.now - waited }, ...rest],
-      };
-    };
-  }
-
-  /** Adds the answers that only the Redis kinds give. */
+  /** Adds what a repeat changes, and the answers that Java or a RedLock's nodes bring about. */
   private decode({ target, method, args }: Command, answer: unknown, isRepeat: boolean): unknown {
     const { random, timeline } = this.world;
     const { kind } = target.rules;
     if (method === 'release') {
       if ((answer as Release).held) this.released.add(`${(args[0] as Claim).owner} ${target.name}`);
       if (isRepeat) return RELEASED;
-      if (kind === 'limiter' && args[1] === 'local' && (answer as Release).held) {
-        return { held: true, retryInMs: Infinity };
-      }
       const standsBack = kind === 'reentrant' && (answer as Release).held && random.chance(0.1);
       return standsBack ? { held: true, retryInMs: HEAD_START_MS } : answer;
     }
@@ -234,6 +220,14 @@ export class Connection implements Store {
     );
     return `${target.rules.kind} ${target.name} ${method}(${shown.join(', ')})`;
   }
+}
+
+/** Nobody awaits these before the next command: the runtime counts on the store to keep their order. */
+function keepsOrder({ target, method, args }: Command): boolean {
+  return (
+    method === 'enqueue' ||
+    (method === 'release' && args[1] === 'local' && !!(target as Primitive).limit)
+  );
 }
 
 function ownerOf({ owner }: Claim): string {

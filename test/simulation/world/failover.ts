@@ -7,19 +7,25 @@ const ENDING_MS = 100;
 export function failOver({ server, network, timeline, report, replicas }: World): void {
   report.log?.('server', 'is replaced by a replica');
   for (const { connection, process } of replicas) {
-    const missed = [...server.lastReleased].filter(([name, { claim, kind }]) => {
+    const missed = [...server.lastReleased].filter(([name, { claim, holder }]) => {
       // A pool has had other grants since, which a primary that missed this would not have.
-      const isPool = kind === 'permit' || kind === 'limiter';
+      const isPool = holder.kind === 'permit' || holder.kind === 'limiter';
       return !isPool && connection.released.has(`${claim.owner} ${name}`);
     });
-    for (const [name, lease] of missed) server.cell(name).leases.set(lease.claim.owner, lease);
+    for (const [name, { holder }] of missed) {
+      const others = server.record(name).holders.filter(({ owner }) => owner !== holder.owner);
+      server.records.change(name, { holders: [...others, holder], reservation: undefined });
+    }
 
     process.at(timeline.now + network.latency(), () => {
       if (connection.isClosed) return;
       report.log?.(process.name, 'reaches the new primary');
-      for (const [name, { claim, grantedAt }] of missed) {
+      for (const [name, { claim, holder }] of missed) {
         // A renewal may have made the lease longer than its client knew when it released.
-        if (grantedAt + claim.leaseMs <= timeline.now + ENDING_MS || connection.hasTimedOut)
+        if (
+          holder.grantedAt + claim.leaseMs <= timeline.epochMs + ENDING_MS ||
+          connection.hasTimedOut
+        )
           continue;
         connection.claims.unreleased.add(`${claim.owner} ${name}`);
       }

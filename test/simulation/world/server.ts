@@ -5,20 +5,17 @@ import type {
   Claim,
   Granted,
   MultiAttempt,
+} from '../../../libs/core/src/internal.js';
+import type {
+  LockRecord,
+  RecordStore,
   Waitable,
   WaitMode,
 } from '../../../libs/core/src/internal.js';
-import {
-  HEARTBEAT_MS,
-  WAITER_LIFE_MS,
-} from '../../../libs/core/src/stores/redis/kinds/shared/protocol.js';
-import type {
-  Contention,
-  PassableGrant,
-} from '../../../libs/core/src/stores/redis/turns/passable.js';
-import { type Cell, type Lease, MemoryState } from '../../../libs/testing/src/memory/state.js';
-import { MemoryStore } from '../../../libs/testing/src/memory/store.js';
-import type { Timeline } from './timeline.js';
+import { takenUntil } from '../../../libs/core/src/kinds/reentrant.js';
+import type { Holder } from '../../../libs/core/src/kinds/shared/record.js';
+import { DirectRecords } from '../../support/direct-records.js';
+import { STARTS_AT, type Timeline } from './timeline.js';
 
 /** A call of a primitive's method. */
 export interface Command {
@@ -27,87 +24,82 @@ export interface Command {
   readonly args: readonly unknown[];
 }
 
-/** `isBehindWaiters`: nobody holds it, so the store cannot say when it will next be free. */
+/** `isBehindWaiters`: no holder keeps it out, so the store cannot say when it will next be free. */
 export type ServerAttempt = Attempt & { readonly isBehindWaiters?: boolean };
 
-/** Their last argument is a `changeId`. */
-const RECEIPTED = new Set(['trySet', 'add', 'drain', 'delete', 'countDown']);
-/** The kinds whose waiters sleep for the holder's whole lease. The others look every second. */
-const WITHOUT_HEARTBEAT = new Set(['reentrant', 'fenced', 'leader', 'red']);
-const WITH_CLIENT_PLACES = new Set(['read', 'write', 'limiter']);
-
-/** The in-memory store, with what the Redis scripts add to it to survive an unreliable network. */
+/** Runs the kinds' own rules on each command, and tells the checks what the records hold. */
 export class Server {
-  readonly store: MemoryStore;
+  readonly records: DirectRecords;
+  readonly store: RecordStore;
   /** By name: a lease as it was before its release, unless the name has been granted since. */
-  readonly lastReleased = new Map<string, Lease>();
-  private readonly state: MemoryState;
-  private readonly cells = new Map<string, Cell>();
-  private readonly receipts = new Map<unknown, Promise<unknown>>();
-  /** Claims on plain permits that were undone, and must not take any if they arrive late. */
-  private readonly undone = new Set<string>();
-  /** When each client in a queue was last heard from, by `<name> <client>`. */
-  private readonly heartbeats = new Map<string, number>();
+  readonly lastReleased = new Map<string, { holder: Holder; claim: Claim }>();
+  /** The id of every receipt so far, lapsed or not. */
+  readonly receipts = new Set<string>();
+  /** How many holders a name has room for, if a workload has made it a limiter. */
+  limit: number | undefined;
 
-  constructor(private readonly timeline: Timeline) {
-    this.state = new MemoryState({
-      ...globalClock,
-      now: () => timeline.now,
-      epochMs: () => timeline.epochMs,
-    });
-    this.store = new MemoryStore(this.state);
+  constructor(timeline: Timeline) {
+    this.records = new DirectRecords({ ...globalClock, epochMs: () => timeline.epochMs });
+    this.store = this.records.open();
   }
 
-  /** For checks and set-up. Unlike a command, it expires nothing and so wakes nobody. */
-  cell(name: string): Cell {
-    if (!this.cells.has(name)) this.cells.set(name, this.state.cell(name));
-    return this.cells.get(name)!;
+  record(name: string): LockRecord {
+    return this.records.get(name);
+  }
+
+  /** Of a semaphore or a latch. */
+  count(name: string): number {
+    return this.record(name).count?.value ?? 0;
+  }
+
+  setCount(name: string, value: number): number {
+    this.records.change(name, { count: { value } });
+    return value;
   }
 
   holds(owner: string, name: string): boolean {
-    return (this.cell(name).leases.get(owner)?.expiresAt ?? 0) > this.timeline.now;
+    return this.record(name).holders.some((it) => it.owner === owner);
   }
 
   /** When a name next has room, as things stand. */
   leasedUntil(name: string): number {
-    const { holders, limit = 1 } = this.cell(name);
-    return holders.map((it) => it.expiresAt).sort((a, b) => b - a)[limit - 1] ?? -Infinity;
+    const { holders, reservation } = this.record(name);
+    const ends = (reservation ? [reservation] : holders).map((it) => it.expiresAt - STARTS_AT);
+    return ends.sort((a, b) => b - a)[(this.limit ?? 1) - 1] ?? -Infinity;
   }
 
-  /** When a client can expect a name. Not while another's fair waiter, who may be paused, is first. */
+  /** When a client can expect a name. Not while another's waiter, who may be paused, is first. */
   freeAt(name: string, client: string): number {
-    const { queue, limit } = this.cell(name);
-    // A limiter's places are not kept in order.
-    const ahead = [...queue.keys()].slice(0, limit ? undefined : 1);
-    const isBehind = ahead.some((it) => isFairPlace(it) && clientOfPlace(it) !== client);
-    return isBehind ? Infinity : this.leasedUntil(name);
+    const { queue, places, reservation } = this.record(name);
+    const ahead = this.limit ? places.map((it) => it.client) : queue.slice(0, 1).map(clientOf);
+    if (ahead.some((it) => it !== client)) return Infinity;
+    return reservation?.client === client ? -Infinity : this.leasedUntil(name);
   }
 
   /** The clients that have a place in some queue. */
   queued(): string[] {
-    return this.state.all().flatMap(({ queue }) => [...queue.keys()].map(clientOfPlace));
+    const records = this.records.names.map((name) => this.record(name));
+    return records.flatMap(({ places, turns }) => [...places.map((it) => it.client), ...turns]);
   }
 
   async execute({ target, method, args }: Command): Promise<unknown> {
-    const claim = args[0] as Claim;
-    if (method === 'attempt')
-      return this.attempt(target, claim, args[1] as WaitMode, args[2] as Backlog);
-    if (method === 'confirm') return this.confirm(target, claim);
-    if (method === 'release' && target.rules.kind === 'semaphore') this.undone.add(claim.owner);
-    if (method === 'release') this.noteRelease(target.name, claim);
-    if (method === 'enqueue') this.heartbeat(this.cell(target.name), claim);
-    const run = (): Promise<unknown> => Reflect.apply(Reflect.get(target, method), target, args);
-    if (!RECEIPTED.has(method)) return run();
-    const changeId = args.at(-1);
-    if (!this.receipts.has(changeId)) this.receipts.set(changeId, run());
-    return this.receipts.get(changeId)!;
+    if (method === 'release') this.noteRelease(target.name, args[0] as Claim);
+    const answer: unknown = await Reflect.apply(Reflect.get(target, method), target, args);
+    for (const { id } of this.record(target.name).receipts) this.receipts.add(id);
+    if (method !== 'attempt' || target.rules.kind === 'multi') return answer;
+    const attempt = answer as Attempt;
+    if (attempt.granted) this.lastReleased.delete(target.name);
+    const { holders, places } = this.record(target.name);
+    const isKeptOut = holders.some(({ kind }) => kind !== 'read' || target.rules.kind !== 'read');
+    const isBehindWaiters = !attempt.granted && !isKeptOut && places.length > 0;
+    return isBehindWaiters ? { ...attempt, isBehindWaiters } : attempt;
   }
 
-  /** Several locks that one command takes, or none of them. */
+  /** Several locks that one command takes, or none of them, as Redis offers. */
   atomicMultiLock(members: readonly Waitable[]) {
     const { lastReleased } = this;
     const isTaken = (name: string, { owner }: Claim) =>
-      this.state.cell(name).holders.some(({ claim }) => claim.owner !== owner);
+      !this.holds(owner, name) && takenUntil(this.record(name), clientOf(owner));
     return {
       name: members.map(({ name }) => name).join(),
       rules: { kind: 'multi' },
@@ -125,89 +117,8 @@ export class Server {
     };
   }
 
-  /** Says when a grant may be passed on in memory. */
-  private passable({ name, rules }: Waitable, claim: Claim, grant: Granted): PassableGrant {
-    const allowsLocalHandoff =
-      rules.kind === 'limiter' ? isAlone(this.cell(name), claim) : rules.kind === 'reentrant';
-    return allowsLocalHandoff ? { ...grant, allowsLocalHandoff } : grant;
-  }
-
-  private confirm({ name, rules }: Waitable, claim: Claim): Contention | undefined {
-    const cell = this.state.cell(name);
-    const lease = cell.leases.get(claim.owner);
-    if (!lease) return undefined;
-    cell.renew(claim, claim.leaseMs, 1);
-    lease.claim = claim;
-    if (rules.kind === 'limiter') return isAlone(cell, claim) ? 'nobody' : 'outsiders';
-    return cell.listeners.size > 1 ? 'processes' : 'nobody';
-  }
-
-  private async attempt(
-    target: Waitable,
-    claim: Claim,
-    mode: WaitMode,
-    backlog: Backlog,
-  ): Promise<ServerAttempt> {
-    const { kind } = target.rules;
-    if (kind === 'multi') return target.attempt(claim, mode, backlog);
-    if (this.undone.has(claim.owner)) return { granted: false, retryInMs: HEARTBEAT_MS };
-    const cell = this.cell(target.name);
-    if (target.enqueue || WITH_CLIENT_PLACES.has(kind)) this.heartbeat(cell, claim, kind);
-    if (target.enqueue && mode !== 'none') dropLeftovers(cell, claim);
-    const attempt = await target.attempt(claim, mode, backlog);
-    if (attempt.granted) this.lastReleased.delete(target.name);
-    if (attempt.granted) return this.passable(target, claim, attempt);
-    if (WITHOUT_HEARTBEAT.has(kind)) return attempt;
-    return {
-      granted: false,
-      retryInMs: Math.min(attempt.retryInMs, HEARTBEAT_MS),
-      isBehindWaiters: (cell.leases.size === 0 && cell.queue.size > 0) || undefined,
-    };
-  }
-
-  private noteRelease(name: string, { owner }: Claim): void {
-    if (this.holds(owner, name))
-      this.lastReleased.set(name, { ...this.cell(name).leases.get(owner)! });
-  }
-
-  /** Keeps a client's places alive, and drops those that have been silent for too long. */
-  private heartbeat(cell: Cell, { owner }: Claim, kind?: string): void {
-    const { now } = this.timeline;
-    this.heartbeats.set(`${cell.name} ${heartbeatOf(`${clientOf(owner)}:${kind}`)}`, now);
-    for (const other of cell.queue.keys()) {
-      if (now - this.heartbeats.get(`${cell.name} ${heartbeatOf(other)}`)! < WAITER_LIFE_MS)
-        continue;
-      cell.queue.delete(other);
-      cell.wake();
-    }
-  }
-}
-
-/** A client's readers and writers each have their own heartbeat. Its fair waiters share one. */
-function heartbeatOf(place: string): string {
-  return isFairPlace(place) ? clientOfPlace(place) : place;
-}
-
-/** A limiter's place is the client's id itself. */
-function clientOfPlace(place: string): string {
-  return place.includes(':') ? clientOf(place) : place;
-}
-
-function isAlone({ queue }: Cell, { owner }: Claim): boolean {
-  return [...queue.keys()].every((place) => place === clientOf(owner));
-}
-
-function isFairPlace(place: string): boolean {
-  return !/:(read|write)$/.test(place);
-}
-
-/**
- * A client attempts for its earliest waiter, so a place of its own ahead of that one is left over.
- * If that waiter has no place, those that follow it go to the back too.
- */
-function dropLeftovers(cell: Cell, { owner }: Claim): void {
-  for (const place of cell.queue.keys()) {
-    if (place === owner) return;
-    if (clientOf(place) === clientOf(owner)) cell.leaveQueue(place);
+  private noteRelease(name: string, claim: Claim): void {
+    const holder = this.record(name).holders.find(({ owner }) => owner === claim.owner);
+    if (holder) this.lastReleased.set(name, { holder, claim });
   }
 }

@@ -1,4 +1,5 @@
 import type { Claim, Listener, Waitable } from '../../../libs/core/src/internal.js';
+import { isNext } from '../../../libs/core/src/kinds/shared/fair-queue.js';
 import type { Connection } from './connection.js';
 
 /** A fair lock wakes only the first in its queue, on that waiter's own channel. */
@@ -45,7 +46,8 @@ export class Subscription {
       if (generation !== this.generation) return;
       this.leaveServer = target.listen(this.claim, {
         wake: (ms) => {
-          if (hasOwnChannels(target) && !server.cell(target.name).isFirst(this.claim.owner)) return;
+          if (hasOwnChannels(target) && !isNext(server.record(target.name), this.claim.owner))
+            return;
           this.deliver(network.latency(), 'is woken', () => listener.wake(ms));
         },
         setSubscribed: (isSubscribed) =>

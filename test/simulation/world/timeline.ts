@@ -4,7 +4,7 @@ export interface ScheduledEvent {
 }
 
 /** The server's date when a run starts. */
-const STARTS_AT = Date.UTC(2030, 0);
+export const STARTS_AT = Date.UTC(2030, 0);
 
 /** Virtual time, in the server's milliseconds. It jumps from one event to the next. */
 export class Timeline {

@@ -2,12 +2,13 @@
 
 import { type Attempt, GRANTED, NOT_HELD, type Release, RELEASED } from '../model/claim.js';
 import { clientOf } from '../model/owner.js';
-import { free, takenUntil, withTurn } from './reentrant.js';
+import { takenUntil, withTurn } from './reentrant.js';
 import { isNext, joinQueue, leaveQueue, withoutLeftovers } from './shared/fair-queue.js';
 import {
   type AttemptRequest,
   checkShape,
   endLeaseAt,
+  free,
   holderOf,
   prolong,
 } from './shared/holders.js';

@@ -61,8 +61,10 @@ export function release(
   const holder = holderOf(record, claim);
   if (!holder) return [record, NOT_HELD];
   if (delayMs > 0) return endLeaseAt(record, holder, now + delayMs);
-  const letsOthersIn = holder.kind === 'write' || record.holders.length === 1;
-  return [withoutHolder(record, holder), RELEASED, letsOthersIn && isAwaited(record)];
+  const left = withoutHolder(record, holder);
+  // A writer sleeps until the longest lease ends, so it must also hear if that is now a shorter one.
+  const wasLongest = left.holders.every((it) => it.expiresAt < holder.expiresAt);
+  return [left, RELEASED, (holder.kind === 'write' || wasLongest) && isAwaited(record)];
 }
 
 /** Gives up a process's place on one side, and wakes those that it held back. */

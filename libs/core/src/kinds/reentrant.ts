@@ -7,6 +7,7 @@ import {
   type AttemptRequest,
   checkShape,
   endLeaseAt,
+  free,
   holderOf,
   prolong,
 } from './shared/holders.js';
@@ -64,11 +65,16 @@ export function release(
   if (!holder) return [record, NOT_HELD];
   const client = clientOf(claim.owner);
   if (handoff === 'local') return [reserve(record, client, record.turns, now), RELEASED];
-  if (delayMs > 0) return endLeaseAt(record, holder, now + delayMs);
+  if (delayMs > 0) {
+    const [kept, answer, wakes] = endLeaseAt(record, holder, now + delayMs);
+    return [withTurn(kept, client, 'none'), answer, wakes];
+  }
   const mode = handoff === 'again' ? 'none' : handoff;
-  const keepsPlace = claim.isAdoption && record.turns.includes(client);
+  const keepsPlace = claim.isAdoption && mode !== 'none' && record.turns.includes(client);
   const queued = keepsPlace ? record : withTurn(withTurn(record, client, 'none'), client, mode);
-  const [passed, next, wakes] = passOn(queued, client, now);
+  const [passed, next] = passOn(queued, client, now);
+  // Its own process may be among those that wait, if this release has arrived late.
+  const wakes = next !== client && isAwaited(record);
   const standsBack = mode !== 'none' && next !== client;
   return [passed, standsBack ? { held: true, retryInMs: RESERVATION_MS } : RELEASED, wakes];
 }
@@ -112,10 +118,6 @@ export function withTurn(record: LockRecord, client: string, mode: WaitMode): Lo
     ...record,
     turns: mode === 'none' ? turns.filter((it) => it !== client) : [...turns, client],
   };
-}
-
-export function free(record: LockRecord): LockRecord {
-  return { ...record, holders: [], turns: [], reservation: undefined };
 }
 
 /** Ends the turn of `client`. The answer is the process whose turn it is now. */

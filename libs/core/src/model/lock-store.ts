@@ -40,8 +40,9 @@ export interface LockStore {
    * @param keepMs - Keep the value at least this long, and remove it at any time after that. It may
    * be `Infinity`.
    * @param wakes - Whether someone waits for this change. Only then do watchers have to be woken.
-   * @returns `false` if nothing was written. Otherwise `true`, or the key's new `version` with the
-   * store's time, which saves the client most of its reads.
+   * @returns `true`, or the key's new `version` with the store's time, which saves the client most
+   * of its reads. `false` if nothing was written, and the client then reads again. A store may also
+   * refuse a current version for up to a second, to give another writer its turn.
    */
   write(
     key: string,

@@ -58,7 +58,7 @@ export class JobReporter {
     for (const run of abandoned) this.onAbandoned(run);
     if (futureTick !== undefined) {
       this.log(
-        `Job ${this.quotedName} had taken its tick at ${isoOf(futureTick)}, because Redis's clock was ahead. ` +
+        `Job ${this.quotedName} had taken its tick at ${isoOf(futureTick)}, because the store's clock was ahead. ` +
           `It goes on with the first tick after ${isoOf(answer.time)}. A tick that ran early runs again when it is due.`,
       );
     }
@@ -82,7 +82,7 @@ export class JobReporter {
     const run = describeRun({ ...record, owner, endedAt: expiresAt });
     this.warn(
       record.tick,
-      `was lost in attempt ${run.attempt}: its process, on ${run.host} pid ${run.pid}, died or was cut off from Redis`,
+      `was lost in attempt ${run.attempt}: its process, on ${run.host} pid ${run.pid}, died or was cut off from the store`,
     );
     this.engine.observers.active?.emit(this.call(), { type: 'runLost', run });
   }

@@ -56,8 +56,8 @@ export class StoreClock {
     if (this.hasWarned || skewMs < REPORTED_SKEW_MS) return;
     this.hasWarned = true;
     this.logger.warn(
-      `This machine's clock is ${skewMs} ms ${this.aheadOfDate < 0 ? 'ahead of' : 'behind'} Redis's. ` +
-        "Jobs run by Redis's clock. Check the time service on both machines.",
+      `This machine's clock is ${skewMs} ms ${this.aheadOfDate < 0 ? 'ahead of' : 'behind'} the lock store's. ` +
+        "Jobs run by the store's clock. Check the time service on both machines.",
     );
   }
 }

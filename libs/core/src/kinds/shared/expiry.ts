@@ -42,6 +42,7 @@ export function withoutLapsed(record: LockRecord, now: number): LockRecord {
     0,
   );
   const reservation = ifLive(record.reservation);
+  const isFree = holders.length === 0 && !reservation;
   const places = record.places.filter(isLive);
   const fairClients = new Set(places.filter((it) => it.kind === 'fair').map((it) => it.client));
   return {
@@ -49,7 +50,9 @@ export function withoutLapsed(record: LockRecord, now: number): LockRecord {
     holders,
     places,
     queue: record.queue.filter((owner) => fairClients.has(clientOf(owner))),
-    turns: holders.length > 0 || reservation ? record.turns : [],
+    turns: isFree ? [] : record.turns,
+    // Those who lose their turns may sleep on, so the next release must still wake them.
+    isWatched: (isFree && record.turns.length > 0) || record.isWatched,
     reservation,
     token: ifLive(record.token),
     limit: holders.length > 0 ? record.limit : undefined,

@@ -66,11 +66,12 @@ export function withoutHolder(record: LockRecord, holder: Holder): LockRecord {
   return { ...record, holders, limit: holders.length > 0 ? record.limit : undefined };
 }
 
-export function changeHolder(
-  record: LockRecord,
-  holder: Holder,
-  changes: Partial<Holder>,
-): LockRecord {
+/** Ends every hold and every turn. The caller wakes those who wait. */
+export function free(record: LockRecord): LockRecord {
+  return { ...record, holders: [], turns: [], reservation: undefined, isWatched: undefined };
+}
+
+function changeHolder(record: LockRecord, holder: Holder, changes: Partial<Holder>): LockRecord {
   const holders = record.holders.with(record.holders.indexOf(holder), { ...holder, ...changes });
   return { ...record, holders };
 }

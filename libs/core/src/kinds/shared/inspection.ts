@@ -1,6 +1,6 @@
 import type { LockHolder, LockInspection, LockKind } from '../../model/inspection.js';
 import { partyOf } from '../../model/owner.js';
-import { checkShape, shapeOfKind } from './holders.js';
+import { checkShape, free, shapeOfKind } from './holders.js';
 import { placesOf } from './places.js';
 import { type Holder, type LockRecord, Misuse, type Outcome } from './record.js';
 
@@ -45,7 +45,7 @@ export function force(
   const isSame =
     holders.some(({ owner }) => seen.includes(owner)) || (reservation && seen.length === 0);
   if (isOtherSide || !isSame) return [record, false];
-  const freed = { ...record, holders: [], turns: [], reservation: undefined, limit: undefined };
+  const freed = { ...free(record), limit: undefined };
   // Those who wait in the holder's own process have no place, so it always wakes.
   return [freed, true, true];
 }

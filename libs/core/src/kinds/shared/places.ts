@@ -12,7 +12,9 @@ export function isSamePlace(a: PlaceId, b: PlaceId): boolean {
 
 /** Earliest first. */
 export function placesOf({ places }: LockRecord, ...kinds: Place['kind'][]): Place[] {
-  return places.filter(({ kind }) => kinds.includes(kind)).sort((a, b) => a.order - b.order);
+  return places
+    .filter(({ kind }) => kinds.includes(kind))
+    .sort((a, b) => a.order - b.order || (a.client + a.kind < b.client + b.kind ? -1 : 1));
 }
 
 export function findPlace({ places }: LockRecord, id: PlaceId): Place | undefined {

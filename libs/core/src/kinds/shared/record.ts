@@ -71,7 +71,7 @@ export interface LockRecord {
   readonly count?: { readonly value: number; readonly expiresAt?: number | undefined } | undefined;
   readonly receipts: readonly Receipt[];
   readonly job?: Readonly<JobState> | undefined;
-  /** Since the last wake-up, someone with no place has begun to wait: for a latch, or for a run. */
+  /** Someone with no place may be waiting, as for a latch or for a run. A wake-up clears it. */
   readonly isWatched?: true | undefined;
   /** The long waits that the deadlock detector has recorded. */
   readonly waits: readonly RecordedWait[];

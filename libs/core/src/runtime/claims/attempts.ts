@@ -93,6 +93,6 @@ export class Attempts {
 
 function tooSlow({ target, claim }: Requester): Error {
   const name = JSON.stringify(target.name);
-  const reason = `Redis took longer to grant ${name} than its lease of ${claim.leaseMs} ms`;
+  const reason = `The store took longer to grant ${name} than its lease of ${claim.leaseMs} ms`;
   return new LockUnavailableError(reason);
 }

@@ -13,7 +13,7 @@ import type { Renewals } from './renewals.js';
 
 const MAX_RETRY_MS = 1000;
 export const GONE =
-  'it is no longer held in Redis (forced open, expired, evicted, or lost in a restart or a ' +
+  'it is no longer held in the store (forced open, expired, evicted, or lost in a restart or a ' +
   'failover). If your app also writes or deletes a key of this name, set the prefix option';
 
 /** What all the leases of a client share. */
@@ -291,7 +291,7 @@ export class Lease extends Timer {
   private whyExpired(): string {
     if (this.renewMs === 0) return 'its lease ran out';
     const failure = 'failure' in this.state && this.state.failure;
-    const cause = messageOf(failure || 'Redis was silent or this process stalled');
+    const cause = messageOf(failure || 'the store was silent or this process stalled');
     return `it could not be renewed within its lease (${cause})`;
   }
 

@@ -27,7 +27,10 @@ local function expiryOf(expiries, claimId)
   return expiry and expiry > now() and expiry
 end
 
-local function setExpiry(expiries, claimId, permits, expiry)
+-- 'own' is the claim's expiry so far, if it has one. It is never brought forward.
+local function setExpiry(expiries, claimId, permits, own, expiry)
+  -- An unchanged score is no write, and WAIT needs one.
+  if own and own >= expiry then expiry = own redis.call('ZADD', expiries, own + 1, permitId(claimId, 1)) end
   for number = 1, tonumber(permits) do redis.call('ZADD', expiries, expiry, permitId(claimId, number)) end
 end
 
@@ -55,8 +58,7 @@ export const script = defineScript(helpers, {
         end
         redis.call('DECRBY', counter, permits)
       end
-      -- An unchanged score is no write, and WAIT needs one.
-      setExpiry(expiries, claimId, permits, math.max(own and own + 1 or 0, now() + lease))
+      setExpiry(expiries, claimId, permits, own, now() + lease)
       -- A pool that has been given a lifetime ends as a whole, as in Redisson.
       local life = redis.call('PTTL', counter)
       if life > 0 then redis.call('PEXPIRE', expiries, life) end
@@ -74,7 +76,7 @@ export const script = defineScript(helpers, {
       -- Removes nothing. It is allowed when memory is full, and after it so is the rest.
       redis.call('ZREM', expiries, '')
       if lease == '0' then return 1 end
-      setExpiry(expiries, claimId, permits, math.max(expiry + 1, now() + lease))
+      setExpiry(expiries, claimId, permits, expiry, now() + lease)
       return 1`,
   },
 
@@ -100,7 +102,7 @@ export const script = defineScript(helpers, {
       if not own and not expiryOf(expiries, from) then return 0 end
       redis.call('ZREM', expiries, '')
       -- The new members come first, since a set that becomes empty loses its own expiry.
-      setExpiry(expiries, to, permits, math.max(own and own + 1 or 0, now() + lease))
+      setExpiry(expiries, to, permits, own, now() + lease)
       for number = 1, tonumber(permits) do redis.call('ZREM', expiries, permitId(from, number)) end
       return 1`,
   },

@@ -196,6 +196,7 @@ export const script = defineScript(helpers, {
         publish(channel, '${MESSAGES.free}')
       end
       if not seen[1] then leave(q, owner) end
+      if not seen[1] and not seen.err then updateQueue(lock, owner, 'none') end
       if not seen[1] or redis.call('EXISTS', queue) == 1 then wakeFirst(q, lock, channel) end
       return seen[1] and 0`,
   },

@@ -43,7 +43,7 @@ local function offer(queue, channel, place, held)
   local limit, callers, wasOffered = detailsOf(place)
   if held >= limit or wasOffered then return end
   redis.pcall('HSET', queue, place.name,
-    string.format('%d %d %d %d 1', place.order, now() + ${RESERVATION_MS}, limit, callers))
+    string.format('%d %d %d %d 1', place.order, math.min(place.expiresAt, now() + ${RESERVATION_MS}), limit, callers))
   publish(channel .. ':' .. place.name, '${MESSAGES.free}')
 end`;
 

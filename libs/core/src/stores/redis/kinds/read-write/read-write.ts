@@ -1,7 +1,13 @@
 import { clientOf } from '../../../../model/owner.js';
-import type { Attempt, Claim, Handoff, Release, WaitMode } from '../../../../model/claim.js';
+import type {
+  Attempt,
+  Backlog,
+  Claim,
+  Handoff,
+  Release,
+  WaitMode,
+} from '../../../../model/claim.js';
 import type { Listener } from '../../../../model/store-queue.js';
-import { globalClock } from '../../../../time/clock.js';
 import {
   decodeAttempt,
   decodeFlag,
@@ -38,14 +44,14 @@ export class ReadWriteSide extends RedisLock {
     return this.server.listen({ channels: [readWriteChannel], slot, delayOf }, listener);
   }
 
-  attempt(claim: Claim, mode: WaitMode): Promise<Attempt> {
+  attempt(claim: Claim, mode: WaitMode, { waitedMs }: Backlog): Promise<Attempt> {
     const { kind } = this.rules;
     const field = this.field(claim);
     const keys = this.scriptKeys(field);
     const holder = [field, this.keys.tagged, String(claim.leaseMs), describe(kind, claim)] as const;
     const args = [...holder, mode, this.placeInQueue(claim), this.keys.readWriteChannel] as const;
     if (kind === 'write') return this.run(script.write, keys, args, decodeAttempt, IF_GRANTED);
-    const waited = String(Math.floor(globalClock.now() - claim.askedAt));
+    const waited = String(Math.floor(waitedMs));
     const parent = claim.parentOwner ? `${claim.parentOwner}:write` : '';
     return this.run(script.read, keys, [...args, waited, parent], decodeAttempt, IF_GRANTED);
   }

@@ -149,7 +149,11 @@ const releaseLua = `${holdLua}
     end
     if handoff == 'again' then handoff = 'none' end
   end
-  if delay ~= '0' then ${exclusiveLua} return releaseAfter(lock, channel, delay) end
+  if delay ~= '0' then
+    ${exclusiveLua} ${queueLua}
+    updateQueue(lock, clientOf(owner), 'none')
+    return releaseAfter(lock, channel, delay)
+  end
   if handoff == 'none' and not waiting then ${freeLua} end
   ${endTurnLua}
   return endTurn(lock, owner, channel, waiting, handoff, adopted == '1')`;

@@ -38,13 +38,18 @@ export const inspection = defineScript(hashLua + holdersLua, {
       end
       local queued = redis.pcall('LRANGE', queue, 0, -1)
       for _, waiter in ipairs(queued) do waiters[#waiters + 1] = waiter end
-      local clients = redis.pcall('HKEYS', places)
-      if shape == 'limiter' then
-        -- Each entry starts with its time of arrival.
-        table.sort(clients, function(a, b) return redis.call('HGET', places, a) < redis.call('HGET', places, b) end)
+      local entries, live = redis.pcall('HGETALL', places), {}
+      for i = 1, #entries, 2 do
+        local order, expiresAt = string.match(entries[i + 1], '(%d+) (%d+)')
+        if tonumber(expiresAt) > now() then live[#live + 1] = { entries[i], tonumber(order) } end
       end
-      for _, client in ipairs(clients) do waiters[#waiters + 1] = client end
-      if shape and shape ~= 'mutex' and #holders == 0 then left = -2 end
+      table.sort(live, function(a, b) return a[2] < b[2] or a[2] == b[2] and a[1] < b[1] end)
+      for _, place in ipairs(live) do waiters[#waiters + 1] = place[1] end
+      -- The hash of these kinds may outlast its last lease.
+      if shape and shape ~= 'mutex' then
+        left = -2
+        for _, holder in ipairs(holders) do left = math.max(left, holder[3]) end
+      end
       local listening = (listeners(channel) or 0) + (listeners(readWriteChannel) or 0)
       return { left, now(true) or 0, listening, waiters, holders, string.match(ours[5] or '0', '^%d+') }`,
   },

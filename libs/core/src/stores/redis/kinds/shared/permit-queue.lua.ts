@@ -21,7 +21,8 @@ local function admitInTurn(places, count, permits, owner, mode)
     if other.order < order and wanted <= left then
       left, wait = left - wanted, ${RESERVATION_MS}
       if other.details == ' 0' then
-        redis.call('HSET', places, other.name, string.format('%d %d %d', other.order, now() + ${RESERVATION_MS}, now()))
+        local expiresAt = math.min(other.expiresAt, now() + ${RESERVATION_MS})
+        redis.call('HSET', places, other.name, string.format('%d %d %d', other.order, expiresAt, now()))
       end
     end
   end

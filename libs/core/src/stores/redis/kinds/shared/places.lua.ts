@@ -11,8 +11,8 @@ local function placesIn(queue, own)
   for i = 1, #entries, 2 do
     local order, expiresAt, details = string.match(entries[i + 1], '(%d+) (%d+)(.*)')
     local place = { name = entries[i], order = tonumber(order), expiresAt = tonumber(expiresAt), details = details }
-    if place.name == own then ownPlace = place
-    elseif place.expiresAt <= now() then redis.call('HDEL', queue, place.name)
+    if place.expiresAt <= now() then redis.call('HDEL', queue, place.name)
+    elseif place.name == own then ownPlace = place
     else others[#others + 1] = place end
   end
   if #others > 1 then table.sort(others, function(a, b) return a.order < b.order end) end

@@ -294,6 +294,12 @@ const replicaList: Leftover = {
   ttlMs: DAY_MS,
   hasReplicas: true,
 };
+const row = (ttlMs: number, ...fields: string[]): Leftover => ({
+  type: 'row',
+  name: 'x',
+  ttlMs,
+  fields,
+});
 
 judges(
   'leaks',
@@ -309,6 +315,15 @@ judges(
     'a lasting fencing counter that a worker adds 1 to': [
       entry(1001, { type: 'swept', leftovers: [lastingCounter], addsOneToTokens: true }),
     ],
+    'rows of counts, jobs, tokens and receipts': [
+      created(3),
+      swept(
+        row(-1, 'count', 'receipts'),
+        row(-1, 'job'),
+        row(DAY_MS, 'token'),
+        row(29_000, 'receipts'),
+      ),
+    ],
     'lists of replicas': [swept(replicaList, { ...replicaList, name: 'rlock:replicas:12' })],
   },
   {
@@ -320,6 +335,10 @@ judges(
     'a list of replicas on a server with none': [swept({ ...replicaList, hasReplicas: false })],
     'a key that only starts like that list': [swept({ ...replicaList, name: 'rlock:replicas:x' })],
     'a record of waits': [swept({ type: 'key', name: 'rlock:waits:{rlock:waits}:x', ttlMs: 500 })],
+    'a row with a holder': [swept(row(500, 'holders'))],
+    "a semaphore's row with a waiter": [created(3), swept(row(-1, 'count', 'places'))],
+    'a row with a token that never lapses': [swept(row(-1, 'token'))],
+    'an empty row that lasts a day': [swept(row(DAY_MS))],
     'a subscription': [swept({ type: 'channel', name: 'redisson_sc:{x}' })],
   },
 );

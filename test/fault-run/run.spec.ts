@@ -30,9 +30,9 @@ const EVERYWHERE = [
   'cut link',
   'silent link',
   'dropped connections',
-  'SCRIPT FLUSH',
-  'full memory',
 ];
+const ON_REDIS = [...EVERYWHERE, 'SCRIPT FLUSH', 'full memory'];
+const ON_POSTGRES = [...EVERYWHERE, 'terminated backends', 'locked table'];
 const FAMILY = [
   'reentrant',
   'fair',
@@ -63,7 +63,8 @@ async function findsNoViolation(
 
   expect(describeViolations(verdict, 3)).toBe('');
   expect(Object.keys(grants).sort()).toEqual(kinds.toSorted());
-  expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, ...serverFaults].sort());
+  const common = name === 'postgres' ? ON_POSTGRES : ON_REDIS;
+  expect(Object.keys(faults).sort()).toEqual([...common, ...serverFaults].sort());
   expect(Math.min(updates, reentries)).toBeGreaterThan(0);
   expect(Object.keys(verdict.figures.unawaitedCalls).sort()).toEqual([
     'awaited late',
@@ -79,7 +80,7 @@ vi.setConfig({ maxConcurrency: 2 });
 const SLOW = { timeout: 600_000 };
 
 describe('a short run', SLOW, () => {
-  // Alone. Each grant here also waits for the replicas, and without enough processor time the
+  // Alone. Each grant here also waits for the replicas or the disk, and without enough processor time the
   // queue of multi-locks alone is longer than the bound on progress.
   it.for<Promised>([
     [
@@ -87,6 +88,7 @@ describe('a short run', SLOW, () => {
       FAMILY,
       [...PLANNED, 'crash with lag', 'restarted replica', 'frozen replica'],
     ],
+    ['postgres', FAMILY, ['crash and restart', 'frozen server']],
   ])('finds no violation in %s', findsNoViolation);
 
   it.concurrent.for<Promised>([['single', FAMILY, ['frozen server']]])(
@@ -178,7 +180,7 @@ function otherSetUps() {
     expect(shortcomings(SET_UPS['forced-open'], verdict), describeViolations(verdict, 3)).toEqual(
       [],
     );
-    expect(Object.keys(faults).sort()).toEqual([...EVERYWHERE, 'forced unlock', 'FLUSHALL'].sort());
+    expect(Object.keys(faults).sort()).toEqual([...ON_REDIS, 'forced unlock', 'FLUSHALL'].sort());
     expect(Object.keys(passes).sort()).toEqual(['hot:limiter', 'hot:reentrant']);
     expect(total(holdsAfterLoss)).toBeGreaterThan(0);
   });

@@ -5,6 +5,7 @@ import type {
   LockClient,
   LockClientOptions,
 } from 'nestjs-rlock/core';
+import type { postgresStore } from 'nestjs-rlock/postgres';
 
 export interface Address {
   readonly host: string;
@@ -21,7 +22,8 @@ export type Endpoint =
       readonly isAppsClient: boolean;
     }
   | { readonly type: 'cluster'; readonly seeds: Address[] }
-  | { readonly type: 'red'; readonly nodes: Address[] };
+  | { readonly type: 'red'; readonly nodes: Address[] }
+  | { readonly type: 'postgres'; readonly server: Address; readonly url: string };
 
 /** The options in which set-ups differ. */
 export interface ClientOptions extends Pick<LockClientOptions, 'wakeUp' | 'fencing' | 'replicas'> {
@@ -33,6 +35,8 @@ export interface ClientOptions extends Pick<LockClientOptions, 'wakeUp' | 'fenci
 export interface Library {
   readonly createLockClient: typeof createLockClient;
   readonly currentLock: typeof currentLock;
+  /** Loaded only where it is used. */
+  readonly postgresStore?: typeof postgresStore;
 }
 
 /** Plain data, so that it can be handed to a worker. */
@@ -56,7 +60,7 @@ export function connect(library: Library, settings: ClientSettings): Connection 
   const { endpoint, routes, options } = settings;
   const via = (server: Address): Address => routes[`${server.host}:${server.port}`] ?? server;
   const open = (
-    servers: Pick<LockClientOptions, 'redis' | 'nodes'>,
+    servers: Pick<LockClientOptions, 'redis' | 'nodes' | 'store'>,
     own?: Redis | Cluster,
   ): Connection => {
     const client = library.createLockClient({
@@ -90,5 +94,9 @@ export function connect(library: Library, settings: ClientSettings): Connection 
     }
     case 'red':
       return open({ redis: via(endpoint.nodes[0]!), nodes: endpoint.nodes.map(via) });
+    case 'postgres': {
+      const url = Object.assign(new URL(endpoint.url), { port: via(endpoint.server).port });
+      return open({ store: library.postgresStore!(url.href) });
+    }
   }
 }

@@ -10,6 +10,7 @@ import {
   type Deployment,
 } from './conductor/deployments.js';
 import { managed, managedWithTwoPrimaries } from './conductor/managed.js';
+import { postgres } from './conductor/postgres.js';
 import { distantSentinels, sentinel, sentinelWithAppsClient } from './conductor/sentinel.js';
 import type { ClientOptions } from './connect.js';
 import { FAMILY, HOT_LOCKS, type Kind } from './worker/protocol.js';
@@ -102,6 +103,7 @@ export const SET_UPS = {
     long: { grants: 80_000, rounds: 18, names: 4 },
   },
   redlock: { deploy: redLock, kinds: ['red'], long: { grants: 70_000, rounds: 36, names: 48 } },
+  postgres: { deploy: postgres, kinds: FAMILY, long: { grants: 80_000, rounds: 24, names: 3 } },
   'forced-open': {
     deploy: () => forcedOpen({ flushes: true }),
     kinds: ['hot'],

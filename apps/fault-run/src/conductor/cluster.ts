@@ -3,6 +3,7 @@ import type { RedisServer } from '../../../../test/support/redis-server.js';
 import { startCluster } from '../../../../test/support/topologies.js';
 import { until } from '../../../../test/support/until.js';
 import { freeze, type Deployment, type Scene, type ServerFault } from './deployments.js';
+import { redisBackend } from './redis-backend.js';
 import {
   crashWithLag,
   crashWithoutReplicas,
@@ -100,6 +101,7 @@ export async function cluster(replicas: 0 | 1): Promise<Deployment> {
   return {
     endpoint: { type: 'cluster', seeds: nodes.seeds },
     servers: nodes.nodes,
+    backend: redisBackend(nodes.nodes),
     faults: { resharding, ...(replicas > 0 ? withReplicas : { 'frozen server': frozenServer }) },
     // A cluster fails over sooner than Sentinels do.
     spreadMs: replicas > 0 ? FAILOVER_SPREAD_MS / 2 : undefined,

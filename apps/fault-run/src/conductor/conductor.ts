@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as library from 'nestjs-rlock/core';
+import * as core from 'nestjs-rlock/core';
+import { postgresStore } from 'nestjs-rlock/postgres';
 import { buildRelease } from '#scripts/releases';
 import { isLeak } from '../checker/leaks.js';
 import { connect, LEASE_MS, type ClientSettings } from '../connect.js';
@@ -16,15 +17,13 @@ import {
 } from '../worker/protocol.js';
 import { Counts } from './counts.js';
 import type { Deployment } from './deployments.js';
-import { leftoversOn } from './leftovers.js';
-import { REDIS_FAULTS } from './redis-faults.js';
 import { Seat } from './seat.js';
 import { WORKER_FAULTS } from './worker-faults.js';
 
 const WORKERS = 4;
 /** One worker is always spared, so that someone is there to take what the others lose. */
 const STRUCK_WORKERS = WORKERS - 1;
-/** The others are one of the deployment's own, and one of `REDIS_FAULTS`. */
+/** The others are one of the deployment's own, and one of its backend's. */
 export const FAULTS_A_ROUND = STRUCK_WORKERS + 2;
 /**
  * How often callers that are still unserved get a new plain semaphore. A pause of the machine can
@@ -54,7 +53,7 @@ export class Conductor {
   private readonly counts: Counts;
   private readonly workerFaults: Iterator<string, never>;
   private readonly serverFaults: Iterator<string, never>;
-  private readonly redisFaults: Iterator<string, never>;
+  private readonly backendFaults: Iterator<string, never>;
   private readonly seats: Seat[] = [];
   /** Those with a caller that has not been served since the last faults. */
   private readonly unserved = new Set<Seat>();
@@ -69,12 +68,12 @@ export class Conductor {
     this.random = new Random(seed);
     this.workload = { kinds: setUp.kinds, namesPerKind };
     this.client = { endpoint: deployment.endpoint, routes: {}, options: setUp.options ?? {} };
-    this.connection = connect(library, this.client);
+    this.connection = connect({ ...core, postgresStore }, this.client);
     const { client } = this.connection;
     this.counts = new Counts(client, this.workload, this.journal, this.random.fork('counts'));
     this.workerFaults = this.random.fork('workers').deck(Object.keys(WORKER_FAULTS));
     this.serverFaults = this.random.fork('servers').deck(Object.keys(deployment.faults));
-    this.redisFaults = this.random.fork('redis').deck(Object.keys(REDIS_FAULTS));
+    this.backendFaults = this.random.fork('redis').deck(Object.keys(deployment.backend.faults));
   }
 
   /** How many rounds it takes to strike every fault once. */
@@ -82,7 +81,7 @@ export class Conductor {
     const forWorkers = Math.ceil(Object.keys(WORKER_FAULTS).length / STRUCK_WORKERS);
     return Math.max(
       forWorkers,
-      Object.keys(REDIS_FAULTS).length,
+      Object.keys(this.deployment.backend.faults).length,
       Object.keys(this.deployment.faults).length,
     );
   }
@@ -159,7 +158,7 @@ export class Conductor {
       )
       .concat([semaphore, latch].filter(Boolean));
     const serverFault = this.serverFaults.next().value;
-    const redisFault = this.redisFaults.next().value;
+    const backendFault = this.backendFaults.next().value;
     const { spreadMs = LEASE_MS } = deployment;
     const strikes = [
       this.strike(serverFault, 'servers', LEASE_MS, (random) =>
@@ -171,8 +170,8 @@ export class Conductor {
           locks: this.connection.client,
         }),
       ),
-      this.strike(redisFault, 'servers', spreadMs, (random) =>
-        REDIS_FAULTS[redisFault]!(deployment.servers, random),
+      this.strike(backendFault, 'servers', spreadMs, (random) =>
+        deployment.backend.faults[backendFault]!(random),
       ),
       ...this.random.sample(seats, STRUCK_WORKERS).map((seat) => {
         const fault = this.workerFaults.next().value;
@@ -206,7 +205,7 @@ export class Conductor {
     const counts = new Set(this.counts.semaphores.keys());
     const kept = { counts, addsOneToTokens };
     for (;;) {
-      const leftovers = await leftoversOn(this.deployment.servers);
+      const leftovers = await this.deployment.backend.leftovers();
       if (this.journal.now() > deadline || !leftovers.some((found) => isLeak(found, kept))) {
         this.journal.record({ type: 'swept', leftovers, addsOneToTokens });
         return this.counts.audit();

@@ -7,6 +7,7 @@ import { LEASE_MS, type Address, type Endpoint } from '../connect.js';
 import type { Journal } from '../history/journal.js';
 import type { Random } from '../random.js';
 import { forcedUnlock, forcingOpen } from './forced-openings.js';
+import { redisBackend } from './redis-backend.js';
 import type { Network, Seat } from './seat.js';
 import { outage } from './worker-faults.js';
 
@@ -25,7 +26,6 @@ export type ServerFault = (scene: Scene) => Promise<void>;
 
 export interface Deployment extends Network {
   readonly endpoint: Endpoint;
-  readonly servers: readonly RedisServer[];
   readonly faults: Readonly<Record<string, ServerFault>>;
   /** For how long after a round begins its other faults may strike. Default: one lease. */
   readonly spreadMs?: number;
@@ -33,11 +33,12 @@ export interface Deployment extends Network {
 }
 
 /** It is never restarted: a lone server that comes back empty has forgotten who holds what. */
-export async function single(): Promise<Deployment> {
+export async function single(): Promise<Deployment & { servers: RedisServer[] }> {
   const server = await startRedis();
   return {
     endpoint: { type: 'single', server: addressOf(server) },
     servers: [server],
+    backend: redisBackend([server]),
     faults: { 'frozen server': ({ random }) => freeze([server], random) },
     stop: () => server.stop(),
   };
@@ -58,6 +59,7 @@ export async function twemproxy(): Promise<Deployment> {
   return {
     endpoint: { type: 'single', server: gateway },
     servers,
+    backend: redisBackend(servers),
     gateway,
     faults: { 'frozen server': ({ random }) => freeze([random.pick(servers)], random) },
     stop: () => stopAll(servers),
@@ -81,12 +83,16 @@ export async function redLock(): Promise<Deployment> {
   return {
     endpoint: { type: 'red', nodes: servers.map(addressOf) },
     servers,
+    backend: redisBackend(servers),
     faults,
     stop: () => stopAll(servers),
   };
 }
 
-export async function freeze(servers: readonly RedisServer[], random: Random): Promise<void> {
+export async function freeze(
+  servers: readonly Pick<RedisServer, 'freeze' | 'thaw'>[],
+  random: Random,
+): Promise<void> {
   for (const server of servers) server.freeze();
   await outage(random);
   for (const server of servers) server.thaw();

@@ -5,6 +5,7 @@ import { follows, untilReplicated } from '../../../../test/support/topologies/re
 import { until } from '../../../../test/support/until.js';
 import { LEASE_MS } from '../connect.js';
 import { addressOf, type Deployment, type Scene } from './deployments.js';
+import { redisBackend } from './redis-backend.js';
 import {
   crashWithLag,
   FAILOVER_SPREAD_MS,
@@ -115,6 +116,7 @@ export async function managed(): Promise<Deployment> {
   return {
     endpoint: { type: 'url', server: addressOf(gateway) },
     servers: [primary, replica],
+    backend: redisBackend([primary, replica]),
     gateway: addressOf(gateway),
     firstTarget: addressOf(primary),
     faults,

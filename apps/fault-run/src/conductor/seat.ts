@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startProxy, type RedisProxy } from '../../../../test/support/proxy.js';
+import type { FaultProxy } from '../../../../test/support/fault-proxy.js';
 import { startWorker, type Worker } from '../../../../test/support/processes.js';
 import type { Address } from '../connect.js';
 import type { Journal } from '../history/journal.js';
@@ -11,6 +11,7 @@ import type {
   TicketOffer,
   WorkerSettings,
 } from '../worker/protocol.js';
+import type { Backend } from './backend.js';
 import { workerBundle } from './worker-bundle.js';
 
 /** Each way. Asking for the primary takes several round trips, which must fit `commandTimeout`. */
@@ -20,6 +21,7 @@ const MAX_SHUTDOWN_MS = 30_000;
 
 /** The addresses that a worker connects to. */
 export interface Network {
+  readonly backend: Backend;
   /** Those that hold data. */
   readonly servers: readonly Address[];
   /** The proxy through which clients reach them, if they do not connect directly. */
@@ -45,9 +47,9 @@ export class Seat {
   private constructor(
     private readonly label: string,
     /** Those that faults strike. */
-    readonly proxies: readonly RedisProxy[],
+    readonly proxies: readonly FaultProxy[],
     /** To the deployment's `distant` servers. */
-    readonly slowLinks: readonly RedisProxy[],
+    readonly slowLinks: readonly FaultProxy[],
     private readonly journal: Journal,
     private readonly settings: () => SeatSettings,
   ) {
@@ -59,13 +61,13 @@ export class Seat {
 
   static async create(
     label: string,
-    { servers, gateway, firstTarget, distant = [] }: Network,
+    { backend, servers, gateway, firstTarget, distant = [] }: Network,
     random: Random,
     journal: Journal,
     settings: () => SeatSettings,
   ): Promise<Seat> {
-    const proxies = await proxiesBefore(gateway ? [gateway] : servers);
-    const slowLinks = await proxiesBefore(distant);
+    const proxies = await proxiesBefore(backend, gateway ? [gateway] : servers);
+    const slowLinks = await proxiesBefore(backend, distant);
     for (const link of slowLinks) link.delay(random.between(5, MAX_SLOW_LINK_MS));
     const seat = new Seat(label, proxies, slowLinks, journal, settings);
     if (firstTarget) seat.repoint(firstTarget);
@@ -160,14 +162,14 @@ export class Seat {
   }
 }
 
-function routesThrough(proxies: readonly RedisProxy[]): Record<string, Address> {
+function routesThrough(proxies: readonly FaultProxy[]): Record<string, Address> {
   return Object.fromEntries(
     proxies.map(({ target, host, port }) => [`${target.host}:${target.port}`, { host, port }]),
   );
 }
 
-async function proxiesBefore(servers: readonly Address[]): Promise<RedisProxy[]> {
-  const proxies = await Promise.all(servers.map((server) => startProxy(server)));
+async function proxiesBefore(backend: Backend, servers: readonly Address[]): Promise<FaultProxy[]> {
+  const proxies = await Promise.all(servers.map((server) => backend.startProxy(server)));
   for (const proxy of proxies) proxy.recording = false;
   return proxies;
 }

@@ -1,5 +1,6 @@
 import { startSentinel, type SentinelSet } from '../../../../test/support/topologies.js';
 import type { Deployment, Scene } from './deployments.js';
+import { redisBackend } from './redis-backend.js';
 import {
   crashWithLag,
   crashWithoutReplicas,
@@ -105,6 +106,7 @@ function deploymentOf(
   return {
     endpoint: { type: 'sentinel', ...set.options, ...client },
     servers: set.nodes,
+    backend: redisBackend(set.nodes),
     faults: Object.fromEntries(faults.map((fault) => [fault, (scene) => strike(fault, scene)])),
     spreadMs: FAILOVER_SPREAD_MS,
     stop: () => set.stop(),

@@ -29,7 +29,10 @@ async function compile(ioredis: Ioredis): Promise<string> {
     entry: 'apps/fault-run/src/worker/main.ts',
     outDir,
     target: 'es2023',
-    alias: { 'nestjs-rlock/core': join(ROOT, 'libs/core/src/index.ts') },
+    alias: {
+      'nestjs-rlock/core': join(ROOT, 'libs/core/src/index.ts'),
+      'nestjs-rlock/postgres': join(ROOT, 'libs/postgres/src/index.ts'),
+    },
     outputOptions: { paths: { ioredis } },
     dts: false,
     checks: { pluginTimings: false },

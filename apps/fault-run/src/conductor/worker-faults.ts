@@ -7,8 +7,12 @@ import type { Seat } from './seat.js';
 type WorkerFault = (seat: Seat, random: Random) => Promise<void>;
 
 /** From a blip to an outage that outlasts every lease. */
+export function outageMs(random: Random): number {
+  return random.between(LEASE_MS / 6, LEASE_MS * 1.7);
+}
+
 export function outage(random: Random): Promise<void> {
-  return sleep(random.between(LEASE_MS / 6, LEASE_MS * 1.7));
+  return sleep(outageMs(random));
 }
 
 export const WORKER_FAULTS: Readonly<Record<string, WorkerFault>> = {
@@ -29,7 +33,7 @@ export const WORKER_FAULTS: Readonly<Record<string, WorkerFault>> = {
     thaw();
   },
 
-  /** Redis runs the scripts, and the client, which hears nothing, sends them again. */
+  /** The server runs the commands, and the client, which hears nothing, sends them again. */
   async 'lost replies'({ proxies }, random) {
     for (let drops = random.between(3, 8); drops > 0; drops--) {
       const dropped = Promise.race(proxies.map((proxy) => proxy.dropNextReply()));

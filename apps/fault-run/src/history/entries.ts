@@ -33,12 +33,14 @@ export interface Origin {
 export type WorkerCondition = 'running' | 'frozen' | 'behind a silent link';
 
 export interface Leftover {
-  readonly type: 'key' | 'channel';
+  readonly type: 'key' | 'channel' | 'row';
   readonly name: string;
-  /** Of a key. -1 if it has no expiry. */
+  /** Of a key or row. -1 if it has no expiry. */
   readonly ttlMs?: number;
   /** Of a key: whether its server has replicas. */
   readonly hasReplicas?: boolean;
+  /** Of a row: the fields of its record that have something that has not lapsed. */
+  readonly fields?: readonly string[];
 }
 
 type HoldFact =
@@ -140,7 +142,7 @@ type ConductorFact =
   /** Every fault is healed, and no other strikes until each caller has been served. */
   | { readonly type: 'calm'; readonly patienceMs: number }
   | { readonly type: 'exited'; readonly worker: string; readonly code: number | null }
-  /** What Redis still had once the callers had stopped, with their clients still open. */
+  /** What the servers still had once the callers had stopped, with their clients still open. */
   | {
       readonly type: 'swept';
       readonly leftovers: readonly Leftover[];

@@ -1,7 +1,7 @@
 import type { ClientSettings } from '../connect.js';
 
 /**
- * The kinds that need one Redis, which is all but `red`. `hot` is the crowded `HOT_LOCKS`, and
+ * The kinds that need one Redis or one store, which is all but `red`. `hot` is the crowded `HOT_LOCKS`, and
  * `batch` a job that locks several items in turn.
  */
 export const FAMILY = [

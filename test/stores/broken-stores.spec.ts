@@ -362,6 +362,13 @@ describe.concurrent('lockStoreTests', () => {
       'answers a write with true',
       (sound) => ({ write: async (...write) => !!(await sound.write(...write)) }),
     ],
+    [
+      'refuses a current version now and then',
+      (sound) => {
+        let writes = 0;
+        return { matches: (...write) => writes++ % 20 >= 10 && sound.matches(...write) };
+      },
+    ],
     ['never removes a value', withKeep(() => Infinity)],
   ])('passes a store that %s, and leaves no key or watch', async ([, change], { expect }) => {
     const store = storeWith(change);

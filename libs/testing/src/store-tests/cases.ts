@@ -7,19 +7,24 @@ import { ignore } from '../../../core/src/internal.js';
 export type Case = (a: LockStore, b: LockStore, key: string, original: LockStore) => Promise<void>;
 
 type Value = string | undefined;
+type Written = Awaited<ReturnType<LockStore['write']>>;
 
 export const CONTEXT = { logger: { warn: ignore }, commandTimeoutMs: 10_000 };
 const MINUTE = 60_000;
 const PRINTABLE = String.fromCharCode(...Array.from({ length: 95 }, (_, index) => 32 + index));
 
-export async function put(
-  store: LockStore,
-  key: string,
-  value: Value,
-  keepMs = MINUTE,
-): Promise<void> {
-  const isWritten = await store.write(key, (await store.read(key)).version, value, keepMs, true);
-  ok(isWritten, 'write must succeed with the version that read has just given.');
+/** A store may refuse a current version for up to a second. */
+async function untilWritten<Answer>(write: () => Promise<Answer | false>): Promise<Answer> {
+  for (const end = performance.now() + 1000; ; await sleep(5)) {
+    const isLastTry = performance.now() > end;
+    const answer = await write();
+    if (answer) return answer;
+    ok(!isLastTry, 'write must succeed within a second, with the version that read gives.');
+  }
+}
+
+export function put(to: LockStore, key: string, value: Value, keepMs = MINUTE): Promise<Written> {
+  return untilWritten(async () => to.write(key, (await to.read(key)).version, value, keepMs, true));
 }
 
 async function has(store: LockStore, key: string, value: Value, rule: string): Promise<void> {
@@ -38,14 +43,16 @@ const race =
     // Several rounds, since a pool that is still connecting runs the first writes one by one.
     for (let round = 0; round < 6; round++) {
       await put(a, key, before);
-      const { version } = await a.read(key);
       const values: Value[] = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'];
       if (before) values[round] = undefined;
-      const writes = values.map((it, index) =>
-        (index % 2 ? a : b).write(key, version, it, MINUTE, false),
-      );
-      const answers = await Promise.all(writes);
-      const winners = values.filter((_, index) => answers[index]);
+      const winners = await untilWritten(async () => {
+        const { version } = await a.read(key);
+        const writes = values.map((it, at) =>
+          (at % 2 ? a : b).write(key, version, it, MINUTE, false),
+        );
+        const answers = await Promise.all(writes);
+        return answers.some(Boolean) && values.filter((_, at) => answers[at]);
+      });
       ok(winners.length === 1, `One write with a version must succeed, not ${winners.length}.`);
       await has(b, key, winners[0], 'The value must be that of the write that succeeded.');
     }
@@ -129,11 +136,10 @@ export const CASES: Record<string, Case> = {
   },
 
   async 'keeps a value for the keepMs of its latest write'(a, b, key) {
+    await put(a, key, 'brief', 300);
     const start = performance.now();
-    await a.write(key, (await a.read(key)).version, 'brief', 300, false);
-    // A sound store refuses this too, if the machine stalls until the first value is removed.
-    const isRenewed = await a.write(key, (await a.read(key)).version, 'kept', 900, false);
-    while (isRenewed && performance.now() - start < 850) {
+    await put(a, key, 'kept', 900);
+    while (performance.now() - start < 850) {
       const isKept = (await b.read(key)).value === 'kept';
       const ms = Math.round(performance.now() - start);
       ok(isKept || ms >= 850, `A value with keepMs 900 must not be gone after ${ms} ms.`);
@@ -152,8 +158,7 @@ export const CASES: Record<string, Case> = {
   async 'writes a key again after its keepMs'(a, b, key) {
     await put(a, key, 'brief', 1);
     await sleep(50);
-    // The store may remove the old value between a read and its write, but only once.
-    await put(b, key, 'next').catch(() => put(b, key, 'next'));
+    await put(b, key, 'next');
     await has(a, key, 'next', 'A key must be usable after its keepMs.');
   },
 
@@ -181,9 +186,9 @@ export const CASES: Record<string, Case> = {
   async 'answers a write with true, or with the new version and the time'(a, b, key) {
     for (const value of ['first', 'second', undefined]) {
       const before = await a.read(key);
-      const answer = await a.write(key, before.version, value, MINUTE, false);
+      const answer = await put(a, key, value);
       if (answer === true) continue;
-      ok(answer && typeof answer === 'object', 'A write must give true or { version, now }.');
+      ok(typeof answer === 'object', 'A write must give true or { version, now }.');
       const { version, now } = await b.read(key);
       ok(answer.version === version, 'write must give the version that read then gives.');
       const isDuring =

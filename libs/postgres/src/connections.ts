@@ -47,6 +47,7 @@ export class Connections {
     this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
   }
 
+  /** Every value comes as text, such as `'t'` for true. */
   async query<Row>({ name, text, values }: Query): Promise<Row[]> {
     const { client, isDirect, pid } = await this.take();
     try {

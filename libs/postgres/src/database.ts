@@ -4,6 +4,7 @@ import type { Connections, Query } from './connections.js';
 import type { Table } from './options.js';
 
 const UNDEFINED_TABLE = '42P01';
+const INSUFFICIENT_PRIVILEGE = '42501';
 /** No rights, no such schema, or a table of this name with other columns. */
 const BAD_SET_UP = /^(42|3F)/;
 /** Another replica has just made the table. */
@@ -55,9 +56,12 @@ export class Database {
     if (NO_ACCESS.test(code))
       return new NoEffectError(`PostgreSQL refuses the connection: ${reason}`);
     if (!BAD_SET_UP.test(code)) return Object.assign(new Error(`PostgreSQL: ${reason}`), { code });
+    const advice =
+      code === INSUFFICIENT_PRIVILEGE
+        ? 'Grant this user SELECT, INSERT, UPDATE and DELETE on it. If it is missing, create it with the SQL from postgresSchema().'
+        : 'Check the table option, or create it with the SQL from postgresSchema().';
     return new LockUsageError(
-      `The PostgreSQL table ${this.table.quoted} cannot be used: ${reason}. Create it with the SQL from ` +
-        'postgresSchema(), and grant this user SELECT, INSERT, UPDATE and DELETE on it.',
+      `The PostgreSQL table ${this.table.quoted} cannot be used: ${reason}. ${advice}`,
     );
   }
 }

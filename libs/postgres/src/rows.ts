@@ -2,9 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { LockStore, StoredRecord } from '../../core/src/index.js';
 import { realClock } from '../../core/src/internal.js';
 import { Batcher } from './batcher.js';
+import type { Query } from './connections.js';
 import { codeOf, type Database } from './database.js';
 import { Losses } from './losses.js';
-import type { Statements } from './statements.js';
+import { type Statements, WRITE_COLUMNS } from './statements.js';
 
 /** Stands for the version of a row that another process has reserved. */
 const RESERVED = 'reserved';
@@ -28,11 +29,9 @@ interface Write {
   readonly version: StoredRecord['version'];
   readonly next: string;
   readonly value: string | undefined;
-  readonly keepMs: number | undefined;
+  readonly keep_ms: number | undefined;
   readonly wakes: boolean;
 }
-
-const COLUMNS = ['key', 'version', 'next', 'value', 'keepMs', 'wakes'] as const;
 
 /** Reads and writes the table's rows, many to a statement. */
 export class Rows {
@@ -81,7 +80,7 @@ export class Rows {
       version,
       next: randomUUID(),
       value,
-      keepMs: keepMs > MAX_KEEP_MS ? undefined : keepMs,
+      keep_ms: keepMs > MAX_KEEP_MS ? undefined : keepMs,
       wakes,
     };
     const written =
@@ -98,11 +97,26 @@ export class Rows {
     return written;
   }
 
+  private queryOf(writes: readonly Write[]): Query {
+    if (writes.length > 1) {
+      const sorted = writes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+      const values = WRITE_COLUMNS.map((column) => sorted.map((it) => it[column]));
+      return { name: 'rlock-write-many', text: this.statements.writeMany, values };
+    }
+    // A statement for one write of a known kind takes the server a third less time.
+    const write = writes[0]!;
+    const kind =
+      write.value === undefined ? 'delete' : write.version === undefined ? 'insert' : 'update';
+    return {
+      name: `rlock-${kind}`,
+      text: this.statements[kind],
+      values: WRITE_COLUMNS.map((it) => write[it]),
+    };
+  }
+
   private async writeAll(writes: readonly Write[]): Promise<Written[]> {
-    const sorted = writes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
-    const values = COLUMNS.map((column) => sorted.map((it) => it[column]));
     const rows = await this.database
-      .query<Row>({ name: 'rlock-write', text: this.statements.write, values })
+      .query<Row>(this.queryOf(writes))
       .catch((error: unknown) => (CONFLICT.test(codeOf(error)) ? [] : Promise.reject(error)));
     const written = new Set(rows.map(({ version }) => version));
     const now = Number(rows[0]?.now);

@@ -8,6 +8,8 @@ const inMs = (ms: string): string => `${NOW} + ${ms} * interval '1 millisecond'`
 const expiryIn = (ms: string): string => `date_trunc('second', ${inMs(`(${ms} + 1000)`)})`;
 
 export const SWEEP_SIZE = 1000;
+export const WRITE_COLUMNS = ['key', 'version', 'next', 'value', 'keep_ms', 'wakes'] as const;
+const WRITE_TYPES = ['text', 'uuid', 'uuid', 'text', 'float8', 'boolean'];
 
 export function schemaOf({ quoted, name }: Table): string {
   return `CREATE TABLE IF NOT EXISTS ${quoted} (
@@ -26,8 +28,12 @@ export interface Statements {
   readonly create: string;
   /** Takes keys, and gives one row for each, in order. A reserved row's version is kept back. */
   readonly read: string;
-  /** Takes one array for each column of `given`, and gives a row for each write that was made. */
-  readonly write: string;
+  /** Each takes the `WRITE_COLUMNS` of one write, and gives a row if it was made. */
+  readonly insert: string;
+  readonly update: string;
+  readonly delete: string;
+  /** The same for writes of all three kinds. It takes an array for each column, sorted by key. */
+  readonly writeMany: string;
   /**
    * Reads one key, and gives it a version that others do not learn for some milliseconds.
    * It gives nothing if another has reserved the row.
@@ -40,7 +46,7 @@ export interface Statements {
 }
 
 export function statementsOf(table: Table): Statements {
-  const { quoted, name } = table;
+  const { quoted } = table;
   return {
     create: `SELECT pg_advisory_xact_lock(hashtextextended('rlock:table', 0)); ${schemaOf(table)}`,
 
@@ -49,30 +55,7 @@ export function statementsOf(table: Table): Statements {
       FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, position) LEFT JOIN ${quoted} USING (key)
       ORDER BY position`,
 
-    // The keys come sorted, and are locked in that order, so two statements cannot deadlock.
-    // A grant that a crash could lose would let a second holder in, so the commit is never `off`.
-    write: `
-      WITH given AS MATERIALIZED (
-        SELECT *, pg_advisory_xact_lock(hashtextextended(key, 0)), CASE current_setting('synchronous_commit')
-          WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
-        FROM unnest($1::text[], $2::uuid[], $3::uuid[], $4::text[], $5::float8[], $6::boolean[])
-          AS given (key, version, next, value, keep_ms, wakes)
-      ), inserted AS (
-        INSERT INTO ${quoted} (key, value, version, expires_at)
-        SELECT key, value, next, ${expiryIn('keep_ms')} FROM given WHERE version IS NULL AND value IS NOT NULL
-        ON CONFLICT DO NOTHING RETURNING version AS next
-      ), updated AS (
-        UPDATE ${quoted} AS stored
-        SET value = given.value, version = next, expires_at = ${expiryIn('keep_ms')}, reserved_until = NULL
-        FROM given WHERE stored.key = given.key AND stored.version = given.version AND given.value IS NOT NULL
-        RETURNING next
-      ), deleted AS (
-        DELETE FROM ${quoted} AS stored USING given
-        WHERE stored.key = given.key AND stored.version = given.version AND given.value IS NULL
-        RETURNING next
-      )
-      SELECT next AS version, ${NOW_MS} AS now, CASE WHEN wakes THEN pg_notify('${name}', key) END
-      FROM (TABLE inserted UNION ALL TABLE updated UNION ALL TABLE deleted) AS written JOIN given USING (next)`,
+    ...writesOf(table),
 
     reserve: `
       INSERT INTO ${quoted} AS stored (key, version, expires_at, reserved_until)
@@ -91,5 +74,44 @@ export function statementsOf(table: Table): Statements {
       FROM ${quoted} WHERE expires_at > ${NOW}`,
 
     list: `SELECT key, value FROM ${quoted} WHERE key > $1 AND value IS NOT NULL ORDER BY key LIMIT 1000`,
+  };
+}
+
+function writesOf({
+  quoted,
+  name,
+}: Table): Pick<Statements, 'insert' | 'update' | 'delete' | 'writeMany'> {
+  // A grant that a crash could lose would let a second holder in, so a commit is never asynchronous.
+  const returning = (next: string, wakes: string): string => `
+    RETURNING ${next} AS version, ${NOW_MS} AS now, CASE WHEN ${wakes} THEN pg_notify('${name}', stored.key) END,
+      CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
+  const isCurrent = 'stored.key = given.key AND stored.version = given.version';
+  const writes = {
+    insert: `
+      INSERT INTO ${quoted} AS stored (key, value, version, expires_at)
+      SELECT key, value, next, ${expiryIn('keep_ms')} FROM given WHERE version IS NULL AND value IS NOT NULL
+      ON CONFLICT DO NOTHING ${returning('version', 'version = ANY (ARRAY(SELECT next FROM given WHERE wakes))')}`,
+    update: `
+      UPDATE ${quoted} AS stored
+      SET value = given.value, version = next, expires_at = ${expiryIn('keep_ms')}, reserved_until = NULL
+      FROM given WHERE ${isCurrent} AND given.value IS NOT NULL ${returning('next', 'wakes')}`,
+    delete: `
+      DELETE FROM ${quoted} AS stored USING given
+      WHERE ${isCurrent} AND given.value IS NULL ${returning('next', 'wakes')}`,
+  };
+  const given = `given (${WRITE_COLUMNS.join(', ')})`;
+  const parameters = (suffix: string): string =>
+    WRITE_TYPES.map((type, at) => `$${at + 1}::${type}${suffix}`).join(', ');
+  const one = `WITH ${given} AS NOT MATERIALIZED (SELECT ${parameters('')})`;
+  return {
+    insert: one + writes.insert,
+    update: one + writes.update,
+    delete: one + writes.delete,
+    // The keys are locked in their order, so that two such statements cannot deadlock.
+    writeMany: `
+      WITH given AS MATERIALIZED (
+        SELECT *, pg_advisory_xact_lock(hashtextextended(key, 0)) FROM unnest(${parameters('[]')}) AS ${given}
+      ), inserted AS (${writes.insert}), updated AS (${writes.update}), deleted AS (${writes.delete})
+      TABLE inserted UNION ALL TABLE updated UNION ALL TABLE deleted`,
   };
 }

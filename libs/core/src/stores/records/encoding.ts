@@ -25,8 +25,9 @@ export function keyOf(name: string): string {
     : HASHED + createHash('sha256').update(key).digest('hex');
 }
 
+/** Refuses a value that is not a record. */
 export function nameOf(key: string, value: string): string {
-  return key.startsWith(HASHED) ? parse(key, value).name! : (JSON.parse(`"${key}"`) as string);
+  return parse(key, value).name ?? (JSON.parse(`"${key}"`) as string);
 }
 
 /** The parts that are not empty, as the members of a JSON object. */

@@ -114,7 +114,15 @@ describe('a row', () => {
     await eventually(() => db.keys(), []);
   });
 
-  it('is removed once it has lapsed, although nobody asks for its name again', async () => {
+  it('is removed once it has lapsed, although its client has gone idle', async () => {
+    const db = await postgres.database();
+    const locks = db.client();
+    await locks.getLock('held').lock();
+    await locks.getLock('forgotten').lock({ leaseTime: 2000 });
+    await eventually(() => db.keys(), ['held']);
+  });
+
+  it('is removed by a later replica if it lapsed when none was running', async () => {
     const db = await postgres.database();
     const gone = db.client();
     await Promise.all(

@@ -20,12 +20,12 @@ function stopClock(): void {
   onTestFinished(() => void vi.useRealTimers());
 }
 
-/** Waits until the client has sent `count` LISTENs, and gives the id of the backend that listens. */
-async function untilListening(db: Database, proxy: PostgresProxy, count = 1) {
-  await until(() => proxy.count(LISTEN) >= count);
-  const isListener = ({ query, state }: { query: string; state: string }) =>
-    state === 'idle' && query.startsWith('LISTEN');
-  return (await until(async () => (await db.connections()).find(isListener))).pid;
+/** Waits until the client's next LISTEN is answered, and gives the id of the backend that listens. */
+async function nextListener(db: Database, proxy: PostgresProxy): Promise<number> {
+  const reply = proxy.holdReplies(LISTEN);
+  await reply.reached;
+  reply.release();
+  return (await db.connections()).find(({ query }) => query.startsWith('LISTEN'))!.pid;
 }
 
 /** Gives the payloads of all notifications so far, on the channel that a store listens to. */
@@ -57,7 +57,7 @@ async function waiting(options?: Options, name = 'order') {
   const held = await db.client().getLock(name).lock();
   const { locks, proxy } = await db.proxied({ outageTimeout: AGES, ...options });
   const next = locks.getLock(name).lock();
-  return { db, held, locks, proxy, next, backend: await untilListening(db, proxy) };
+  return { db, held, locks, proxy, next, backend: await nextListener(db, proxy) };
 }
 
 /** Lets a waiter finish what it has begun, and shows that the lock is still held. */
@@ -97,8 +97,10 @@ describe('a waiter', () => {
   it('is woken again after its LISTEN connection has been killed', async () => {
     stopClock();
     const { db, held, locks, proxy, next, backend } = await waiting();
+    const listening = proxy.holdRequests(LISTEN);
     await db.query('SELECT pg_terminate_backend($1, 20000)', [backend]);
-    expect(await untilListening(db, proxy, 2)).not.toBe(backend);
+    listening.release();
+    expect(await nextListener(db, proxy)).not.toBe(backend);
     await settle(locks);
     await held.unlock();
     expect((await next).isHeld).toBe(true);

@@ -113,8 +113,7 @@ export class Connections {
     if (isDirect) {
       await client.query(
         `SET statement_timeout = ${Math.ceil(this.timeoutMs)}; SET default_transaction_isolation = 'read committed';
-         SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_hashjoin = off;
-         SET enable_mergejoin = off; SET jit = off`,
+         SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off`,
       );
     }
     const connection = { client, isDirect, pid };

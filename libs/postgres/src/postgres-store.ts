@@ -4,13 +4,9 @@ import { checkOptions, ignore, messageOf, nameOf, readFlag } from '../../core/sr
 import { Connections } from './connections.js';
 import { codeOf, Database } from './database.js';
 import { Listener } from './listener.js';
-import type {
-  PostgresSchemaOptions,
-  PostgresSource,
-  PostgresStoreOptions,
-  Table,
-} from './options.js';
 import { readSource, readTable } from './options.js';
+import type { PostgresSchemaOptions, PostgresSource, PostgresStoreOptions } from './options.js';
+import type { Table } from './options.js';
 import { Rows } from './rows.js';
 import { schemaOf, type Statements, statementsOf } from './statements.js';
 import { Sweeper, type Swept } from './sweeper.js';

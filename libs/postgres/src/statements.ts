@@ -52,7 +52,8 @@ export function statementsOf(table: Table): Statements {
 
     read: `
       SELECT value, version, reserved_until > ${NOW} AS is_reserved, ${NOW_MS} AS now
-      FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, position) LEFT JOIN ${quoted} USING (key)
+      FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, position)
+      LEFT JOIN (SELECT * FROM ${quoted} WHERE key = ANY ($1)) AS stored USING (key)
       ORDER BY position`,
 
     ...writesOf(table),
@@ -86,7 +87,7 @@ function writesOf({
     RETURNING ${next} AS version, ${NOW_MS} AS now, CASE WHEN ${wakes} THEN pg_notify('${name}', stored.key) END,
       CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`;
   const isCurrent = 'stored.key = given.key AND stored.version = given.version';
-  const writes = {
+  const writesWhere = (isWanted: string): Record<'insert' | 'update' | 'delete', string> => ({
     insert: `
       INSERT INTO ${quoted} AS stored (key, value, version, expires_at)
       SELECT key, value, next, ${expiryIn('keep_ms')} FROM given WHERE version IS NULL AND value IS NOT NULL
@@ -94,24 +95,26 @@ function writesOf({
     update: `
       UPDATE ${quoted} AS stored
       SET value = given.value, version = next, expires_at = ${expiryIn('keep_ms')}, reserved_until = NULL
-      FROM given WHERE ${isCurrent} AND given.value IS NOT NULL ${returning('next', 'wakes')}`,
+      FROM given WHERE ${isWanted} AND ${isCurrent} AND given.value IS NOT NULL ${returning('next', 'wakes')}`,
     delete: `
       DELETE FROM ${quoted} AS stored USING given
-      WHERE ${isCurrent} AND given.value IS NULL ${returning('next', 'wakes')}`,
-  };
+      WHERE ${isWanted} AND ${isCurrent} AND given.value IS NULL ${returning('next', 'wakes')}`,
+  });
+  // The table is mostly near empty. With only a join, a plan made then would read all of it later.
+  const [single, many] = [writesWhere('true'), writesWhere('stored.key = ANY ($1)')];
   const given = `given (${WRITE_COLUMNS.join(', ')})`;
   const parameters = (suffix: string): string =>
     WRITE_TYPES.map((type, at) => `$${at + 1}::${type}${suffix}`).join(', ');
   const one = `WITH ${given} AS NOT MATERIALIZED (SELECT ${parameters('')})`;
   return {
-    insert: one + writes.insert,
-    update: one + writes.update,
-    delete: one + writes.delete,
+    insert: one + single.insert,
+    update: one + single.update,
+    delete: one + single.delete,
     // The keys are locked in their order, so that two such statements cannot deadlock.
     writeMany: `
       WITH given AS MATERIALIZED (
         SELECT *, pg_advisory_xact_lock(hashtextextended(key, 0)) FROM unnest(${parameters('[]')}) AS ${given}
-      ), inserted AS (${writes.insert}), updated AS (${writes.update}), deleted AS (${writes.delete})
+      ), inserted AS (${many.insert}), updated AS (${many.update}), deleted AS (${many.delete})
       TABLE inserted UNION ALL TABLE updated UNION ALL TABLE deleted`,
   };
 }

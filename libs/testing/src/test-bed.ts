@@ -1,26 +1,10 @@
 import type { LockInspection, LockStore, StoredRecord } from '../../core/src/index.js';
-import {
-  clientOf,
-  decodeValue,
-  encodeParts,
-  encodeValue,
-  globalClock,
-  keyOf,
-} from '../../core/src/internal.js';
-import {
-  JOB_KEY_PREFIX,
-  MemoryLockStore,
-  NoEffectError,
-  RecordStore,
-} from '../../core/src/internal.js';
-import { StoredRecords, withoutLapsed } from '../../core/src/internal.js';
-import type {
-  LockClient,
-  LockPrimitive,
-  LockRecord,
-  OpenStore,
-  Store,
-} from '../../core/src/internal.js';
+import { clientOf, decodeValue, encodeParts, encodeValue } from '../../core/src/internal.js';
+import { globalClock, keyOf, JOB_KEY_PREFIX, MemoryLockStore } from '../../core/src/internal.js';
+import { NoEffectError, RecordStore, StoredRecords } from '../../core/src/internal.js';
+import { withoutLapsed } from '../../core/src/internal.js';
+import type { LockClient, LockPrimitive, LockRecord, OpenStore } from '../../core/src/internal.js';
+import type { Store } from '../../core/src/internal.js';
 
 /** An occupied name is tried this often, which keeps a fair waiter's place. */
 const OCCUPIED_RETRY_MS = 1000;

@@ -1,13 +1,7 @@
 // Permits under a lease, which return to their semaphore when it ends.
 
-import {
-  type Attempt,
-  type Claim,
-  GRANTED,
-  NOT_HELD,
-  type Release,
-  RELEASED,
-} from '../model/claim.js';
+import { GRANTED, NOT_HELD, RELEASED } from '../model/claim.js';
+import type { Attempt, Claim, Release } from '../model/claim.js';
 import { add, countOf } from './shared/counter.js';
 import { holderOf, prolong, untilNextEnd, withHolder, withoutHolder } from './shared/holders.js';
 import { type PermitRequest, takePermits } from './shared/permit-queue.js';

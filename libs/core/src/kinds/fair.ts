@@ -4,15 +4,8 @@ import { type Attempt, GRANTED, NOT_HELD, type Release, RELEASED } from '../mode
 import { clientOf } from '../model/owner.js';
 import { takenUntil, withTurn } from './reentrant.js';
 import { isNext, joinQueue, leaveQueue, withoutLeftovers } from './shared/fair-queue.js';
-import {
-  type AttemptRequest,
-  checkShape,
-  endLeaseAt,
-  free,
-  holderOf,
-  prolong,
-} from './shared/holders.js';
-import { type LockRequest, type ReleaseRequest, withHolder } from './shared/holders.js';
+import { checkShape, endLeaseAt, free, holderOf, prolong, withHolder } from './shared/holders.js';
+import type { AttemptRequest, LockRequest, ReleaseRequest } from './shared/holders.js';
 import { findPlace } from './shared/places.js';
 import { isAwaited, type LockRecord, type Outcome } from './shared/record.js';
 import { HEARTBEAT_MS } from './shared/timing.js';

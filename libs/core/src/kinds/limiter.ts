@@ -4,20 +4,9 @@ import { type Attempt, type Contention, GRANTED, NOT_HELD } from '../model/claim
 import { type Release, RELEASED } from '../model/claim.js';
 import { clientOf } from '../model/owner.js';
 import { MAX_CLOCK_DRIFT } from '../time/lease-times.js';
-import {
-  type AttemptRequest,
-  checkShape,
-  endLeaseAt,
-  holderOf,
-  prolong,
-} from './shared/holders.js';
-import {
-  type LockRequest,
-  type ReleaseRequest,
-  renewPassed,
-  untilNextEnd,
-} from './shared/holders.js';
-import { withHolder, withoutHolder } from './shared/holders.js';
+import { checkShape, endLeaseAt, holderOf, prolong, renewPassed } from './shared/holders.js';
+import { untilNextEnd, withHolder, withoutHolder } from './shared/holders.js';
+import type { AttemptRequest, LockRequest, ReleaseRequest } from './shared/holders.js';
 import { findPlace, keepPlace, leavePlace, offerTo, placesOf } from './shared/places.js';
 import type { LockRecord, Outcome, Place } from './shared/record.js';
 import { HEARTBEAT_MS, RESERVATION_MS } from './shared/timing.js';

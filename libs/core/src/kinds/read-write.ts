@@ -2,19 +2,9 @@
 
 import { type Attempt, GRANTED, NOT_HELD, type Release, RELEASED } from '../model/claim.js';
 import { clientOf } from '../model/owner.js';
-import {
-  type AttemptRequest,
-  checkShape,
-  endLeaseAt,
-  holderOf,
-  prolong,
-} from './shared/holders.js';
-import {
-  type LockRequest,
-  type ReleaseRequest,
-  withHolder,
-  withoutHolder,
-} from './shared/holders.js';
+import { checkShape, endLeaseAt, holderOf, prolong, withHolder } from './shared/holders.js';
+import { withoutHolder } from './shared/holders.js';
+import type { AttemptRequest, LockRequest, ReleaseRequest } from './shared/holders.js';
 import { findPlace, keepPlace, leavePlace, placesOf } from './shared/places.js';
 import { isAwaited, type LockRecord, type Outcome, type Place } from './shared/record.js';
 import { HEARTBEAT_MS } from './shared/timing.js';

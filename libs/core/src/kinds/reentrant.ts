@@ -3,20 +3,9 @@
 import { type Attempt, type Contention, NOT_HELD, type Release } from '../model/claim.js';
 import { RELEASED, type WaitMode } from '../model/claim.js';
 import { clientOf } from '../model/owner.js';
-import {
-  type AttemptRequest,
-  checkShape,
-  endLeaseAt,
-  free,
-  holderOf,
-  prolong,
-} from './shared/holders.js';
-import {
-  type LockRequest,
-  type ReleaseRequest,
-  renewPassed,
-  withHolder,
-} from './shared/holders.js';
+import { checkShape, endLeaseAt, free, holderOf, prolong, renewPassed } from './shared/holders.js';
+import { withHolder } from './shared/holders.js';
+import type { AttemptRequest, LockRequest, ReleaseRequest } from './shared/holders.js';
 import { isAwaited, type LockRecord, Misuse, type Outcome } from './shared/record.js';
 import { CLOCK_TOKEN_LIFE_MS, RESERVATION_MS } from './shared/timing.js';
 

@@ -1,13 +1,7 @@
 // Permits with no owner. Only the receipt of an acquisition ties them to its claim.
 
-import {
-  type Attempt,
-  type Claim,
-  GRANTED,
-  NOT_HELD,
-  type Release,
-  RELEASED,
-} from '../model/claim.js';
+import { GRANTED, NOT_HELD, RELEASED } from '../model/claim.js';
+import type { Attempt, Claim, Release } from '../model/claim.js';
 import { add, countOf, withReceipt } from './shared/counter.js';
 import { type PermitRequest, takePermits } from './shared/permit-queue.js';
 import type { LockRecord, Outcome } from './shared/record.js';

@@ -1,13 +1,8 @@
 // A job: the last tick that was taken, and each run that is not over.
 
 import { type Claim, NOT_HELD, type Release, RELEASED } from '../../model/claim.js';
-import type {
-  JobRecord,
-  Registration,
-  RunRecord,
-  TickAnswer,
-  TickRequest,
-} from '../../model/job-store.js';
+import type { JobRecord, Registration, RunRecord, TickAnswer } from '../../model/job-store.js';
+import type { TickRequest } from '../../model/job-store.js';
 import type { JobOutcome } from '../../model/jobs.js';
 import type { Settings } from '../../model/settings.js';
 import type { JobState, LockRecord, Outcome } from '../shared/record.js';

@@ -1,3 +1,4 @@
+import { Fifo } from '../../model/fifo.js';
 import type { DeadlineQueue } from '../../time/deadline-queue.js';
 
 /** Enough to keep the store busy. More would outlive a collection of young garbage, which is costly. */
@@ -16,16 +17,14 @@ interface Renewable {
  */
 export class Renewals {
   private inFlight = 0;
-  /** Together a queue: taken from the end of `older`, which is kept in reverse order. */
-  private older: Renewable[] = [];
-  private newer: Renewable[] = [];
+  private readonly backlog = new Fifo<Renewable>();
   private isTimerSet = false;
 
   constructor(private readonly deadlines: DeadlineQueue) {}
 
   request(lease: Renewable): void {
     if (this.inFlight < MAX_RENEWALS_IN_FLIGHT) return lease.startRenewal();
-    this.newer.push(lease);
+    this.backlog.add(lease);
     this.setTimer();
   }
 
@@ -38,15 +37,8 @@ export class Renewals {
     this.startUpTo(MAX_RENEWALS_IN_FLIGHT);
   }
 
-  private get hasBacklog(): boolean {
-    return this.older.length + this.newer.length > 0;
-  }
-
   private startUpTo(limit: number): void {
-    while (this.inFlight < limit && this.hasBacklog) {
-      if (this.older.length === 0) [this.older, this.newer] = [this.newer.toReversed(), []];
-      this.older.pop()!.startRenewal();
-    }
+    while (this.inFlight < limit && !this.backlog.isEmpty) this.backlog.take()!.startRenewal();
   }
 
   private setTimer(): void {
@@ -55,7 +47,7 @@ export class Renewals {
     this.deadlines.after(MAX_HOLD_BACK_MS, () => {
       this.isTimerSet = false;
       this.startUpTo(this.inFlight + MAX_RENEWALS_IN_FLIGHT);
-      if (this.hasBacklog) this.setTimer();
+      if (!this.backlog.isEmpty) this.setTimer();
     });
   }
 }

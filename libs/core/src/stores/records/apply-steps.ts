@@ -1,4 +1,3 @@
-import { withoutLapsed } from '../../kinds/shared/expiry.js';
 import { findPlace } from '../../kinds/shared/places.js';
 import { type LockRecord, Misuse, type Place } from '../../kinds/shared/record.js';
 import { HEARTBEAT_MS } from '../../kinds/shared/timing.js';
@@ -14,12 +13,15 @@ export interface Applied {
   readonly wakes: boolean;
 }
 
-/** Runs each step on what the one before it has left. A step that fails changes nothing. */
+/**
+ * Runs each step on what the one before it has left. A step that fails changes nothing.
+ * Nothing in `start` may have lapsed by `now`.
+ */
 export function applySteps(start: LockRecord, steps: readonly AnyStep[], now: number): Applied {
   let [record, wakes] = [start, false];
   const results = steps.map(({ name, rule, request }): PromiseSettledResult<unknown> => {
     try {
-      const [changed, value, doesWake = false] = rule(withoutLapsed(record, now), request, now);
+      const [changed, value, doesWake = false] = rule(record, request, now);
       [record, wakes] = [changed, wakes || doesWake];
       return { status: 'fulfilled', value };
     } catch (error) {

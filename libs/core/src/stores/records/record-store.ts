@@ -1,5 +1,6 @@
 import { RULES } from '../../kinds/rules.js';
 import { exchangeWaits } from '../../kinds/waits.js';
+import type { Handoff } from '../../model/claim.js';
 import { LockUsageError } from '../../model/errors.js';
 import type { KindRules } from '../../model/kind-rules.js';
 import type { RecordedWaits, WaitReport } from '../../model/recorded-waits.js';
@@ -8,6 +9,7 @@ import type { LocalQueue, StoreQueue } from '../../model/store-queue.js';
 import type { Primitives, Store } from '../../model/store.js';
 import type { Clock } from '../../time/clock.js';
 import { noCountWarner } from '../shared/no-count.js';
+import { Places } from '../shared/places.js';
 import { Confirmations } from '../shared/turns/confirmations.js';
 import type { HandoffServices } from '../shared/turns/local-handoff.js';
 import { openQueue } from '../shared/turns/turns.js';
@@ -26,6 +28,13 @@ const CLASSES = {
   fairPermit: RecordPermits,
   latch: RecordLatch,
 };
+
+/** The next caller's attempt goes into the write of the release. The rules still say who is first. */
+class OneWritePerGrant extends Places {
+  override handoffOf(): Handoff {
+    return this.queue.waitMode === 'none' ? 'none' : 'local';
+  }
+}
 
 /** Every kind, as its rules applied to records. */
 export class RecordStore implements Store {
@@ -58,7 +67,8 @@ export class RecordStore implements Store {
   }
 
   openQueue(rules: KindRules, queue: LocalQueue): StoreQueue {
-    return openQueue(rules, queue, this.turns);
+    const attemptsWithRelease = rules.kind === 'fair' || rules.kind === 'write';
+    return attemptsWithRelease ? new OneWritePerGrant(queue) : openQueue(rules, queue, this.turns);
   }
 
   exchangeWaits(request: WaitReport): Promise<RecordedWaits> {

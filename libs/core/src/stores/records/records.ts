@@ -8,6 +8,8 @@ export interface Step<Request, Answer> {
   readonly request: Request;
   /** Corrects the answer if an earlier run of this step may have had its effect. */
   readonly ifRepeated?: ((answer: Answer) => Answer) | undefined;
+  /** It asks for something new, so it can wait while the store is busy with what is held. */
+  readonly isAttempt?: boolean;
   /** Its answer depends on the store's exact time, and an estimate will not do. */
   readonly needsExactTime?: boolean;
 }

@@ -1,7 +1,8 @@
 import { NoEffectError } from '../../model/claim.js';
 import { LockError, LockUnavailableError } from '../../model/errors.js';
-import { jittered, messageOf } from '../../model/support.js';
+import { jittered, messageOf, runDetached } from '../../model/support.js';
 import { type DeadlineQueue, Timer } from '../../time/deadline-queue.js';
+import type { Admission } from './admission.js';
 import type { AnyStep } from './apply-steps.js';
 import type { Draft, RecordCopy } from './record-copy.js';
 
@@ -24,6 +25,7 @@ interface Pending {
 
 export interface StepQueueServices {
   readonly deadlines: DeadlineQueue;
+  readonly admission: Admission;
   readonly timeoutMs: number;
 }
 
@@ -34,6 +36,7 @@ export interface StepQueueServices {
 export class StepQueue extends Timer {
   readonly keepsProcessAlive = true;
   private pending: Pending[] = [];
+  private hasStarted = false;
   /** Rises when the store has taken too long. What it answers later is then ignored. */
   private generation = 0;
   private failure: unknown;
@@ -44,16 +47,32 @@ export class StepQueue extends Timer {
     private readonly onEmpty: (copy: RecordCopy) => void,
   ) {
     super();
-    // After a microtask, so that a release and the attempt behind it share a write.
-    void Promise.resolve().then(() => this.run());
   }
 
   add(step: AnyStep): Promise<unknown> {
-    const { deadlines, timeoutMs } = this.services;
+    const { deadlines, admission, timeoutMs } = this.services;
     const deadline = deadlines.clock.now() + timeoutMs * (1 - LAST_PART);
     return new Promise((resolve, reject) => {
       this.pending.push({ step, resolve, reject, deadline, isInLastPart: false, openWrites: 0 });
+      if (!step.isAttempt) this.start();
+      else if (!this.hasStarted) admission.request(this);
     });
+  }
+
+  start(): void {
+    if (this.hasStarted) return;
+    this.hasStarted = true;
+    const { deadlines, admission, timeoutMs } = this.services;
+    admission.onStart();
+    // Waiting to be admitted uses up the time limit only while the store is silent.
+    const earliest = admission.answeredAt + timeoutMs * (1 - LAST_PART);
+    for (const it of this.pending) {
+      if (it.deadline < earliest) it.deadline = earliest;
+      it.isInLastPart = it.deadline + timeoutMs * LAST_PART <= deadlines.clock.now();
+    }
+    // After a microtask, so that a release and the attempt behind it share a write. In no caller's
+    // context, so that a store cannot find that caller's transaction there.
+    runDetached(() => void Promise.resolve().then(() => this.run()));
   }
 
   fire(): void {
@@ -95,6 +114,7 @@ export class StepQueue extends Timer {
     }
     services.deadlines.cancel(this);
     this.onEmpty(this.copy);
+    services.admission.onEnd();
   }
 
   /** Says whether the steps have been answered. */
@@ -118,6 +138,7 @@ export class StepQueue extends Timer {
   private answer(batch: readonly Pending[], { results }: Draft): void {
     this.pending.splice(0, batch.length);
     this.failure = undefined;
+    this.services.admission.answeredAt = this.services.deadlines.clock.now();
     results.forEach((result, at) => {
       const { step, resolve, reject, openWrites } = batch[at]!;
       if (result.status === 'rejected') reject(result.reason);

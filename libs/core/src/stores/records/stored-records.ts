@@ -4,6 +4,7 @@ import type { Listener } from '../../model/store-queue.js';
 import { runDetached } from '../../model/support.js';
 import { realClock } from '../../time/clock.js';
 import { DeadlineQueue } from '../../time/deadline-queue.js';
+import { Admission } from './admission.js';
 import type { AnyStep } from './apply-steps.js';
 import { keyOf } from './encoding.js';
 import { RecordCopy } from './record-copy.js';
@@ -11,7 +12,7 @@ import type { Records, Step } from './records.js';
 import { StepQueue, type StepQueueServices } from './step-queue.js';
 import { StoreTime } from './store-time.js';
 
-/** A record that has dropped out costs one more round trip. */
+/** Then all are forgotten, which costs each one more round trip at its next use. */
 const MAX_IDLE_COPIES = 10_000;
 
 /** How many clients use each store. */
@@ -20,7 +21,6 @@ const clientCounts = new WeakMap<LockStore, number>();
 /** One client's records, in a `LockStore`. */
 export class StoredRecords implements Records {
   private readonly queues = new Map<string, StepQueue>();
-  /** Least recently used first. */
   private readonly idleCopies = new Map<string, RecordCopy>();
   private readonly listenerCounts = new Map<string, number>();
   private readonly storeTime = new StoreTime();
@@ -32,15 +32,18 @@ export class StoredRecords implements Records {
     timeoutMs: number,
   ) {
     const { logger, commandTimeoutMs } = settings;
-    this.services = { deadlines: new DeadlineQueue(realClock), timeoutMs };
+    this.services = {
+      deadlines: new DeadlineQueue(realClock),
+      admission: new Admission(),
+      timeoutMs,
+    };
     const others = clientCounts.get(store) ?? 0;
     if (others === 0) runDetached(() => store.open?.({ logger, commandTimeoutMs }));
     clientCounts.set(store, others + 1);
   }
 
   apply<Request, Answer>(step: Step<Request, Answer>): Promise<Answer> {
-    // In no caller's context, so that a store cannot find that caller's transaction there.
-    const queue = this.queues.get(step.name) ?? runDetached(() => this.openQueue(step.name));
+    const queue = this.queues.get(step.name) ?? this.openQueue(step.name);
     return queue.add(step as AnyStep) as Promise<Answer>;
   }
 
@@ -94,8 +97,8 @@ export class StoredRecords implements Records {
     idleCopies.delete(name);
     const queue = new StepQueue(this.services, copy, (latest) => {
       queues.delete(name);
+      if (idleCopies.size === MAX_IDLE_COPIES) idleCopies.clear();
       if (!latest.isEmpty) idleCopies.set(name, latest);
-      if (idleCopies.size > MAX_IDLE_COPIES) idleCopies.delete(idleCopies.keys().next().value!);
     });
     queues.set(name, queue);
     return queue;

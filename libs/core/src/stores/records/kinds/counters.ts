@@ -6,15 +6,10 @@ import { enqueue } from '../../../kinds/shared/fair-queue.js';
 import { type PermitRequest, withdraw } from '../../../kinds/shared/permit-queue.js';
 import type { LockRecord, Rule } from '../../../kinds/shared/record.js';
 import { receiptLifeOf } from '../../../kinds/shared/timing.js';
-import {
-  type Attempt,
-  type Claim,
-  type Release,
-  RELEASED,
-  type WaitMode,
-} from '../../../model/claim.js';
+import { RELEASED } from '../../../model/claim.js';
+import type { Attempt, Claim, Release, WaitMode } from '../../../model/claim.js';
 import type { LatchPrimitive, PermitPrimitive, SemaphorePrimitive } from '../../../model/store.js';
-import { mayRunAgain, RecordPrimitive, wasReleased } from './primitive.js';
+import { RecordPrimitive, wasReleased } from './primitive.js';
 
 /** Claims on plain permits whose grant has been answered. Their receipts may be gone. */
 const granted = new WeakSet<Claim>();
@@ -78,7 +73,7 @@ abstract class RecordPool extends RecordCounter {
     mode: WaitMode,
   ): Promise<Attempt> {
     const { isFair, receiptLifeMs } = this;
-    const attempt = await this.run(rule, { claim, mode, isFair, receiptLifeMs }, mayRunAgain);
+    const attempt = await this.attemptBy(rule, { claim, mode, isFair, receiptLifeMs });
     if (!attempt.granted && attempt.hasNoCount) this.services.warnOfNoCount(this.name);
     return attempt;
   }

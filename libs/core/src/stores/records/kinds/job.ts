@@ -2,13 +2,8 @@ import * as job from '../../../kinds/job/job.js';
 import type { Rule } from '../../../kinds/shared/record.js';
 import type { Claim, Release } from '../../../model/claim.js';
 import { JOB_KEY_PREFIX } from '../../../model/job-store.js';
-import type {
-  JobPrimitive,
-  JobRecord,
-  Registration,
-  TickAnswer,
-  TickRequest,
-} from '../../../model/job-store.js';
+import type { JobPrimitive, JobRecord, Registration } from '../../../model/job-store.js';
+import type { TickAnswer, TickRequest } from '../../../model/job-store.js';
 import type { JobOutcome } from '../../../model/jobs.js';
 import type { KindRules } from '../../../model/kind-rules.js';
 import type { Listener } from '../../../model/store-queue.js';

@@ -6,19 +6,12 @@ import { enqueue } from '../../../kinds/shared/fair-queue.js';
 import type { AttemptRequest, LockRequest, ReleaseRequest } from '../../../kinds/shared/holders.js';
 import { force, inspect } from '../../../kinds/shared/inspection.js';
 import type { Rule } from '../../../kinds/shared/record.js';
-import type {
-  Attempt,
-  Backlog,
-  Claim,
-  Contention,
-  Handoff,
-  Release,
-  WaitMode,
-} from '../../../model/claim.js';
+import type { Attempt, Backlog, Claim, Contention, Handoff } from '../../../model/claim.js';
+import type { Release, WaitMode } from '../../../model/claim.js';
 import type { LockInspection, LockKind } from '../../../model/inspection.js';
 import type { KindRules } from '../../../model/kind-rules.js';
 import type { LockPrimitive } from '../../../model/store.js';
-import { mayRunAgain, RecordPrimitive, type RecordServices, wasReleased } from './primitive.js';
+import { RecordPrimitive, type RecordServices, wasReleased } from './primitive.js';
 
 interface LockRules {
   readonly attempt: Rule<AttemptRequest, Attempt>;
@@ -56,7 +49,7 @@ export class RecordLock extends RecordPrimitive implements LockPrimitive {
   attempt(claim: Claim, mode: WaitMode, backlog: Backlog): Promise<Attempt> {
     const { kind, limit = 1 } = this;
     const { fencing } = this.services.settings;
-    return this.run(this.own.attempt, { kind, limit, claim, mode, backlog, fencing }, mayRunAgain);
+    return this.attemptBy(this.own.attempt, { kind, limit, claim, mode, backlog, fencing });
   }
 
   release(claim: Claim, handoff: Handoff, delayMs: number): Promise<Release> {

@@ -1,6 +1,6 @@
 import { renew, transfer } from '../../../kinds/shared/holders.js';
 import type { Rule } from '../../../kinds/shared/record.js';
-import { type Claim, type Release, RELEASED } from '../../../model/claim.js';
+import { type Attempt, type Claim, type Release, RELEASED } from '../../../model/claim.js';
 import type { KindRules } from '../../../model/kind-rules.js';
 import type { Settings } from '../../../model/settings.js';
 import type { Listener } from '../../../model/store-queue.js';
@@ -40,6 +40,20 @@ export abstract class RecordPrimitive {
 
   transfer(from: Claim, to: Claim): Promise<boolean> {
     return this.run(transfer, { from, to });
+  }
+
+  protected attemptBy<Request>(
+    rule: Rule<Request, Attempt>,
+    request: NoInfer<Request>,
+  ): Promise<Attempt> {
+    const { name, services } = this;
+    return services.records.apply({
+      name,
+      rule,
+      request,
+      ifRepeated: mayRunAgain,
+      isAttempt: true,
+    });
   }
 
   protected run<Request, Answer>(

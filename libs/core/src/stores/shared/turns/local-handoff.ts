@@ -1,12 +1,6 @@
 import { KeyCollisionError } from '../../../model/claim.js';
-import type {
-  Claim,
-  Contention,
-  Holder,
-  SharedClaim,
-  Turn,
-  Verdict,
-} from '../../../model/claim.js';
+import type { Claim, Contention, Holder, SharedClaim, Turn } from '../../../model/claim.js';
+import type { Verdict } from '../../../model/claim.js';
 import { LockLostError } from '../../../model/errors.js';
 import type { LocalQueue, Passable, QueuedCaller } from '../../../model/store-queue.js';
 import { ignore } from '../../../model/support.js';

@@ -1,21 +1,8 @@
-import type {
-  Attempt,
-  Contention,
-  Ending,
-  Granted,
-  Handoff,
-  Turn,
-  Verdict,
-  WaitMode,
-} from '../../../model/claim.js';
+import type { Attempt, Contention, Ending, Granted, Handoff, Turn } from '../../../model/claim.js';
+import type { Verdict, WaitMode } from '../../../model/claim.js';
 import type { KindRules } from '../../../model/kind-rules.js';
-import type {
-  LocalQueue,
-  Passable,
-  QueuedCaller,
-  StoreQueue,
-  Waitable,
-} from '../../../model/store-queue.js';
+import type { LocalQueue, Passable, QueuedCaller, StoreQueue } from '../../../model/store-queue.js';
+import type { Waitable } from '../../../model/store-queue.js';
 import { Places } from '../places.js';
 import { type HandoffServices, LocalHandoff } from './local-handoff.js';
 

@@ -1,26 +1,12 @@
 import type { KindRules } from '../../../../model/kind-rules.js';
 import { clientOf } from '../../../../model/owner.js';
-import type {
-  Attempt,
-  Backlog,
-  Claim,
-  Contention,
-  Handoff,
-  Release,
-  WaitMode,
-} from '../../../../model/claim.js';
+import type { Attempt, Backlog, Claim, Contention, Handoff } from '../../../../model/claim.js';
+import type { Release, WaitMode } from '../../../../model/claim.js';
 import type { Server } from '../../server/server.js';
 import type { Passable } from '../../../../model/store-queue.js';
 import { HashLock } from '../shared/hash-lock.js';
-import {
-  decodeAttempt,
-  decodeConfirmation,
-  decodeFlag,
-  decodeRelease,
-  describe,
-  IF_GRANTED,
-  IF_HELD,
-} from '../shared/protocol.js';
+import { decodeAttempt, decodeConfirmation, decodeFlag } from '../shared/protocol.js';
+import { decodeRelease, describe, IF_GRANTED, IF_HELD } from '../shared/protocol.js';
 import { script } from './limiter.lua.js';
 
 /** The attempt that follows a release with a local hand-off says when to try next. */

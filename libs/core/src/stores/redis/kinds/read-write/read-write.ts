@@ -1,21 +1,9 @@
 import { clientOf } from '../../../../model/owner.js';
-import type {
-  Attempt,
-  Backlog,
-  Claim,
-  Handoff,
-  Release,
-  WaitMode,
-} from '../../../../model/claim.js';
+import type { Attempt, Backlog, Claim, Handoff, Release } from '../../../../model/claim.js';
+import type { WaitMode } from '../../../../model/claim.js';
 import type { Listener } from '../../../../model/store-queue.js';
-import {
-  decodeAttempt,
-  decodeFlag,
-  decodeRelease,
-  delayOf,
-  describe,
-  IF_GRANTED,
-} from '../shared/protocol.js';
+import { decodeAttempt, decodeFlag, decodeRelease, delayOf, describe } from '../shared/protocol.js';
+import { IF_GRANTED } from '../shared/protocol.js';
 import { RedisLock } from '../shared/redis-lock.js';
 import { confirmationOfRenewal } from '../shared/redis-primitive.js';
 import { script } from './read-write.lua.js';

@@ -1,22 +1,9 @@
-import type {
-  Attempt,
-  Claim,
-  Contention,
-  Handoff,
-  Release,
-  WaitMode,
-} from '../../../../model/claim.js';
+import type { Attempt, Claim, Contention, Handoff, Release } from '../../../../model/claim.js';
+import type { WaitMode } from '../../../../model/claim.js';
 import type { Passable } from '../../../../model/store-queue.js';
 import { HashLock } from '../shared/hash-lock.js';
-import {
-  decodeAttempt,
-  decodeConfirmation,
-  decodeFlag,
-  decodeRelease,
-  describe,
-  IF_GRANTED,
-  IF_HELD,
-} from '../shared/protocol.js';
+import { decodeAttempt, decodeConfirmation, decodeFlag } from '../shared/protocol.js';
+import { decodeRelease, describe, IF_GRANTED, IF_HELD } from '../shared/protocol.js';
 import { script, WAS_RESERVED } from './reentrant.lua.js';
 
 /** The default lock. Processes that wait for it queue in its hash, and take turns. */

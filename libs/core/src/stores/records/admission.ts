@@ -13,7 +13,7 @@ interface Startable {
  * not in the store, where it would use up its time limit and hold up the locks that are held.
  */
 export class Admission {
-  /** When the store last answered, by the real clock. */
+  /** When the store last answered an attempt, by the real clock. */
   answeredAt = -Infinity;
   private running = 0;
   private readonly backlog = new Fifo<Startable>();

@@ -64,7 +64,7 @@ export class StepQueue extends Timer {
     this.hasStarted = true;
     const { deadlines, admission, timeoutMs } = this.services;
     admission.onStart();
-    // Waiting to be admitted uses up the time limit only while the store is silent.
+    // Waiting to be admitted uses up the time limit only while the store answers no attempt.
     const earliest = admission.answeredAt + timeoutMs * (1 - LAST_PART);
     for (const it of this.pending) {
       if (it.deadline < earliest) it.deadline = earliest;
@@ -138,7 +138,8 @@ export class StepQueue extends Timer {
   private answer(batch: readonly Pending[], { results }: Draft): void {
     this.pending.splice(0, batch.length);
     this.failure = undefined;
-    this.services.admission.answeredAt = this.services.deadlines.clock.now();
+    const { admission, deadlines } = this.services;
+    if (batch.some(({ step }) => step.isAttempt)) admission.answeredAt = deadlines.clock.now();
     results.forEach((result, at) => {
       const { step, resolve, reject, openWrites } = batch[at]!;
       if (result.status === 'rejected') reject(result.reason);

@@ -1,6 +1,7 @@
-import { describe, expect, it } from 'vitest';
+import { randomUUID } from 'node:crypto';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { AGES, type TestClient } from '../support/clients.js';
-import { range } from '../support/promises.js';
+import { failureOf, range } from '../support/promises.js';
 import { until } from '../support/until.js';
 import { expectExclusion, usePostgres } from './support.js';
 
@@ -66,3 +67,32 @@ it.each(['serializable', 'repeatable read'])(
     expect(replicas.flatMap(({ warnings }) => warnings)).toEqual([]);
   },
 );
+
+it('grants nothing while a synchronous standby is down, and leaves few backends waiting', async () => {
+  const db = await postgres.database();
+  const locks = db.client({ commandTimeout: 300 });
+  await until(() => locks.withLock('order', () => true));
+  const requireStandby = async (name: string) => {
+    await postgres.server.query(`ALTER SYSTEM SET synchronous_standby_names = '${name}'`);
+    await postgres.server.query('SELECT pg_reload_conf()');
+  };
+  const waiting = async () =>
+    (await db.query("SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'")).length;
+  onTestFinished(() => requireStandby(''));
+  await requireStandby('gone');
+  // The setting reaches the server's processes a little later.
+  await until(async () => {
+    await failureOf(locks.withLock(randomUUID(), () => {}));
+    return waiting();
+  });
+
+  // With no limit, each of these would leave at least one backend behind.
+  for (const index of range(14)) {
+    const error = await failureOf(locks.getLock(`order:${index}`).tryLock());
+    expect(error).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
+  }
+  expect(await waiting()).toBeLessThanOrEqual(10);
+
+  await requireStandby('');
+  expect(await until(() => locks.withLock(randomUUID(), () => 'entered'))).toBe('entered');
+});

@@ -1,7 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { createLockClient } from 'nestjs-rlock/core';
 import { postgresStore } from 'nestjs-rlock/postgres';
 import pg from 'pg';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { STURDY_LEASE, testOptions } from '../support/clients.js';
 import { eventually } from '../support/eventually.js';
 import { failureOf, range } from '../support/promises.js';
@@ -129,6 +130,20 @@ describe("the store's connections", () => {
     expect(await call).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
     proxy.resume();
     await eventually(() => proxy.connections(), 0);
+  });
+
+  it('are not opened again for a hold that is unlocked after its client has closed', async () => {
+    const db = await postgres.database();
+    const store = postgresStore(db.url);
+    const locks = createLockClient({ store, ...testOptions({}, []) });
+    const handle = await locks.getLock('order').lock();
+    await locks.close();
+    const calls = [vi.spyOn(store, 'read'), vi.spyOn(store, 'write')];
+
+    expect(await failureOf(handle.unlock())).toMatchObject({ code: 'LOCK_LOST' });
+    await setImmediate();
+    for (const call of calls) expect(call).not.toHaveBeenCalled();
+    await eventually(() => db.connections(), []);
   });
 
   it('are replaced when they go dead without notice', async () => {

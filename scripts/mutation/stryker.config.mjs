@@ -1,6 +1,6 @@
 // Paths are from the root of the checkout.
 export default {
-  mutate: ['libs/core/src/{runtime,features,time,stores/shared,stores/redis/turns}/**/*.ts'],
+  mutate: ['libs/core/src/{runtime,features,time,stores/shared}/**/*.ts'],
   thresholds: { high: 95, low: 90, break: 90 },
   testRunner: 'in-process',
   plugins: [import.meta.resolve('./runner.mjs')],

@@ -1,6 +1,6 @@
 import { beforeAll, expect, it } from 'vitest';
 import { IS_FULL_RUN } from '#scripts/full-run';
-import { engineOf } from '../../libs/core/src/internal.js';
+import { engineOf, MAX_LATENESS_MS } from '../../libs/core/src/internal.js';
 import { useRedis } from '../support/use-redis.js';
 import {
   counter,
@@ -81,6 +81,17 @@ it.each(HISTORIES)(
     for (const answer of expected) expect(tally[answer], answer).toBeGreaterThanOrEqual(5);
   },
 );
+
+it('gives plain permits back once, though the release is repeated a minute later', async () => {
+  const trial = await (await connect())(0);
+  const claim = trial.claim('A', { leaseMs: Infinity });
+  await trial.call('semaphore', 'trySet', 1, 'A:0');
+  await trial.call('semaphore', 'attempt', claim, 'none');
+  await trial.call('semaphore', 'release', claim);
+  await trial.pass(MAX_LATENESS_MS + 3000);
+  await trial.call('semaphore', 'release', claim);
+  expect(await trial.call('semaphore', 'count')).toBe(1);
+});
 
 it('grants a caller with a limit of 5, beside one holder and a waiter whose limit is 1', async () => {
   const trial = await (await connect())(0);

@@ -263,6 +263,11 @@ const FAULTS: Record<string, [fault: string, says: string, change: Change][]> = 
   ],
   'tells the time': [
     ['counts seconds', 'since 1970', () => ({ now: () => Date.now() / 1000 })],
+    [
+      'has a clock that moves 40 ms at a time',
+      'to the millisecond',
+      () => ({ now: () => Date.now() - (Date.now() % 40) }),
+    ],
     ['gives the time as text', 'since 1970', () => ({ now: () => String(Date.now()) as never })],
     ['is in another time zone', 'since 1970', () => ({ now: () => Date.now() + 3_600_000 })],
     ['has a clock that stands still', 'keep pace', withRate(0)],

@@ -6,7 +6,14 @@ import {
   memoryStore,
 } from 'nestjs-rlock/core';
 import type { LockClientOptions, LockStore } from 'nestjs-rlock/core';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { assert, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { add } from '../../libs/core/src/kinds/shared/counter.js';
+import { Admission } from '../../libs/core/src/stores/records/admission.js';
+import { RecordCopy } from '../../libs/core/src/stores/records/record-copy.js';
+import { StepQueue } from '../../libs/core/src/stores/records/step-queue.js';
+import { StoreTime } from '../../libs/core/src/stores/records/store-time.js';
+import { DeadlineQueue } from '../../libs/core/src/time/deadline-queue.js';
+import { ManualClock } from '../runtime/support/manual-clock.js';
 import { Random } from '../simulation/world/random.js';
 import { testOptions } from '../support/clients.js';
 import { deferred, failureOf, range } from '../support/promises.js';
@@ -92,6 +99,28 @@ describe('the options', () => {
   });
 });
 
+it('reads and writes format 1, which releases share', async () => {
+  const store = Object.assign(new TestStore(), {
+    now: () => 1000,
+    deliver: async (apply) => !!apply(),
+  });
+  const holder =
+    '"kind":"fenced","label":"caf\\u00e9","grantedAt":1000,"expiresAt":61000,"holdCount":1';
+  const token = '"token":{"value":7000000,"expiresAt":86401000}';
+  const value = `{"format":1,"time":1000,"holders":[{"owner":"a/1@web:1",${holder},"fencingToken":7000000}],${token}}`;
+  store.rows.set('shop:\\u00fc', { value, version: 0.5 });
+  const lock = connect(store, { prefix: 'shop:' }).getFencedLock('ü');
+  expect((await lock.inspect()).holders).toMatchObject([
+    { host: 'web', label: 'café', remainingLeaseMs: 60_000 },
+  ]);
+
+  await lock.forceUnlock();
+  await lock.lock({ leaseTime: 60_000, label: 'café' });
+  const next = JSON.parse(value.replaceAll('7000000', '7000001'));
+  next.holders[0].owner = expect.any(String);
+  expect(store.record('shop:\\u00fc')).toEqual(next);
+});
+
 describe('skipped reads', () => {
   it('make a free lock one write and its release another', async () => {
     const store = new TestStore();
@@ -132,6 +161,65 @@ describe('skipped reads', () => {
 });
 
 describe('a store that fails', () => {
+  it('applies a change to a count once although its clock has jumped', async () => {
+    const store = new TestStore();
+    const locks = connect(store);
+    await locks.getSemaphore('pool').trySetPermits(1);
+    await warmUp(locks, store);
+    store.aheadMs = 3_600_000;
+    await locks.getSemaphore('pool').release();
+    expect(store.record('pool').count.value).toBe(2);
+  });
+
+  it('is asked for its time again if the answer to a write has none', async () => {
+    const store = new TestStore();
+    store.deliver = async (apply) => {
+      const written = apply();
+      return written && { ...written, now: String(written.now) as never };
+    };
+    const locks = connect(store);
+    await locks.withLock('a', () => {});
+    expect(store.calls).toEqual(['read', 'write', 'read', 'write']);
+  });
+
+  it('finishes a round that has had little time, although an older step times out in it', async () => {
+    const [clock, store] = [new ManualClock(), new TestStore()];
+    const services = {
+      deadlines: new DeadlineQueue(clock),
+      admission: new Admission(),
+      timeoutMs: 1000,
+    };
+    const queue = new StepQueue(services, new RecordCopy(store, new StoreTime(), 'pool'), () => {});
+    const addPermits = (request: number) =>
+      queue.add({ name: 'pool', rule: add as never, request });
+    const read = vi.spyOn(store, 'read').mockRejectedValue(new Error('down'));
+    const older = failureOf(addPermits(1));
+    await clock.advance(700);
+
+    const newer = addPermits(10);
+    const slowly = new Promise<void>((resolve) => clock.setTimeout(resolve, 500));
+    read.mockReset().mockImplementation(() => slowly.then(() => ({ now: store.now() }) as never));
+    await clock.advance(500);
+    expect([await older, await newer]).toEqual([expect.any(LockUnavailableError), 10]);
+    expect(read).toHaveBeenCalledOnce();
+  });
+
+  it('is polled, with one warning each, if its open rejects and its watch throws', async () => {
+    const store = Object.assign(new TestStore(), {
+      open: (() => Promise.reject(new Error('no pool'))) as () => void,
+      watch: () => assert.fail('no channel'),
+    });
+    const locks = connect(store);
+    const held = await connect(store).getLock('a').lock();
+    const waiting = locks.withLock('a', { waitTime: Infinity }, () => 'in');
+    await vi.waitFor(() => expect(locks.warnings).toHaveLength(2), 20_000);
+    await held.unlock();
+    expect([await waiting, locks.warnings.join()]).toEqual([
+      'in',
+      expect.stringMatching(/no pool.*no channel/),
+    ]);
+  });
+
   it('is unavailable after commandTimeout if it never answers, and is used again afterwards', async () => {
     const store = new TestStore();
     const { deliver } = store;

@@ -143,6 +143,17 @@ describe('under fake timers', () => {
     await expect(orders.place(1)).resolves.toBe('placed');
   });
 
+  it('sees calls that have not been awaited', async () => {
+    const taking = locks.getLock('a').lock();
+    expect(() => tester.occupy('a')).toThrow(LockUsageError);
+    tester.reset();
+    const held = await taking;
+    expect(await locks.getLock('a').isLocked()).toBe(true);
+    const releasing = held.unlock();
+    tester.reset();
+    await expect(releasing).resolves.toBeUndefined();
+  });
+
   it('starts afresh on reset', async () => {
     await orders.place(2);
     tester.occupy('order:1');

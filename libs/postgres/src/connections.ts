@@ -24,6 +24,7 @@ export class Connections {
   private readonly pool: pg.Pool;
   /** The server processes of connections that were dropped in mid-statement. */
   private abandoned: number[] = [];
+  private readonly unclosed = new Set<PoolClient>();
   private readonly known = new WeakMap<PoolClient, Connection>();
 
   constructor(
@@ -44,7 +45,10 @@ export class Connections {
       types: { getTypeParser: () => String },
     });
     // A broken connection fails its statement too, or is dropped from the pool.
-    this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+    this.pool.on('error', ignore).on('connect', (client) => {
+      this.unclosed.add(client);
+      client.on('error', ignore).on('end', () => this.unclosed.delete(client));
+    });
   }
 
   /** Every value comes as text, such as `'t'` for true. */
@@ -73,15 +77,16 @@ export class Connections {
     }
   }
 
-  /** A silent server is not waited for. */
-  close(): Promise<void> {
-    return new Promise((resolve) => {
+  /** A silent server is not waited for, and does not keep the process alive. */
+  async close(): Promise<void> {
+    await new Promise<void>((resolve) => {
       const timer = realClock.setTimeout(resolve, this.timeoutMs);
       void this.pool
         .end()
         .catch(ignore)
         .then(() => (realClock.clearTimeout(timer), resolve()));
     });
+    for (const client of this.unclosed) (client as PoolClient & { unref(): void }).unref();
   }
 
   /**

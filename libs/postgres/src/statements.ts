@@ -7,6 +7,9 @@ const inMs = (ms: string): string => `${NOW} + ${ms} * interval '1 millisecond'`
 /** In whole seconds, so that most updates of a busy row leave the index alone. */
 const expiryIn = (ms: string): string => `date_trunc('second', ${inMs(`(${ms} + 1000)`)})`;
 
+/** Apps take advisory locks on hashes of the same names, mostly with a seed of 0. */
+const HASH_SEED = 491_461_174_123;
+
 export const SWEEP_SIZE = 1000;
 export const WRITE_COLUMNS = ['key', 'version', 'next', 'value', 'keep_ms', 'wakes'] as const;
 const WRITE_TYPES = ['text', 'uuid', 'uuid', 'text', 'float8', 'boolean'];
@@ -48,7 +51,7 @@ export interface Statements {
 export function statementsOf(table: Table): Statements {
   const { quoted } = table;
   return {
-    create: `SELECT pg_advisory_xact_lock(hashtextextended('rlock:table', 0)); ${schemaOf(table)}`,
+    create: `SELECT pg_advisory_xact_lock(hashtextextended('rlock:table', ${HASH_SEED})); ${schemaOf(table)}`,
 
     read: `
       SELECT value, version, reserved_until > ${NOW} AS is_reserved, ${NOW_MS} AS now
@@ -113,7 +116,7 @@ function writesOf({
     // The keys are locked in their order, so that two such statements cannot deadlock.
     writeMany: `
       WITH given AS MATERIALIZED (
-        SELECT *, pg_advisory_xact_lock(hashtextextended(key, 0)) FROM unnest(${parameters('[]')}) AS ${given}
+        SELECT *, pg_advisory_xact_lock(hashtextextended(key, ${HASH_SEED})) FROM unnest(${parameters('[]')}) AS ${given}
       ), inserted AS (${many.insert}), updated AS (${many.update}), deleted AS (${many.delete})
       TABLE inserted UNION ALL TABLE updated UNION ALL TABLE deleted`,
   };

@@ -1,7 +1,7 @@
 import { type LockCall, type LockName, LockUsageError } from '../../core/src/index.js';
 import { checkName, clientOf, Election, findSchedule } from '../../core/src/internal.js';
 import { LEADER_KEY_PREFIX, type LockClient, engineOf } from '../../core/src/internal.js';
-import { type Lease, type LockRecord, nameOf } from '../../core/src/internal.js';
+import { type LockRecord, nameOf, partyOf } from '../../core/src/internal.js';
 import type { TestBed } from './test-bed.js';
 
 /** One call that got its lock. */
@@ -79,10 +79,10 @@ export class LockTester {
    */
   lose(name: LockName): void {
     const text = checkName(name);
-    if (this.bed.change(text, (it) => endLeases(it, new Set())).holders.length === 0) {
+    if (this.bed.change(text, (it) => endLeases(it, () => true)).holders.length === 0) {
       throw new LockUsageError(`${JSON.stringify(text)} is not held, so it cannot be lost`);
     }
-    for (const lease of this.leases) {
+    for (const lease of this.replicas.flatMap((it) => engineOf(it).leases.all())) {
       if (lease.primitive.name === text) lease.lose('LockTester took it away');
     }
   }
@@ -152,18 +152,16 @@ export class LockTester {
     this.bringRedisBack();
     const { bed } = this;
     bed.occupied.clear();
-    const attended = new Set(this.leases.map(({ claim }) => claim.owner));
+    const hasLeft = (owner: string): boolean =>
+      bed.kept.has(owner) || partyOf(owner).detached === true;
     for (const key of bed.memory.keys()) {
       bed.change(nameOf(key, bed.memory.peek(key).value!), ({ job, ...record }) => ({
-        ...endLeases(record, attended),
+        ...endLeases(record, hasLeft),
         job: job && { runs: job.runs, lastToken: job.lastToken },
       }));
     }
+    bed.kept.clear();
     this.recorded = [];
-  }
-
-  private get leases(): Lease[] {
-    return [...this.bed.clients].flatMap((it) => engineOf(it).leases.all());
   }
 
   /** The apps that share the store and are not closed, starting with this one. */
@@ -190,9 +188,9 @@ export class LockTester {
   }
 }
 
-/** Ends every lease but those of the `kept` owners, as if it had lapsed. */
-function endLeases(record: LockRecord, kept: ReadonlySet<string>): LockRecord {
-  const holders = record.holders.map((it) => (kept.has(it.owner) ? it : { ...it, expiresAt: 0 }));
+/** Ends the leases of some owners, as if they had lapsed. */
+function endLeases(record: LockRecord, applies: (owner: string) => boolean): LockRecord {
+  const holders = record.holders.map((it) => (applies(it.owner) ? { ...it, expiresAt: 0 } : it));
   return { ...record, holders };
 }
 

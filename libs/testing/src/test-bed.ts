@@ -1,10 +1,10 @@
-import type { LockInspection, LockStore, StoredRecord } from '../../core/src/index.js';
+import type { LockInspection, LockStore } from '../../core/src/index.js';
 import { clientOf, decodeValue, encodeParts, encodeValue } from '../../core/src/internal.js';
 import { globalClock, keyOf, JOB_KEY_PREFIX, MemoryLockStore } from '../../core/src/internal.js';
 import { NoEffectError, RecordStore, StoredRecords } from '../../core/src/internal.js';
-import { withoutLapsed } from '../../core/src/internal.js';
+import { explainingMisuse, withoutLapsed } from '../../core/src/internal.js';
 import type { LockClient, LockPrimitive, LockRecord, OpenStore } from '../../core/src/internal.js';
-import type { Store } from '../../core/src/internal.js';
+import type { Outcome, Step, Store } from '../../core/src/internal.js';
 
 /** An occupied name is tried this often, which keeps a fair waiter's place. */
 const OCCUPIED_RETRY_MS = 1000;
@@ -16,6 +16,8 @@ export class TestBed {
   readonly clients = new Set<LockClient>();
   /** Names that look held by another process, each with the one client that may still take it. */
   readonly occupied = new Map<string, string | undefined>();
+  /** The owners that have left, and whose locks `holdAtLeast` keeps. */
+  readonly kept = new Set<string>();
   /** How far a test has moved the date of jobs on. */
   aheadMs = 0;
   private isDown = false;
@@ -39,9 +41,12 @@ export class TestBed {
   }
 
   readonly openStore: OpenStore = (settings, clock) => {
-    const records = new StoredRecords(this.store, { ...settings, prefix: '' }, Infinity);
+    // With no `open`, since a test needs no warning that its locks are in memory.
+    const silent = Object.create(this.memory, { open: {} }) as LockStore;
+    const records = new StoredRecords(silent, { ...settings, prefix: '' }, Infinity);
+    records.apply = (step) => this.apply(step);
     const store = new RecordStore(records, { ...settings, fencing: 'counter' }, clock, true);
-    const open: Store['open'] = (...row) => this.withOccupation(store.open(...row));
+    const open: Store['open'] = (...row) => this.withTestHooks(store.open(...row));
     return Object.create(store, { open: { value: open } }) as Store;
   };
 
@@ -57,36 +62,39 @@ export class TestBed {
 
   /** Changes a record at once, even while the store seems down. Gives what it was. */
   change(name: string, change: (record: LockRecord) => LockRecord): LockRecord {
+    return this.runRule(name, (record) => [change(record), record, true]);
+  }
+
+  /** A step has its effect within the call, so that a test sees even one that it has not awaited. */
+  private async apply<Request, Answer>({
+    name,
+    rule,
+    request,
+  }: Step<Request, Answer>): Promise<Answer> {
+    if (this.isDown) throw new NoEffectError('Redis is down, because LockTester has taken it down');
+    return this.runRule(name, (record, now) => rule(record, request, now));
+  }
+
+  private runRule<Answer>(
+    name: string,
+    rule: (record: LockRecord, now: number) => Outcome<Answer>,
+  ): Answer {
     const key = keyOf(name);
-    const { value, version, now } = this.read(key);
-    const record = withoutLapsed(decodeValue(key, value).record, now);
+    const { value, version, now: time } = this.memory.peek(key);
+    const now = name.startsWith(JOB_KEY_PREFIX) ? this.epochMs : time;
+    const before = withoutLapsed(decodeValue(key, value).record, now);
+    const [record, answer, wakes = false] = explainingMisuse(name, () => rule(before, now));
     void this.memory.write(
       key,
       version,
-      encodeValue(key, name, encodeParts(change(record)), now),
+      encodeValue(key, name, encodeParts(record), now),
       Infinity,
-      true,
+      wakes,
     );
-    return record;
+    return answer;
   }
 
-  /** With no `open`, since a test needs no warning that its locks are in memory. */
-  private readonly store: LockStore = {
-    read: async (key) => (this.checkUp(), this.read(key)),
-    write: async (...write) => this.memory.write(...write),
-    watch: (key, wake) => this.memory.watch(key, wake),
-  };
-
-  private read(key: string): StoredRecord {
-    const stored = this.memory.peek(key);
-    return key.startsWith(JOB_KEY_PREFIX) ? { ...stored, now: this.epochMs } : stored;
-  }
-
-  private checkUp(): void {
-    if (this.isDown) throw new NoEffectError('Redis is down, because LockTester has taken it down');
-  }
-
-  private withOccupation<Primitive extends object>(primitive: Primitive): Primitive {
+  private withTestHooks<Primitive extends object>(primitive: Primitive): Primitive {
     const lock = primitive as LockPrimitive;
     const { name, rules } = lock;
     if (rules.kind === 'job' || rules.kind === 'latch') return primitive;
@@ -96,6 +104,10 @@ export class TestBed {
           return lock.attempt(claim, mode, backlog);
         await (lock.enqueue && mode !== 'none' ? lock.enqueue(claim) : lock.withdraw!(claim));
         return { granted: false, retryInMs: OCCUPIED_RETRY_MS };
+      },
+      release: (claim, handoff, delayMs) => {
+        if (delayMs > 0) this.kept.add(claim.owner);
+        return lock.release(claim, handoff, delayMs);
       },
       inspect: async () => {
         const seen = await lock.inspect();

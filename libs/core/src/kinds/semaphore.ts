@@ -5,7 +5,7 @@ import type { Attempt, Claim, Release } from '../model/claim.js';
 import { add, countOf, withReceipt } from './shared/counter.js';
 import { type PermitRequest, takePermits } from './shared/permit-queue.js';
 import type { LockRecord, Outcome } from './shared/record.js';
-import { RECHECK_MS } from './shared/timing.js';
+import { RECHECK_MS, undoLifeOf } from './shared/timing.js';
 
 /** Marks the receipt that stops an attempt from running late, and its permits from returning twice. */
 export const UNDONE = 'undone ';
@@ -36,7 +36,7 @@ export function undo(
   now: number,
 ): Outcome<Release> {
   const { owner, permits } = claim;
-  const marked = withReceipt(record, UNDONE + owner, 0, now + receiptLifeMs);
+  const marked = withReceipt(record, UNDONE + owner, 0, now + undoLifeOf(receiptLifeMs));
   const isTaken = !hasReceipt(record, UNDONE + owner) && (wasGranted || hasReceipt(record, owner));
   if (!isTaken) return [marked, NOT_HELD];
   const [returned, , wakes] = add(marked, permits);

@@ -2,6 +2,9 @@
 
 import { LockBusyError, LockUnavailableError, LockUsageError } from './errors.js';
 
+/** An attempt that was sent over a connection which then dropped may reach the store this late. */
+export const MAX_LATENESS_MS = 60_000;
+
 /** One request to the store. Its `owner` is unique, so a command that runs twice is harmless. */
 export interface Claim {
   readonly owner: string;

@@ -9,7 +9,7 @@ export interface StoredRecord {
    * no value may have no version.
    */
   readonly version?: string | number | undefined;
-  /** The store's own time during the call, in milliseconds since 1970. */
+  /** The store's own time during the call, in milliseconds since 1970, and to the millisecond. */
   readonly now: number;
 }
 
@@ -61,7 +61,7 @@ export interface LockStore {
    */
   watch?(key: string, wake: () => void, setListening: (isListening: boolean) => void): () => void;
 
-  /** Called when the first client starts to use the store, and again if one does after `close`. */
+  /** Called when the first client starts to use the store, and again if one does after `close`. It is not awaited. */
   open?(context: LockStoreContext): void;
 
   /** Called when the last client that uses the store has closed. */

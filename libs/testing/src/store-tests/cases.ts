@@ -181,6 +181,15 @@ export const CASES: Record<string, Case> = {
       last = now;
       if (store === a) await sleep(200);
     }
+    // A holder allows for 2 ms. A coarser clock would end its lease before it knows.
+    for (let left = 20; left > 0; left--) {
+      const before = (await a.read(key)).now;
+      await sleep(3);
+      ok(
+        (await a.read(key)).now > before,
+        'now must be exact to the millisecond, but it has stood still.',
+      );
+    }
   },
 
   async 'answers a write with true, or with the new version and the time'(a, b, key) {

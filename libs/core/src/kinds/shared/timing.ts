@@ -1,5 +1,7 @@
 // The times that waiters keep to, in every store.
 
+import { MAX_LATENESS_MS } from '../../model/claim.js';
+
 /** A waiter that is queued in the store tries this often, to prove that it is alive. */
 export const HEARTBEAT_MS = 1000;
 /** A queued waiter that has been silent for this long is dropped. */
@@ -15,4 +17,9 @@ export const CLOCK_TOKEN_LIFE_MS = 86_400_000;
 /** How long a receipt is kept: far longer than a change can be sent again. */
 export function receiptLifeOf(commandTimeoutMs: number): number {
   return Math.max(30_000, 10 * commandTimeoutMs);
+}
+
+/** The release of plain permits is repeated while their attempt may arrive, so its receipt lasts longer. */
+export function undoLifeOf(receiptLifeMs: number): number {
+  return receiptLifeMs + MAX_LATENESS_MS;
 }

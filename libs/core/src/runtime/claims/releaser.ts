@@ -1,4 +1,4 @@
-import { KeyCollisionError } from '../../model/claim.js';
+import { KeyCollisionError, MAX_LATENESS_MS } from '../../model/claim.js';
 import type { Claim, Claimable, Ending, Handoff, Verdict } from '../../model/claim.js';
 import { LockUnavailableError } from '../../model/errors.js';
 import type { Primitive } from '../../model/store.js';
@@ -10,8 +10,6 @@ import { RecentReleases } from './recent-releases.js';
 const RETRY_MS = 500;
 /** How long a failed release is retried when no lease will end the claim in its stead. */
 const LEASELESS_RETRY_MS = 30_000;
-/** An attempt that was sent over a connection which then dropped may reach the store this late. */
-const MAX_LATENESS_MS = 60_000;
 const LATE_CHECK_MS = 2000;
 
 /** Hears whether the store still had the claim. What it throws is the failure of the release. */

@@ -21,18 +21,27 @@ export function applySteps(start: LockRecord, steps: readonly AnyStep[], now: nu
   let [record, wakes] = [start, false];
   const results = steps.map(({ name, rule, request }): PromiseSettledResult<unknown> => {
     try {
-      const [changed, value, doesWake = false] = rule(record, request, now);
+      const [changed, value, doesWake = false] = explainingMisuse(name, () =>
+        rule(record, request, now),
+      );
       [record, wakes] = [changed, wakes || doesWake];
       return { status: 'fulfilled', value };
-    } catch (error) {
-      const isMisuse = error instanceof Misuse;
-      const reason = isMisuse
-        ? new LockUsageError(`${JSON.stringify(name)} ${error.message}`)
-        : error;
+    } catch (reason) {
       return { status: 'rejected', reason };
     }
   });
   return { record, results, wakes };
+}
+
+/** A rule does not know its record's name, so its refusal is given that here. */
+export function explainingMisuse<T>(name: string, run: () => T): T {
+  try {
+    return run();
+  } catch (error) {
+    throw error instanceof Misuse
+      ? new LockUsageError(`${JSON.stringify(name)} ${error.message}`)
+      : error;
+  }
 }
 
 /** A waiter that polls, or is woken in vain, should not cost a write each time. */

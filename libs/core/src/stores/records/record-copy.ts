@@ -73,24 +73,23 @@ export class RecordCopy {
     if (now === undefined || latest.version === 'unknown' || estimatedAt < this.contendedUntil)
       return;
     if (lifeOf(latest.record).first <= now || steps.some((it) => it.needsExactTime)) return;
-    const draft = this.draft(latest, steps, now);
-    return draft.parts === undefined ? undefined : { ...draft, estimatedAt };
+    const draft = this.draft(steps, now);
+    // If the store's clock has jumped, a receipt would lapse at once, and its change be made twice.
+    const hasNewReceipt = draft.record.receipts.some((it) => !latest.record.receipts.includes(it));
+    return draft.parts === undefined || hasNewReceipt ? undefined : { ...draft, estimatedAt };
   }
 
-  async read(steps: readonly AnyStep[]): Promise<Draft> {
+  /** Gives the store's time. */
+  async read(): Promise<number> {
     const stored = await this.store.read(this.key);
-    // Database drivers give null for what is missing.
-    const [value, version, now] = [
-      stored.value ?? undefined,
-      stored.version ?? undefined,
-      stored.now,
-    ];
-    if (!Number.isFinite(now))
+    if (!Number.isFinite(stored.now))
       throw new LockUsageError("The store's read() must give now, a number of milliseconds");
+    // Database drivers give null for what is missing.
+    const [value, version] = [stored.value ?? undefined, stored.version ?? undefined];
     const { record, time } =
       value === this.latest.value ? this.latest : decodeValue(this.key, value);
     this.latest = { record, time, value, version: { value: version } };
-    return this.draft(this.latest, steps, now);
+    return stored.now;
   }
 
   /** Says whether it was written. After a rejection, nobody knows. */
@@ -105,13 +104,14 @@ export class RecordCopy {
     if (!written) this.contendedUntil = realClock.now() + CONTENDED_MS;
     if (!written) return false;
 
+    const hasDetails = written !== true && Number.isFinite(written.now);
     this.latest = {
       record,
       time: now,
       value,
-      version: written === true ? 'unknown' : { value: written.version },
+      version: hasDetails ? { value: written.version } : 'unknown',
     };
-    if (written === true) return true;
+    if (!hasDetails) return true;
     this.storeTime.note(written.now, sentAt);
     if (estimatedAt === undefined || written.now <= latestAfter(now, realClock.now() - estimatedAt))
       return true;
@@ -127,7 +127,9 @@ export class RecordCopy {
     this.spentReceipts = added.map(({ id }) => id);
   }
 
-  private draft(base: Snapshot, steps: readonly AnyStep[], storeTime: number): Draft {
+  /** Applies steps to the record as it was last seen. */
+  draft(steps: readonly AnyStep[], storeTime: number): Draft {
+    const base = this.latest;
     // The last change may have gone by an estimate. A record's time does not go back after that.
     const now =
       base.time > storeTime && base.time <= storeTime + MAX_LEAD_MS ? base.time : storeTime;

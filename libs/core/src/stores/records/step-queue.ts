@@ -18,7 +18,7 @@ interface Pending {
   readonly resolve: (answer: unknown) => void;
   readonly reject: (error: unknown) => void;
   deadline: number;
-  isInLastPart: boolean;
+  state: 'waiting' | 'inLastPart' | 'settled';
   /** How many of the writes that had it in them have not been answered. */
   openWrites: number;
 }
@@ -28,6 +28,8 @@ export interface StepQueueServices {
   readonly admission: Admission;
   readonly timeoutMs: number;
 }
+
+const isPending = ({ state }: Pending): boolean => state !== 'settled';
 
 /**
  * The steps of this process for one record. Those that wait are written together, and are applied
@@ -39,6 +41,8 @@ export class StepQueue extends Timer {
   private hasStarted = false;
   /** Rises when the store has taken too long. What it answers later is then ignored. */
   private generation = 0;
+  /** When the read and the write that are under way began. */
+  private roundStartedAt = 0;
   private failure: unknown;
 
   constructor(
@@ -50,26 +54,24 @@ export class StepQueue extends Timer {
   }
 
   add(step: AnyStep): Promise<unknown> {
-    const { deadlines, admission, timeoutMs } = this.services;
-    const deadline = deadlines.clock.now() + timeoutMs * (1 - LAST_PART);
+    const deadline = this.now() + this.firstPartMs;
     return new Promise((resolve, reject) => {
-      this.pending.push({ step, resolve, reject, deadline, isInLastPart: false, openWrites: 0 });
+      this.pending.push({ step, resolve, reject, deadline, state: 'waiting', openWrites: 0 });
       if (!step.isAttempt) this.start();
-      else if (!this.hasStarted) admission.request(this);
+      else if (!this.hasStarted) this.services.admission.request(this);
     });
   }
 
   start(): void {
     if (this.hasStarted) return;
     this.hasStarted = true;
-    const { deadlines, admission, timeoutMs } = this.services;
+    const { admission } = this.services;
     admission.onStart();
     // Waiting to be admitted uses up the time limit only while the store answers no attempt.
-    const earliest = admission.answeredAt + timeoutMs * (1 - LAST_PART);
-    for (const it of this.pending) {
-      if (it.deadline < earliest) it.deadline = earliest;
-      it.isInLastPart = it.deadline + timeoutMs * LAST_PART <= deadlines.clock.now();
-    }
+    for (const it of this.pending)
+      it.deadline = Math.max(it.deadline, admission.answeredAt + this.firstPartMs);
+    const time = this.now();
+    this.failAsOverdue(this.pending.filter(({ deadline }) => deadline <= time));
     // After a microtask, so that a release and the attempt behind it share a write. In no caller's
     // context, so that a store cannot find that caller's transaction there.
     runDetached(() => void Promise.resolve().then(() => this.run()));
@@ -77,16 +79,16 @@ export class StepQueue extends Timer {
 
   fire(): void {
     const { deadlines, timeoutMs } = this.services;
-    const time = deadlines.clock.now();
+    const time = this.now();
     const due = this.pending.filter(({ deadline }) => deadline <= time);
-    const overdue = due.filter(({ isInLastPart }) => isInLastPart);
-    for (const it of due) [it.deadline, it.isInLastPart] = [time + timeoutMs * LAST_PART, true];
-    if (overdue.length === 0) return deadlines.set(this, this.pending[0]!.deadline);
-    const cause = this.failure === undefined ? '' : `: ${messageOf(this.failure)}`;
-    this.fail(
-      overdue,
-      new NoEffectError(`The lock store did not answer in ${timeoutMs} ms${cause}`),
-    );
+    const overdue = due.filter(({ state }) => state === 'inLastPart');
+    this.failAsOverdue(overdue);
+    for (const it of due.filter(isPending))
+      [it.deadline, it.state] = [time + timeoutMs * LAST_PART, 'inLastPart'];
+    // A round that has had little time goes on, or none could finish while old steps keep failing.
+    const [first] = this.pending;
+    const isStuck = overdue.length > 0 && time - this.roundStartedAt >= this.firstPartMs;
+    if (first && !isStuck) return deadlines.set(this, first.deadline);
     this.generation++;
     this.copy = this.copy.anew();
     void this.run();
@@ -96,6 +98,7 @@ export class StepQueue extends Timer {
     const { generation, services } = this;
     for (let [conflicts, failures] = [0, 0]; this.pending.length > 0;) {
       services.deadlines.set(this, this.pending[0]!.deadline);
+      this.roundStartedAt = this.now();
       const batch = this.pending.slice(0, MAX_STEPS_PER_WRITE);
       let pauseMs = 0;
       try {
@@ -118,41 +121,67 @@ export class StepQueue extends Timer {
   }
 
   /** Says whether the steps have been answered. */
-  private async send(batch: readonly Pending[]): Promise<boolean> {
+  private async send(asked: readonly Pending[]): Promise<boolean> {
     const { copy, generation } = this;
-    const steps = batch.map(({ step }) => step);
-    const draft = copy.guess(steps) ?? (await copy.read(steps));
-    if (generation !== this.generation) return false;
+    let batch = asked;
+    let draft = copy.guess(batch.map(({ step }) => step));
+    if (!draft) {
+      const now = await copy.read();
+      if (generation !== this.generation) return false;
+      // Those that have failed meanwhile were told that they had no effect.
+      batch = batch.filter(isPending);
+      draft = copy.draft(
+        batch.map(({ step }) => step),
+        now,
+      );
+    }
     if (draft.parts !== undefined) {
       for (const it of batch) it.openWrites++;
       const isWritten = await copy.write(draft);
       if (generation !== this.generation) return false;
       for (const it of batch) it.openWrites--;
       if (!isWritten) return false;
-      copy.onAnswered(draft);
+      if (batch.every(isPending)) copy.onAnswered(draft);
     }
     this.answer(batch, draft);
     return true;
   }
 
   private answer(batch: readonly Pending[], { results }: Draft): void {
-    this.pending.splice(0, batch.length);
+    this.remove(batch);
     this.failure = undefined;
-    const { admission, deadlines } = this.services;
-    if (batch.some(({ step }) => step.isAttempt)) admission.answeredAt = deadlines.clock.now();
+    if (batch.some(({ step }) => step.isAttempt)) this.services.admission.answeredAt = this.now();
     results.forEach((result, at) => {
       const { step, resolve, reject, openWrites } = batch[at]!;
-      if (result.status === 'rejected') reject(result.reason);
-      else
-        resolve(openWrites > 0 && step.ifRepeated ? step.ifRepeated(result.value) : result.value);
+      if (result.status === 'rejected') return reject(result.reason);
+      resolve(openWrites > 0 && step.ifRepeated ? step.ifRepeated(result.value) : result.value);
     });
   }
 
+  private failAsOverdue(overdue: readonly Pending[]): void {
+    if (overdue.length === 0) return;
+    const cause = this.failure === undefined ? '' : `: ${messageOf(this.failure)}`;
+    const message = `The lock store did not answer in ${this.services.timeoutMs} ms${cause}`;
+    this.fail(overdue, new NoEffectError(message));
+  }
+
   private fail(failed: readonly Pending[], error: Error): void {
-    const all = new Set(failed);
-    this.pending = this.pending.filter((it) => !all.has(it));
-    const unknown =
-      error instanceof NoEffectError ? new LockUnavailableError(error.message) : error;
-    for (const { reject, openWrites } of failed) reject(openWrites > 0 ? unknown : error);
+    this.remove(failed);
+    const isKnown = error instanceof NoEffectError;
+    for (const { reject, openWrites } of failed)
+      reject(isKnown && openWrites > 0 ? new LockUnavailableError(error.message) : error);
+  }
+
+  private remove(settled: readonly Pending[]): void {
+    for (const it of settled) it.state = 'settled';
+    this.pending = this.pending.filter(isPending);
+  }
+
+  private get firstPartMs(): number {
+    return this.services.timeoutMs * (1 - LAST_PART);
+  }
+
+  private now(): number {
+    return this.services.deadlines.clock.now();
   }
 }

@@ -1,7 +1,7 @@
 import type { LockStore } from '../../model/lock-store.js';
 import type { Settings } from '../../model/settings.js';
 import type { Listener } from '../../model/store-queue.js';
-import { runDetached } from '../../model/support.js';
+import { messageOf, runDetached } from '../../model/support.js';
 import { realClock } from '../../time/clock.js';
 import { DeadlineQueue } from '../../time/deadline-queue.js';
 import { Admission } from './admission.js';
@@ -23,6 +23,7 @@ export class StoredRecords implements Records {
   private readonly queues = new Map<string, StepQueue>();
   private readonly idleCopies = new Map<string, RecordCopy>();
   private readonly listenerCounts = new Map<string, number>();
+  private readonly failedMethods = new Set<string>();
   private readonly storeTime = new StoreTime();
   private readonly services: StepQueueServices;
 
@@ -38,7 +39,10 @@ export class StoredRecords implements Records {
       timeoutMs,
     };
     const others = clientCounts.get(store) ?? 0;
-    if (others === 0) runDetached(() => store.open?.({ logger, commandTimeoutMs }));
+    const opened: unknown =
+      others === 0 && runDetached(() => store.open?.({ logger, commandTimeoutMs }));
+    // It is not awaited, but may be async all the same.
+    Promise.resolve(opened).catch((error: unknown) => this.warnOnce('open', error));
     clientCounts.set(store, others + 1);
   }
 
@@ -54,19 +58,27 @@ export class StoredRecords implements Records {
     const later = (tell: () => void): void =>
       void Promise.resolve().then(() => isStopped || tell());
     const tellState = (): void => later(() => listener.setSubscribed(isListening));
-    const stop = runDetached(() =>
-      store.watch?.(
-        keyOf(this.settings.prefix + name),
-        () => later(() => listener.wake(0)),
-        (state) => ((isListening = state), tellState()),
-      ),
-    );
+    const setListening = (state: boolean): void => ((isListening = state), tellState());
+    const wake = (): void => later(() => listener.wake(0));
+    let stop: (() => void) | undefined;
+    try {
+      stop = runDetached(() =>
+        store.watch?.(keyOf(this.settings.prefix + name), wake, setListening),
+      );
+    } catch (error) {
+      isListening = false;
+      this.warnOnce('watch', error);
+    }
     tellState();
     this.count(name, 1);
     return () => {
       isStopped = true;
       this.count(name, -1);
-      stop?.();
+      try {
+        stop?.();
+      } catch (error) {
+        this.warnOnce('watch', error);
+      }
     };
   }
 
@@ -102,6 +114,12 @@ export class StoredRecords implements Records {
     });
     queues.set(name, queue);
     return queue;
+  }
+
+  private warnOnce(method: string, error: unknown): void {
+    if (this.failedMethods.has(method)) return;
+    this.failedMethods.add(method);
+    this.settings.logger.warn(`The lock store's ${method}() failed: ${messageOf(error)}`);
   }
 
   private count(name: string, change: number): void {

@@ -1,3 +1,4 @@
+import { undoLifeOf } from '../../../../kinds/shared/timing.js';
 import type { Attempt, Claim, Release, WaitMode } from '../../../../model/claim.js';
 import { Pool } from '../shared/pool.js';
 import { decodeRelease, IF_GRANTED } from '../shared/protocol.js';
@@ -35,7 +36,8 @@ export class Semaphore extends Pool {
     const receipt = this.receiptOf(claim);
     receipt.keep();
     const wasGranted = granted.has(claim) ? '1' : '0';
-    const args = [owner, this.receiptLife, this.channel, String(permits), wasGranted] as const;
+    const life = String(undoLifeOf(Number(this.receiptLife)));
+    const args = [owner, life, this.channel, String(permits), wasGranted] as const;
     return this.run(script.undoTake, [this.keys.main, receipt.key], args, decodeRelease);
   }
 

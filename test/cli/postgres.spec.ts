@@ -11,7 +11,7 @@ import { lacks } from '../support/real-proxies.js';
 import { startRedis } from '../support/redis-server.js';
 import { until } from '../support/until.js';
 import { startRlock } from './rlock.js';
-import { startStandby } from './standby.js';
+import { startStandby } from '../support/postgres-standby.js';
 
 let postgres: PostgresServer;
 let locks: LockClient;

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { atPort, type PostgresServer, startPostgres } from '../support/postgres.js';
-import { until } from '../support/until.js';
+import { atPort, type PostgresServer, startPostgres } from './postgres.js';
+import { until } from './until.js';
 
 /** Starts a streaming standby, and gives its URL. There is no pg_basebackup, so it copies the files. */
 export async function startStandby(primary: PostgresServer): Promise<string> {

@@ -1,3 +1,4 @@
+import { NoEffectError } from '../../model/claim.js';
 import type { LockStore } from '../../model/lock-store.js';
 import type { Settings } from '../../model/settings.js';
 import type { Listener } from '../../model/store-queue.js';
@@ -26,6 +27,12 @@ export class StoredRecords implements Records {
   private readonly failedMethods = new Set<string>();
   private readonly storeTime = new StoreTime();
   private readonly services: StepQueueServices;
+  private isClosed = false;
+  /** A holder may release after its client has closed, and that would open the store again. */
+  private readonly storeWhileOpen: LockStore = {
+    read: (key) => this.whileOpen().read(key),
+    write: (...write) => this.whileOpen().write(...write),
+  };
 
   constructor(
     private readonly store: LockStore,
@@ -96,16 +103,22 @@ export class StoredRecords implements Records {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     const others = clientCounts.get(this.store)! - 1;
     clientCounts.set(this.store, others);
     if (others === 0) await this.store.close?.();
+  }
+
+  private whileOpen(): LockStore {
+    if (this.isClosed) throw new NoEffectError('The lock client is closed');
+    return this.store;
   }
 
   private openQueue(name: string): StepQueue {
     const { idleCopies, queues } = this;
     const copy =
       idleCopies.get(name) ??
-      new RecordCopy(this.store, this.storeTime, this.settings.prefix + name);
+      new RecordCopy(this.storeWhileOpen, this.storeTime, this.settings.prefix + name);
     idleCopies.delete(name);
     const queue = new StepQueue(this.services, copy, (latest) => {
       queues.delete(name);

@@ -15,7 +15,7 @@ async function startPair() {
   const standby = new pg.Pool({ connectionString: url });
   const before = connectToPostgres(primary.url);
   const after = connectToPostgres(url);
-  onTestFinished(async () => void (await Promise.all([after.close(), standby.end()])));
+  onTestFinished(() => after.close().then(() => standby.end()));
   await before.ping();
   await until(
     async () => (await standby.query(`SELECT to_regclass('rlock_records') AS it`)).rows[0].it,

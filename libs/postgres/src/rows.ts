@@ -98,13 +98,14 @@ export class Rows {
   }
 
   private queryOf(writes: readonly Write[]): Query {
-    if (writes.length > 1) {
+    const write = writes[0]!;
+    // A ping deletes nothing. This statement needs every right, so it shows that none is missing.
+    if (writes.length > 1 || (write.version ?? write.value) === undefined) {
       const sorted = writes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
       const values = WRITE_COLUMNS.map((column) => sorted.map((it) => it[column]));
       return { name: 'rlock-write-many', text: this.statements.writeMany, values };
     }
     // A statement for one write of a known kind takes the server a third less time.
-    const write = writes[0]!;
     const kind =
       write.value === undefined ? 'delete' : write.version === undefined ? 'insert' : 'update';
     return {

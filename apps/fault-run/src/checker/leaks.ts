@@ -1,9 +1,13 @@
 import type { Leftover } from '../history/entries.js';
 import type { Evidence, Finding } from './evidence.js';
 
-const RECEIPT_LIFE_MS = 30_000;
+/** Of the longest kind, which records that an unwanted grant of permits was given back. */
+const RECEIPT_LIFE_MS = 90_000;
 /** Of a list of replicas. A fencing counter lapses a little sooner. */
 const RECORD_LIFE_MS = 25 * 3_600_000;
+
+/** A row is kept a little longer than its record, and until a whole second. */
+const ROW_ROUNDING_MS = 1200;
 
 /** The fields of a row that show a holder or a waiter. */
 const IN_USE = ['holders', 'places', 'reservation', 'waits'];
@@ -40,7 +44,7 @@ export function isLeak(leftover: Leftover, { counts, addsOneToTokens }: Kept): b
   if (type === 'row') {
     if (fields.some((field) => IN_USE.includes(field))) return true;
     if (fields.includes('job') || (fields.includes('count') && counts.has(name))) return false;
-    return outlives(fields.includes('token') ? RECORD_LIFE_MS : RECEIPT_LIFE_MS);
+    return outlives(fields.includes('token') ? RECORD_LIFE_MS : RECEIPT_LIFE_MS + ROW_ROUNDING_MS);
   }
   if (name.startsWith('rlock:receipt:')) return outlives(RECEIPT_LIFE_MS);
   if (/^rlock:replicas(:\d+)?$/.test(name)) return !hasReplicas || outlives(RECORD_LIFE_MS);

@@ -40,7 +40,9 @@ export async function tryLocking(
   adviceFor: (why: string) => string,
 ): Promise<Finding> {
   try {
-    await locks.withLock(name, { label: 'rlock doctor' }, () => {});
+    // Not `withLock`, which only logs a release that fails.
+    const handle = await locks.getLock(name).lock({ label: 'rlock doctor', waitTime: 0 });
+    await handle.unlock();
     return ok('A lock was taken and released.');
   } catch (error) {
     const why = messageOf(error).replaceAll(name, 'rlock-doctor:*');

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
 import { createLockClient } from 'nestjs-rlock/core';
 import { postgresStore } from 'nestjs-rlock/postgres';
@@ -130,6 +132,31 @@ describe("the store's connections", () => {
     expect(await call).toMatchObject({ code: 'LOCK_UNAVAILABLE' });
     proxy.resume();
     await eventually(() => proxy.connections(), 0);
+  });
+
+  it('end when it closes, even if the server has refused them and left them open', async () => {
+    const fields = 'SFATAL\0C57P03\0Mthe database system is starting up\0\0';
+    const refusal = Buffer.concat([
+      Buffer.from([0x45, 0, 0, 0, 4 + fields.length]),
+      Buffer.from(fields),
+    ]);
+    const accepted = new Set<Socket>();
+    const server = createServer((socket) => {
+      accepted.add(socket);
+      socket.on('error', () => {}).on('close', () => accepted.delete(socket));
+      socket.once('data', () => socket.write(refusal));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => {
+      for (const socket of accepted) socket.destroy();
+      server.close();
+    });
+
+    const locks = open(`postgres://app@127.0.0.1:${(server.address() as AddressInfo).port}/shop`);
+    await until(() => locks.warnings.some((it) => it.includes('starting up')));
+    expect(accepted.size).toBe(1);
+    await locks.close();
+    await eventually(() => accepted.size, 0);
   });
 
   it('are not opened again for a hold that is unlocked after its client has closed', async () => {

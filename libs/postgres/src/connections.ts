@@ -1,3 +1,5 @@
+import { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import type { PoolClient, PoolConfig } from 'pg';
 import { ignore, realClock } from '../../core/src/internal.js';
@@ -24,7 +26,8 @@ export class Connections {
   private readonly pool: pg.Pool;
   /** The server processes of connections that were dropped in mid-statement. */
   private abandoned: number[] = [];
-  private readonly unclosed = new Set<PoolClient>();
+  /** The pool forgets a connection that the server has refused, without closing its socket. */
+  private readonly sockets = new Set<Duplex>();
   private readonly known = new WeakMap<PoolClient, Connection>();
 
   constructor(
@@ -35,6 +38,7 @@ export class Connections {
       fallback_application_name: 'nestjs-rlock',
       keepAlive: true,
       ...config,
+      stream: () => this.track(config.stream?.() ?? new Socket()),
       min: 1,
       max: MAX_CONNECTIONS,
       idleTimeoutMillis: 30_000,
@@ -45,10 +49,7 @@ export class Connections {
       types: { getTypeParser: () => String },
     });
     // A broken connection fails its statement too, or is dropped from the pool.
-    this.pool.on('error', ignore).on('connect', (client) => {
-      this.unclosed.add(client);
-      client.on('error', ignore).on('end', () => this.unclosed.delete(client));
-    });
+    this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
   }
 
   /** Every value comes as text, such as `'t'` for true. */
@@ -86,7 +87,12 @@ export class Connections {
         .catch(ignore)
         .then(() => (realClock.clearTimeout(timer), resolve()));
     });
-    for (const client of this.unclosed) (client as PoolClient & { unref(): void }).unref();
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private track(socket: Duplex): Duplex {
+    this.sockets.add(socket);
+    return socket.once('close', () => this.sockets.delete(socket));
   }
 
   /**

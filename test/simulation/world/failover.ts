@@ -13,8 +13,11 @@ export function failOver({ server, network, timeline, report, replicas }: World)
       return !isPool && connection.released.has(`${claim.owner} ${name}`);
     });
     for (const [name, { holder }] of missed) {
-      const others = server.record(name).holders.filter(({ owner }) => owner !== holder.owner);
+      const { holders, reservation } = server.record(name);
+      const others = holders.filter(({ owner }) => owner !== holder.owner);
       server.records.change(name, { holders: [...others, holder], reservation: undefined });
+      // Waiters subscribe anew on a new primary, and then try again.
+      if (reservation) server.records.wake(name);
     }
 
     process.at(timeline.now + network.latency(), () => {

@@ -35,6 +35,8 @@ export class Server {
   readonly lastReleased = new Map<string, { holder: Holder; claim: Claim }>();
   /** The id of every receipt so far, lapsed or not. */
   readonly receipts = new Set<string>();
+  /** The clients whose release of a limiter has left it to their next command to wake the others. */
+  private readonly yetToWake = new Set<string>();
   /** How many holders a name has room for, if a workload has made it a limiter. */
   limit: number | undefined;
 
@@ -72,7 +74,7 @@ export class Server {
   freeAt(name: string, client: string): number {
     const { queue, places, reservation } = this.record(name);
     const ahead = this.limit ? places.map((it) => it.client) : queue.slice(0, 1).map(clientOf);
-    if (ahead.some((it) => it !== client)) return Infinity;
+    if ([...ahead, ...this.yetToWake].some((it) => it !== client)) return Infinity;
     return reservation?.client === client ? -Infinity : this.leasedUntil(name);
   }
 
@@ -84,6 +86,10 @@ export class Server {
 
   async execute({ target, method, args }: Command): Promise<unknown> {
     if (method === 'release') this.noteRelease(target.name, args[0] as Claim);
+    if (target.rules.kind === 'limiter' && /attempt|withdraw/.test(method))
+      this.yetToWake.delete(clientOf((args[0] as Claim).owner));
+    if (target.rules.kind === 'limiter' && method === 'release' && args[1] === 'local')
+      this.yetToWake.add(clientOf((args[0] as Claim).owner));
     const answer: unknown = await Reflect.apply(Reflect.get(target, method), target, args);
     for (const { id } of this.record(target.name).receipts) this.receipts.add(id);
     if (method !== 'attempt' || target.rules.kind === 'multi') return answer;

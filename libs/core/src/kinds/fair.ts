@@ -33,7 +33,7 @@ export function attempt(
   const [first] = record.queue;
   const until = freeAt ?? findPlace(record, { kind: 'fair', client: clientOf(first!) })!.expiresAt;
   const retryInMs = Math.min(until - now, HEARTBEAT_MS);
-  return [record, { granted: false, retryInMs }, !freeAt && first !== before.queue[0]];
+  return [record, { granted: false, retryInMs }, hasNewHead(before, record)];
 }
 
 /** Ends the owner's hold or wait. */
@@ -47,8 +47,7 @@ export function release(
   const left = leaveQueue(record, claim.owner, now);
   if (holder || record.reservation?.client === claim.owner)
     return [free(left), holder ? RELEASED : NOT_HELD, isAwaited(left)];
-  const letsNextIn = record.holders.length === 0 && record.queue[0] === claim.owner;
-  return [withTurn(left, claim.owner, 'none'), NOT_HELD, letsNextIn && isAwaited(left)];
+  return [withTurn(left, claim.owner, 'none'), NOT_HELD, hasNewHead(record, left)];
 }
 
 export function withdraw(
@@ -57,4 +56,9 @@ export function withdraw(
   now: number,
 ): Outcome<unknown> {
   return release(record, { claim, handoff: 'none', delayMs: 0 }, now);
+}
+
+/** The new head must look even while the lock is held, since its lease may have been cut short. */
+function hasNewHead(before: LockRecord, after: LockRecord): boolean {
+  return before.queue.length > 0 && after.queue.length > 0 && before.queue[0] !== after.queue[0];
 }

@@ -45,7 +45,9 @@ export function attempt(
       : keepPlace(record, { ...id, order, limit, callers }, now);
 
   const ahead = callersBefore(others, order ?? Infinity);
-  const [offered, , wakes] = offer(record, ahead > 0 ? others[0] : undefined, now);
+  const [offered, , wasOffered] = offer(record, ahead > 0 ? others[0] : undefined, now);
+  // The others sleep by the leases that they have seen, and this one may end before they look again.
+  const wakes = wasOffered || (isGranted && others.length > 0 && claim.leaseMs < HEARTBEAT_MS);
   const held = record.holders.length;
   const pauseMs = held < limit ? RESERVATION_MS : HEARTBEAT_MS;
   const retryInMs = Math.min(pauseMs, Math.max(untilNextEnd(record, now), 1));

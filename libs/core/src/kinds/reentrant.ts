@@ -53,7 +53,8 @@ export function release(
   const holder = holderOf(record, claim);
   if (!holder) return [record, NOT_HELD];
   const client = clientOf(claim.owner);
-  if (handoff === 'local') return [reserve(record, client, record.turns, now), RELEASED];
+  const { turns: others } = withTurn(record, client, 'none');
+  if (handoff === 'local') return [reserve(record, client, others, now), RELEASED];
   if (delayMs > 0) {
     const [kept, answer, wakes] = endLeaseAt(record, holder, now + delayMs);
     return [withTurn(kept, client, 'none'), answer, wakes];

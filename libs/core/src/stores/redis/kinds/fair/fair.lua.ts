@@ -113,9 +113,10 @@ local function enqueue(q, owner, isFollower)
   if last ~= owner and isOurs(last) then redis.call('ZADD', q.deadlines, 'XX', 'GT', now(), last) end
 end
 
-local function wakeFirst(q, lock, channel)
+-- A waiter that has just become the first must look even at a held lock, whose lease may have been cut short.
+local function wakeFirst(q, lock, channel, isNew)
   local first = firstWaiter(q)
-  if first and redis.call('EXISTS', lock) == 0 then publish(channel .. ':' .. first, '${MESSAGES.free}') end
+  if first and (isNew or redis.call('EXISTS', lock) == 0) then publish(channel .. ':' .. first, '${MESSAGES.free}') end
   updateExpiry(q)
 end`;
 
@@ -156,6 +157,7 @@ export const script = defineScript(helpers, {
         return 0
       end
       if mode == 'none' then leave(q, owner) else enqueue(q, owner) end
+      if mode == 'none' and first == owner then wakeFirst(q, lock, channel, true) end
       updateExpiry(q)
       if not isHeld and first ~= wasFirst then publish(channel .. ':' .. first, '${MESSAGES.free}') end
       -- Callers that use this name as a plain lock take turns, and so give the head of the queue one.
@@ -195,9 +197,10 @@ export const script = defineScript(helpers, {
         -- For callers that use this name as a plain lock.
         publish(channel, '${MESSAGES.free}')
       end
+      local wasFirst = not seen[1] and redis.call('LINDEX', queue, 0) == owner
       if not seen[1] then leave(q, owner) end
       if not seen[1] and not seen.err then updateQueue(lock, owner, 'none') end
-      if not seen[1] or redis.call('EXISTS', queue) == 1 then wakeFirst(q, lock, channel) end
+      if not seen[1] or redis.call('EXISTS', queue) == 1 then wakeFirst(q, lock, channel, wasFirst) end
       return seen[1] and 0`,
   },
 

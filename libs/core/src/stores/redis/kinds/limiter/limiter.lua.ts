@@ -121,6 +121,8 @@ export const script = defineScript(helpers, {
         redis.call('HSET', lock, owner, string.format('%d 1 ', now() + lease) .. stamped(about),
           LIMIT, string.format('%d %d', limit, soonest))
         prolong(lock, lease)
+        -- The others sleep by the leases that they have seen, and this one may end before they look again.
+        if #places > 0 and tonumber(lease) < ${HEARTBEAT_MS} then publish(channel, '${MESSAGES.free}') end
         arrival, callers = nextWaited ~= '' and now() - nextWaited, callers - 1
       end
       if mode == 'none' then arrival = nil end

@@ -145,6 +145,7 @@ const releaseLua = `${holdLua}
     local outsiders = outsidersWait(channel, waiting, me)
     if handoff == 'local' and not outsiders or handoff == 'again' and outsiders and not waiting then
       reserve(lock, owner, me)
+      if waiting and string.find(waiting, me, 1, true) then ${queueLua} updateQueue(lock, me, 'none') end
       return 0
     end
     if handoff == 'again' then handoff = 'none' end

@@ -277,7 +277,9 @@ export function fair(kind: 'fair' | 'fairSemaphore' | 'fairPermit') {
       if (random.chance(0.7)) return;
       const client = anyClient();
       const queue = waiters.get(client)!;
-      await attemptFirst(queue, 'subscribed');
+      // Its last word is a refusal, since Redis does not take a grant for a sign of life.
+      for (let length = 0; length !== queue.length; await attemptFirst(queue, 'subscribed'))
+        length = queue.length;
       for (const { owner } of queue) trial.dead.add(owner);
       waiters.delete(client);
       waiters.set(`${client}'`, []);

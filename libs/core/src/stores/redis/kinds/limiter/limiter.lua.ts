@@ -186,7 +186,9 @@ export const script = defineScript(helpers, {
       checkUnshared(lock)
       setEntry(lock, owner, math.max(expiry, now() + lease), count, stamped(about))
       local isAlone = #placesIn(queue, clientOf(owner)) == 0
-      return isAlone and redis.call('HLEN', lock) - 1 <= tonumber(limit) and 'nobody' or 'outsiders'`,
+      local held = redis.call('HLEN', lock) - 1
+      if held > tonumber(limit) then ${admissionLua} held = countHolders(lock, held) end
+      return isAlone and held <= tonumber(limit) and 'nobody' or 'outsiders'`,
   },
 
   /** Gives a hold to another owner. Reply: 1 if `to` holds now, else 0. Replay: one hold. */
